@@ -1,0 +1,33 @@
+"""Decision policies by natural actor-critic, from a simulator or from a log.
+
+The names here, and `natac.tabular`, are the public interface. Each loads on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from natac.errors import NatacError, NatacWarning
+
+if TYPE_CHECKING:
+    from natac.api.run import Run, load
+    from natac.api.train import resume, train
+
+_HOMES = {
+    "Run": "run",
+    "load": "run",
+    "resume": "train",
+    "train": "train",
+}
+__all__ = ["NatacError", "NatacWarning", "Run", "load", "resume", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "tabular":
+        return importlib.import_module("natac.tabular")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'natac' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"natac.api.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+import sys
+
+from natac.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The functions that `natac` exports, one file per command."""

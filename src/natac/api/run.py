@@ -1,0 +1,47 @@
+"""A stored run, opened."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from natac.errors import NatacError
+from natac.runs.folder import POLICY, PathLike, read_record
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    policy: Any = field(repr=False)
+    """Has `act`, `predict` and `probabilities`."""
+    config: dict[str, Any] = field(repr=False)
+    """What `run.json` holds."""
+
+    @property
+    def result(self) -> dict[str, Any]:
+        """What `--json` prints. A run that has not finished has only the key `run`."""
+        return {"run": str(self.path), **(self.config.get("result") or {})}
+
+
+def load(
+    run: PathLike,
+    *,
+    network: Callable[..., Any] | None = None,
+    features: Callable[..., Any] | None = None,
+) -> Run:
+    """Open a run. One made with your own `network` or `features` needs it again."""
+    path = Path(run)
+    record = read_record(path)
+    if record["kind"] == "fit":
+        from natac.runs import fitted
+
+        return Run(path, fitted.load_policy(path, features), record)
+    if not (path / POLICY).exists() and not record.get("result"):
+        raise NatacError(f"{path} has not saved a policy yet: run `natac resume {path}`.")
+    from natac.runs import trained
+
+    return Run(path, trained.load_policy(path, network), record)
+
+
+def as_run(run: Run | PathLike) -> Run:
+    return run if isinstance(run, Run) else load(run)

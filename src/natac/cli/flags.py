@@ -1,0 +1,95 @@
+"""Flags that several commands share, and flags derived from settings."""
+
+import json
+from argparse import ArgumentParser, ArgumentTypeError
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from natac.settings import Settings, flag_name
+
+
+def add_command(
+    commands: Any, name: str, function: Callable[..., str], example: str
+) -> ArgumentParser:
+    """`function` takes the flags by name and returns what to print; its docstring is the help."""
+    summary = function.__doc__
+    parser = commands.add_parser(
+        name, help=summary, description=summary, epilog=f"example:\n  {example}"
+    )
+    parser.usage = f"natac {name} [options]"
+    parser.set_defaults(command=function)
+    return parser
+
+
+def add_operand(parser: ArgumentParser, name: str, help: str, **options: Any) -> None:
+    metavar = options.pop("metavar", name.upper())
+    parser.add_argument(name, metavar=metavar, help=help, **options)
+    parser.usage = str(parser.usage).replace("[options]", f"{metavar} [options]")
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
+
+
+def add_seed(parser: ArgumentParser, default: str = "0") -> None:
+    parser.add_argument("--seed", help=f"seeds everything random (default {default})")
+
+
+def add_run_folder(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="RUN", help="run folder (default: a fresh one in runs/)")
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing run")
+
+
+def add_env_kwargs(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--env-arg",
+        dest="env_args",
+        action="append",
+        type=_keyword,
+        metavar="NAME=VALUE",
+        help="an argument for the environment's constructor; repeatable",
+    )
+
+
+def with_env_kwargs(options: dict[str, Any]) -> dict[str, Any]:
+    if "env_args" in options:
+        options["env_kwargs"] = dict(options.pop("env_args"))
+    return options
+
+
+def _keyword(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"write {text!r} as NAME=VALUE")
+    words = {"true": True, "false": False, "none": None}
+    if value.lower() in words:
+        return name, words[value.lower()]
+    try:
+        return name, json.loads(value)
+    except json.JSONDecodeError:
+        return name, value
+
+
+def add_settings(parser: ArgumentParser, algorithms: Mapping[str, type[Settings]]) -> None:
+    """One flag per setting of any algorithm, with each algorithm's default in its help."""
+    group = parser.add_argument_group("algorithm settings")
+    flags = {name: flag for cls in algorithms.values() for name, flag in cls.flags().items()}
+    for name, flag in flags.items():
+        users = defaultdict(list)
+        for algo, cls in algorithms.items():
+            if hasattr(cls, name):
+                users[_as_typed(getattr(cls, name))].append(algo)
+        defaults = "; ".join(
+            f"default {value}" if len(algos) == len(algorithms) else f"{', '.join(algos)}: {value}"
+            for value, algos in users.items()
+        )
+        group.add_argument(flag_name(name), metavar="X", help=f"{flag.help} ({defaults})")
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, tuple):
+        return ",".join(map(str, value)) or "none"
+    return str(value)

@@ -1,0 +1,66 @@
+"""`natac train` and `natac resume`."""
+
+import json
+from argparse import ArgumentParser
+from typing import Any
+
+import natac
+from natac.cli import flags
+from natac.online.settings import ALGORITHMS
+
+ENV_HELP = "a Gymnasium id, or module:Id for your own"
+
+
+def add_commands(commands: Any) -> None:
+    parser = flags.add_command(commands, "train", train, "natac train Hopper-v5 --steps 1M")
+    flags.add_operand(parser, "env", ENV_HELP)
+    parser.add_argument("--algo", help=f"{', '.join(ALGORITHMS)} (default nac)")
+    parser.add_argument("--steps", help="environment steps, such as 200k (default 1M)")
+    flags.add_seed(parser)
+    _add_workers(parser)
+    flags.add_run_folder(parser)
+    flags.add_env_kwargs(parser)
+    parser.add_argument("--tensorboard", action="store_true", help="also log to RUN/tensorboard")
+    flags.add_json(parser)
+    flags.add_settings(parser, ALGORITHMS)
+
+    parser = flags.add_command(commands, "resume", resume, "natac resume runs/hopper --steps 2M")
+    flags.add_operand(parser, "run", "the run folder")
+    parser.add_argument("--steps", metavar="TOTAL", help="a larger total, to extend the run")
+    _add_workers(parser)
+    flags.add_json(parser)
+
+
+def _add_workers(parser: ArgumentParser) -> None:
+    parser.add_argument("--workers", help="processes that step environments (default: all cores)")
+
+
+def train(as_json: bool = False, **options: Any) -> str:
+    """Learn a policy from a simulator."""
+    from natac.cli.progress import show_progress
+
+    with show_progress() as callback:
+        run = natac.train(**flags.with_env_kwargs(options), callback=callback)
+    return _describe(run, as_json)
+
+
+def resume(as_json: bool = False, **options: Any) -> str:
+    """Carry on with a run that stopped, or extend one."""
+    from natac.cli.progress import show_progress
+
+    with show_progress() as callback:
+        run = natac.resume(**options, callback=callback)
+    return _describe(run, as_json)
+
+
+def _describe(run: "natac.Run", as_json: bool) -> str:
+    result = run.result
+    if as_json:
+        return json.dumps(result) + "\n"
+    text = (
+        f"Return {result['return_mean']:,.1f} ± {result['return_std']:,.1f} on 20 fresh episodes, "
+        f"after {result['steps']:,} steps of {result['algo']} in {result['seconds']:,.0f} s.\n"
+    )
+    if run.config["settings"].get("drop") == "auto":
+        text += f"--drop auto chose M = {result['drop']}.\n"
+    return f"{text}The policy and its learning curve are in {run.path}\n"

@@ -1,0 +1,1 @@
+"""Learning from episodes that somebody else played."""

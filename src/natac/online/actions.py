@@ -1,0 +1,134 @@
+"""From a policy's samples to the actions that an environment takes."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from natac.errors import NatacError
+from natac.online.spaces import Leaf, leaves, nest
+
+MAX_OUTPUTS = 10_000
+# Wider bounds, such as float32's largest number, stand for "unbounded".
+WIDEST_BOUND = 1e9
+
+
+class BoxPart(NamedTuple):
+    """Maps samples in ±1 onto a Box's bounds."""
+
+    columns: slice
+    centre: np.ndarray
+    half_range: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def decode(self, samples: np.ndarray) -> np.ndarray:
+        values = samples[:, self.columns] * self.half_range + self.centre
+        if self.low.dtype.kind != "f":
+            values = np.clip(np.rint(values), self.low, self.high)
+        # Clipped last and in the space's own type, so that rounding can't cross a bound.
+        return np.minimum(np.maximum(values.astype(self.low.dtype), self.low), self.high)
+
+
+class ChoicePart(NamedTuple):
+    columns: slice
+    first: np.ndarray
+
+    def decode(self, samples: np.ndarray) -> np.ndarray:
+        return samples[:, self.columns].astype(self.first.dtype) + self.first
+
+
+class Actions:
+    """A sample is a float32 row: the Box entries, then the index of each discrete choice.
+
+    A network's output is the Box entries' means, then each choice's logits.
+    """
+
+    def __init__(self, space: spaces.Space) -> None:
+        self.space = space
+        self.leaves = list(leaves(space, "action"))
+        self.continuous = sum(x.size for x in self.leaves if isinstance(x.space, spaces.Box))
+        self.parts: list[BoxPart | ChoicePart] = []
+        self.logit_blocks: list[slice] = []
+        self.logits = 0
+        box_column = 0
+        for leaf in self.leaves:
+            if isinstance(leaf.space, spaces.Box):
+                self.parts.append(_box_part(leaf, box_column))
+                box_column += leaf.size
+            else:
+                self._add_choices(leaf)
+        self.sample_size = self.continuous + len(self.logit_blocks)
+        self.outputs = self.continuous + self.logits
+        if not 0 < self.outputs <= MAX_OUTPUTS:
+            raise NatacError(
+                f"An action takes {self.outputs:,} network outputs, and natac needs 1 to "
+                f"{MAX_OUTPUTS:,}: split a large Discrete into a MultiDiscrete."
+            )
+
+    def _add_choices(self, leaf: Leaf) -> None:
+        counts, first = leaf.choices()
+        column = self.continuous + len(self.logit_blocks)
+        columns = slice(column, column + leaf.size)
+        self.parts.append(ChoicePart(columns, first.astype(leaf.space.dtype)))
+        for count in counts.tolist():
+            self.logit_blocks.append(slice(self.logits, self.logits + count))
+            self.logits += count
+
+    def _by_leaf(self, samples: np.ndarray) -> list[np.ndarray]:
+        return [
+            part.decode(samples).reshape(len(samples), *leaf.space.shape)
+            for leaf, part in zip(self.leaves, self.parts, strict=True)
+        ]
+
+    def stacked(self, samples: np.ndarray) -> Any:
+        """A batch of actions, stacked leaf by leaf."""
+        return nest(self.space, iter(self._by_leaf(samples)))
+
+    def each(self, samples: np.ndarray) -> Any:
+        """A sequence of actions, one per row."""
+        columns = [
+            values.tolist() if isinstance(leaf.space, spaces.Discrete) else values
+            for leaf, values in zip(self.leaves, self._by_leaf(samples), strict=True)
+        ]
+        if not self.leaves[0].path:
+            return columns[0]
+        return [nest(self.space, iter(row)) for row in zip(*columns, strict=True)]
+
+    def read_mask(self, mask: Any, rows: int = 1) -> np.ndarray:
+        """To (rows, logits). Takes one flag per logit, flat or nested like the space."""
+        flags = _flatten_mask(self.space, mask)
+        if flags.size != rows * self.logits:
+            raise NatacError(
+                f"The action mask has {flags.size // rows} entries: give one for each of the "
+                f"{self.logits} discrete choices in {self.space}."
+            )
+        flags = flags.reshape(rows, self.logits)
+        if not all(flags[:, block].any(axis=1).all() for block in self.logit_blocks):
+            raise NatacError("An action mask rules out every choice: leave at least one open.")
+        return flags
+
+
+def _box_part(leaf: Leaf, column: int) -> BoxPart:
+    low, high = leaf.space.low.ravel(), leaf.space.high.ravel()
+    has_low, has_high = (abs(bound.astype(float)) <= WIDEST_BOUND for bound in (low, high))
+    bottom = np.where(has_low, low, np.where(has_high, high - 2.0, -1.0)).astype(float)
+    top = np.where(has_high, high, bottom + 2.0).astype(float)
+    centre, half_range = np.array([(top + bottom) / 2, (top - bottom) / 2], np.float32)
+    return BoxPart(slice(column, column + leaf.size), centre, half_range, low, high)
+
+
+def _flatten_mask(space: Any, mask: Any) -> np.ndarray:
+    if isinstance(mask, Mapping) and isinstance(space, spaces.Dict):
+        parts = [_flatten_mask(part, mask.get(key)) for key, part in space.items()]
+    elif isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
+        inner = space.spaces if isinstance(space, spaces.Tuple) else ()
+        if len(inner) != len(mask):
+            inner = (space,) * len(mask)
+        parts = [_flatten_mask(*pair) for pair in zip(inner, mask, strict=True)]
+    elif mask is None:
+        return np.ones(Actions(space).logits, bool)
+    else:
+        return np.asarray(mask, bool).ravel()
+    return np.concatenate(parts)

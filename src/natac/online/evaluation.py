@@ -1,0 +1,87 @@
+"""Playing whole episodes, one step at a time."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from natac.errors import SimulatorError, warn
+from natac.online import seeds
+from natac.online.seeds import Stream
+from natac.online.simulator import blame_simulator, mask_reader
+
+EPISODES = 20
+STEP_CAP = 10_000
+"""Where an episode is cut if the environment has no time limit of its own."""
+
+
+class Score(NamedTuple):
+    total: float
+    capped: bool
+
+
+def step_cap(env: gym.Env, max_steps: int | None) -> int:
+    return max_steps or (env.spec and env.spec.max_episode_steps) or STEP_CAP
+
+
+class Episode:
+    """An episode in play: look at `observation` and `mask`, then `step`, until it is `over`."""
+
+    def __init__(self, env: gym.Env, seed: int, cap: int) -> None:
+        self.env, self.cap = env, cap
+        self.steps = 0
+        self.terminated = self.truncated = False
+        with blame_simulator():
+            self.observation, info = env.reset(seed=seed)
+            self._read_mask = mask_reader(env, info)
+            self.mask = self._read_mask and self._read_mask(info)
+
+    @property
+    def capped(self) -> bool:
+        return self.steps >= self.cap and not (self.terminated or self.truncated)
+
+    @property
+    def over(self) -> bool:
+        return self.terminated or self.truncated or self.capped
+
+    def step(self, action: Any) -> float:
+        with blame_simulator():
+            self.observation, reward, self.terminated, self.truncated, info = self.env.step(action)
+            if self._read_mask and not self.terminated:
+                self.mask = self._read_mask(info)
+            reward = float(reward)
+        self.steps += 1
+        if not math.isfinite(reward):
+            raise SimulatorError(
+                f"The reward is {reward} at step {self.steps} of an episode: fix the environment."
+            )
+        return reward
+
+
+def play(
+    env: gym.Env,
+    act: Callable[..., Any],
+    seed: int,
+    episodes: Iterable[int],
+    max_steps: int | None = None,
+    watch: Callable[[], None] = lambda: None,
+) -> Iterator[Score]:
+    """Score `act(observation, mask=, rng=)`. An episode depends on its number and the seed alone."""
+    cap = step_cap(env, max_steps)
+    for number in episodes:
+        rng = seeds.generator(seed, Stream.EVALUATION_ACTIONS, number)
+        episode = Episode(env, seeds.integer(seed, Stream.EVALUATION_RESET, number), cap)
+        total = 0.0
+        while not episode.over:
+            watch()
+            total += episode.step(act(episode.observation, mask=episode.mask, rng=rng))
+        yield Score(total, episode.capped)
+
+
+def warn_if_capped(capped: int, episodes: int, cap: int) -> None:
+    if capped:
+        warn(
+            f"{capped} of {episodes} episodes were cut at the cap of {cap:,} steps: "
+            "give the environment a time limit, or pass --max-steps to eval or collect."
+        )

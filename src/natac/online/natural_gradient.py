@@ -1,0 +1,115 @@
+"""The natural gradient ω = F⁻¹∇J (NAC-DD paper, Eq. 4), and a step along it sized by KL."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from natac.online.distribution import Actor, Distribution
+from natac.online.samples import Samples
+from natac.online.settings import Natural
+
+BACKTRACK = 0.8
+MAX_BACKTRACKS = 10
+
+
+def fisher_product(
+    actor: Actor, weights: Array, observations: Array, masks: Array
+) -> Callable[[Array], Array]:
+    """v ↦ F·v, where F = E[∇log π · ∇log πᵀ], with the expectation over actions exact.
+
+    F = JᵀMJ for the network's Jacobian J and the distribution's own metric M, so a product is
+    one forward-mode and one reverse-mode pass.
+    """
+    distribution, forward = jax.linearize(lambda w: actor(w, observations, masks), weights)
+    backward = jax.linear_transpose(forward, weights)
+    return lambda vector: backward(distribution.fisher(forward(vector)))[0]
+
+
+def conjugate_gradient(product: Callable[[Array], Array], target: Array, steps: int) -> Array:
+    """Solve product(x) = target. It stands still at a zero residual, where JAX's own gives NaN."""
+
+    def ratio(top: Array, bottom: Array) -> Array:
+        return jnp.where(bottom > 1e-30, top / bottom, 0)
+
+    def step(_: int, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        solution, residual, direction = carry
+        image = product(direction)
+        length = ratio(residual @ residual, direction @ image)
+        remainder = residual - length * image
+        turn = ratio(remainder @ remainder, residual @ residual)
+        return solution + length * direction, remainder, remainder + turn * direction
+
+    return jax.lax.fori_loop(0, steps, step, (jnp.zeros_like(target), target, target))[0]
+
+
+class Surrogate:
+    """E[π_new/π_old · A]. Its gradient at the old weights is the policy gradient (Eq. 3)."""
+
+    def __init__(self, actor: Actor, weights: Array, samples: Samples) -> None:
+        self.actor, self.weights, self.samples = actor, weights, samples
+
+        def objective(weights: Array) -> tuple[Array, Distribution]:
+            distribution = actor(weights, samples.observations, samples.masks)
+            log_density = distribution.log_density(samples.actions)
+            return (log_density * samples.advantages).mean(), distribution
+
+        self.gradient, self.old = jax.grad(objective, has_aux=True)(weights)
+
+    def gain_and_kl(self, weights: Array) -> tuple[Array, Array]:
+        samples = self.samples
+        new = self.actor(weights, samples.observations, samples.masks)
+        log_ratio = new.log_density(samples.actions) - self.old.log_density(samples.actions)
+        return (jnp.expm1(log_ratio) * samples.advantages).mean(), self.old.mean_kl(new)
+
+    def metrics(self, kl: Array, accepted: Array | bool = True) -> dict[str, Array]:
+        entropy = self.old.mean_entropy()
+        return {"kl": kl, "entropy": entropy, "step_accepted": jnp.float32(accepted)}
+
+
+def natural_gradient(surrogate: Surrogate, settings: Natural) -> tuple[Array, Array]:
+    """ω = (F + damping·I)⁻¹∇J, and ωᵀFω, which is twice the KL divergence of a unit step."""
+    samples, every = surrogate.samples, settings.fisher_drop
+    product = fisher_product(
+        surrogate.actor, surrogate.weights, samples.observations[::every], samples.masks[::every]
+    )
+    direction = conjugate_gradient(
+        lambda vector: product(vector) + settings.damping * vector,
+        surrogate.gradient,
+        settings.cg_steps,
+    )
+    # Conjugate gradient leaves a residual at right angles to ω, which saves a product here.
+    return direction, direction @ surrogate.gradient
+
+
+def step_of_kl(direction: Array, curvature: Array, kl: Array | float) -> Array:
+    return jnp.where(curvature > 0, jnp.sqrt(2 * kl / curvature) * direction, 0)
+
+
+class Trial(NamedTuple):
+    backtracks: Array
+    kl: Array
+    accepted: Array
+
+
+def line_search(
+    surrogate: Surrogate, step: Array, kl_limit: Array | float
+) -> tuple[Array, dict[str, Array]]:
+    """Shorten the step until it gains within the limit. If none does, the weights stay."""
+
+    def shortened(count: Array) -> Array:
+        return surrogate.weights + BACKTRACK**count * step
+
+    def try_next(trial: Trial) -> Trial:
+        gain, kl = surrogate.gain_and_kl(shortened(trial.backtracks + 1))
+        return Trial(trial.backtracks + 1, kl, (gain > 0) & (kl <= kl_limit))
+
+    last = jax.lax.while_loop(
+        lambda trial: ~trial.accepted & (trial.backtracks < MAX_BACKTRACKS),
+        try_next,
+        Trial(jnp.array(-1.0), jnp.zeros((), step.dtype), jnp.array(False)),
+    )
+    weights = jnp.where(last.accepted, shortened(last.backtracks), surrogate.weights)
+    return weights, surrogate.metrics(jnp.where(last.accepted, last.kl, 0), last.accepted)

@@ -1,0 +1,98 @@
+"""Observations as the float32 vectors that networks take."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from natac.errors import NatacError
+from natac.online.spaces import Leaf, leaves
+
+MAX_FEATURES = 30_000
+
+
+class Observations:
+    """A Box or MultiBinary is flattened; each Discrete entry becomes a one-hot block."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        self.space = space
+        self.leaves = list(leaves(space, "observation"))
+        widths = [
+            leaf.choices()[0].sum() if is_one_hot(leaf) else leaf.size for leaf in self.leaves
+        ]
+        self.size = int(sum(widths))
+        if not 0 < self.size <= MAX_FEATURES:
+            raise NatacError(
+                f"An observation takes {self.size:,} numbers, and natac needs 1 to "
+                f"{MAX_FEATURES:,}: shrink images, or split a large Discrete into its parts."
+            )
+        self.is_box = isinstance(space, spaces.Box)
+        self.is_quantity = np.repeat(
+            [isinstance(leaf.space, spaces.Box) for leaf in self.leaves], widths
+        )
+        self.shape: tuple[int, ...] = (space.shape if self.is_box else None) or (self.size,)
+        self._first = int(space.start) if isinstance(space, spaces.Discrete) else None
+
+    def write(self, row: np.ndarray, observation: Any) -> None:
+        """Copy one observation into a row of zeros. This runs at every step, so it is quick."""
+        if self.is_box and getattr(observation, "shape", None) == row.shape:
+            row[:] = observation
+        elif self._first is not None and 0 <= observation - self._first < self.size:
+            row[observation - self._first] = 1
+        else:
+            row[:] = self.encode(observation).reshape(self.size)
+
+    def encode(self, observation: Any) -> np.ndarray:
+        """One observation to (size,), or a batch, stacked leaf by leaf, to (batch, size)."""
+        try:
+            return np.concatenate([_encode(leaf, observation) for leaf in self.leaves], axis=-1)
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise NatacError(
+                f"The observation does not fit the space {self.space} ({error}): "
+                "pass one as the environment returns it, or a batch of them."
+            ) from error
+
+
+def is_one_hot(leaf: Leaf) -> bool:
+    return isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete)
+
+
+def _encode(leaf: Leaf, observation: Any) -> np.ndarray:
+    values = np.asarray(leaf.pick(observation))
+    batch = values.shape[: values.ndim - len(leaf.space.shape)]
+    if len(batch) > 1 or values.shape != batch + leaf.space.shape:
+        raise ValueError(f"{leaf.name('observation')} has shape {values.shape}")
+    values = values.reshape(*batch, leaf.size)
+    if not is_one_hot(leaf):
+        return values.astype(np.float32)
+    counts, first = leaf.choices()
+    index = values.astype(int) - first
+    if ((index < 0) | (index >= counts) | (index + first != values)).any():
+        raise ValueError(f"{leaf.name('observation')} is out of range")
+    encoded = np.zeros((*batch, counts.sum()), np.float32)
+    np.put_along_axis(encoded, index + counts.cumsum() - counts, 1, axis=-1)
+    return encoded
+
+
+class Normaliser(NamedTuple):
+    """Running moments of the observations. Only quantities are normalised."""
+
+    seen: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def neutral(cls, size: int) -> "Normaliser":
+        return cls(np.zeros(()), np.zeros(size), np.ones(size))
+
+    def updated(self, rows: np.ndarray, is_quantity: np.ndarray) -> "Normaliser":
+        seen = np.asarray(self.seen + len(rows))
+        share = len(rows) / seen
+        shift = rows.mean(0, dtype=float) - self.mean
+        variance = (1 - share) * (self.variance + share * shift**2)
+        variance += share * rows.var(0, dtype=float)
+        mean = self.mean + share * shift
+        return Normaliser(seen, np.where(is_quantity, mean, 0), np.where(is_quantity, variance, 1))
+
+    def shift_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.mean.astype(np.float32), ((self.variance + 1e-8) ** -0.5).astype(np.float32)

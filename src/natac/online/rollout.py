@@ -1,0 +1,225 @@
+"""The rollout worker: some environments and a copy of the policy. It runs in any process."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from natac.errors import SimulatorError
+from natac.online import evaluation, seeds
+from natac.online.observations import Normaliser
+from natac.online.policy import Policy
+from natac.online.seeds import Stream
+from natac.online.settings import Sampling
+from natac.online.simulator import MaskReader, blame_simulator, mask_reader
+
+
+class Batch(NamedTuple):
+    """Transitions. Every array starts with (time, environment)."""
+
+    observations: Any
+    masks: Any
+    actions: Any
+    """The policy's samples, before scaling and clipping."""
+    rewards: Any
+    next_observations: Any
+    """Where the step really led, even if a reset followed."""
+    next_masks: Any
+    terminated: Any
+    ended: Any
+    """Terminated, truncated or restarted: the next row starts another episode."""
+
+
+class Bookmark(NamedTuple):
+    """Enough to bring a fresh environment to the same state, by replaying its episode."""
+
+    episode: int
+    actions: np.ndarray
+    observation: np.ndarray
+
+    def extended(self, later: "Bookmark") -> "Bookmark":
+        if later.episode != self.episode:
+            return later
+        return later._replace(actions=np.concatenate([self.actions, later.actions]))
+
+
+class Rollout(NamedTuple):
+    batch: Batch
+    bookmarks: list[Bookmark]
+    """With only the actions of this batch: see `Bookmark.extended`."""
+    episodes: list[tuple[float, int]]
+    """The return and length of each episode that ran to its own end."""
+
+
+class Lane:
+    """One environment and its current episode."""
+
+    def __init__(self, env: gym.Env, index: int, policy: Policy, seed: int) -> None:
+        self.env, self.index, self.policy, self.seed = env, index, policy, seed
+        self.observation = np.zeros(policy.observations.size, np.float32)
+        self.mask = np.ones(policy.actions.logits if policy.masked else 0, bool)
+        self.read_mask: MaskReader | None = None
+
+    def reset(self, episode: int) -> None:
+        self.episode, self.total, self.length = episode, 0.0, 0
+        seed = seeds.integer(self.seed, Stream.RESET, self.index, episode)
+        observation, info = self.env.reset(seed=seed)
+        if self.policy.masked:
+            self.read_mask = mask_reader(self.env, info)
+        self.observation = np.zeros_like(self.observation)
+        self.policy.observations.write(self.observation, observation)
+        self.update_mask(info)
+
+    def update_mask(self, info: dict[str, Any]) -> None:
+        if self.read_mask:
+            self.mask = self.policy.actions.read_mask(self.read_mask(info))[0]
+
+    def replay(self, bookmark: Bookmark) -> bool:
+        """Return to a bookmark, or start the next episode if the environment does not repeat."""
+        self.reset(bookmark.episode)
+        ended = False
+        for action in self.policy.actions.each(bookmark.actions):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            if ended := terminated or truncated:
+                break
+            self.total += float(reward)
+            self.length += 1
+            self.observation = self.policy.observations.encode(observation)
+            self.update_mask(info)
+        repeated = not ended and np.array_equal(self.observation, bookmark.observation)
+        if not repeated:
+            self.reset(bookmark.episode + 1)
+        return repeated
+
+
+class RolloutWorker:
+    """What an environment yields depends on its index, never on which worker holds it."""
+
+    def __init__(
+        self, make_env: Callable[[], gym.Env], indices: Sequence[int], policy: Policy, seed: int
+    ) -> None:
+        self.make_env, self.policy, self.seed = make_env, policy, seed
+        with blame_simulator():
+            self.lanes = [Lane(make_env(), index, policy, seed) for index in indices]
+
+    def start(self, bookmarks: Sequence[Bookmark] | None) -> tuple[list[Bookmark], int]:
+        """Returns where each environment stands, and how many failed to replay."""
+        places, failures = [], 0
+        with blame_simulator():
+            for number, lane in enumerate(self.lanes):
+                if bookmarks is None:
+                    lane.reset(0)
+                elif lane.replay(bookmarks[number]):
+                    places.append(bookmarks[number])
+                    continue
+                else:
+                    failures += 1
+                no_actions = np.zeros((0, self.policy.actions.sample_size), np.float32)
+                places.append(Bookmark(lane.episode, no_actions, lane.observation))
+        return places, failures
+
+    def collect(
+        self, weights: np.ndarray, normaliser: Normaliser, sampling: Sampling, iteration: int
+    ) -> Rollout:
+        policy = replace(self.policy, weights=weights, normaliser=normaliser)
+        length = sampling.length
+        rngs = [seeds.generator(self.seed, Stream.ACTIONS, x.index, iteration) for x in self.lanes]
+        noise = np.stack([policy.noise(rng, length) for rng in rngs], axis=1)
+        restarts = np.stack([rng.random(length) for rng in rngs], 1) < sampling.restart_probability
+        restarts[: length // 2] = False
+
+        batch = self._empty_batch(length)
+        episodes: list[list[tuple[float, int]]] = [[] for _ in self.lanes]
+        with blame_simulator():
+            for time, restart in enumerate(restarts.tolist()):
+                self._step(policy, batch, time, noise[time], restart, episodes)
+
+        bookmarks = [
+            Bookmark(x.episode, batch.actions[max(length - x.length, 0) :, n], x.observation)
+            for n, x in enumerate(self.lanes)
+        ]
+        kept = Batch(*(array[:: sampling.send_every] for array in batch))
+        return Rollout(kept, bookmarks, [episode for lane in episodes for episode in lane])
+
+    def _empty_batch(self, length: int) -> Batch:
+        shape = (length, len(self.lanes))
+        observed = (*shape, self.policy.observations.size)
+        masked = (*shape, len(self.lanes[0].mask))
+        return Batch(
+            observations=np.zeros(observed, np.float32),
+            masks=np.ones(masked, bool),
+            actions=np.zeros((*shape, self.policy.actions.sample_size), np.float32),
+            rewards=np.zeros(shape, np.float32),
+            next_observations=np.zeros(observed, np.float32),
+            next_masks=np.ones(masked, bool),
+            terminated=np.zeros(shape, bool),
+            ended=np.zeros(shape, bool),
+        )
+
+    def _step(
+        self,
+        policy: Policy,
+        batch: Batch,
+        time: int,
+        noise: np.ndarray,
+        restart: list[bool],
+        episodes: list[list[tuple[float, int]]],
+    ) -> None:
+        rows, next_rows = batch.observations[time], batch.next_observations[time]
+        rows[:] = [lane.observation for lane in self.lanes]
+        if not np.isfinite(rows).all():
+            self._check_finite()
+        masks = None
+        if policy.masked:
+            batch.masks[time] = masks = np.array([lane.mask for lane in self.lanes])
+        batch.actions[time] = samples = policy.sample(rows, masks, noise)
+        rewards, write = batch.rewards[time], policy.observations.write
+
+        for number, action in enumerate(policy.actions.each(samples)):
+            lane = self.lanes[number]
+            observation, reward, terminated, truncated, info = lane.env.step(action)
+            lane.observation = next_rows[number]
+            write(lane.observation, observation)
+            rewards[number] = reward
+            lane.total += float(reward)
+            lane.length += 1
+            if lane.total - lane.total != 0:  # NaN or infinity, without a function call.
+                self._check_finite()
+            if policy.masked and not terminated:
+                lane.update_mask(info)
+                batch.next_masks[time, number] = lane.mask
+            if terminated or truncated or restart[number]:
+                batch.terminated[time, number] = terminated
+                batch.ended[time, number] = True
+                if terminated or truncated:
+                    episodes[number].append((lane.total, lane.length))
+                _check_finite(lane)
+                lane.reset(lane.episode + 1)
+        if time == len(batch.rewards) - 1:
+            self._check_finite()
+
+    def _check_finite(self) -> None:
+        for lane in self.lanes:
+            _check_finite(lane)
+
+    def evaluate(
+        self, weights: np.ndarray, normaliser: Normaliser, episodes: Sequence[int]
+    ) -> list[evaluation.Score]:
+        policy = replace(self.policy, weights=weights, normaliser=normaliser)
+        with blame_simulator(), self.make_env() as env:
+            return list(evaluation.play(env, policy.act, self.seed, episodes))
+
+    def close(self) -> None:
+        for lane in self.lanes:
+            lane.env.close()
+
+
+def _check_finite(lane: Lane) -> None:
+    for field, value in (("observation", lane.observation), ("reward", lane.total)):
+        if not np.isfinite(value).all():
+            raise SimulatorError(
+                f"The {field} holds NaN or infinity at step {lane.length} of episode "
+                f"{lane.episode + 1} in environment copy {lane.index}: fix the environment."
+            )

@@ -1,0 +1,28 @@
+"""Every random stream, derived from the run's seed and a position.
+
+No generator outlives a batch, so none has to be checkpointed or moved between workers.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Stream(IntEnum):
+    WEIGHTS = 0
+    UPDATE = 1
+    ACTIONS = 2
+    RESET = 3
+    EVALUATION_RESET = 4
+    EVALUATION_ACTIONS = 5
+    LOG_RESET = 6
+    LOG_ACTIONS = 7
+
+
+def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *position)))
+
+
+def integer(seed: int, stream: Stream, *position: int) -> int:
+    """A Python integer, since Gymnasium refuses NumPy's as seeds."""
+    return int(np.random.SeedSequence(seed, spawn_key=(stream, *position)).generate_state(1)[0])

@@ -1,0 +1,106 @@
+"""Each algorithm's settings, and how it samples. Kept apart so that `--help` needs no JAX."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
+
+from natac.settings import (
+    COUNT,
+    FRACTION,
+    NON_NEGATIVE,
+    POSITIVE,
+    SWITCH,
+    WIDTHS,
+    Flag,
+    Settings,
+    one_of,
+    or_auto,
+)
+
+# An alias for each setting whose default differs between algorithms.
+Envs = Annotated[int, Flag(COUNT, "copies of the environment, shared out among the workers")]
+BatchSize = Annotated[int, Flag(COUNT, "samples kept per update (per phase, if there are two)")]
+Hidden = Annotated[tuple[int, ...], Flag(WIDTHS, "widths of the policy's hidden layers")]
+CriticHidden = Annotated[tuple[int, ...], Flag(WIDTHS, "widths of the critic's hidden layers")]
+InitialStd = Annotated[float, Flag(POSITIVE, "starting noise of Box actions, in half-ranges")]
+LearnStd = Annotated[bool, Flag(SWITCH, "whether that noise is learned")]
+Clip = Annotated[float, Flag(POSITIVE, "limit on a normalised observation")]
+Drop = Annotated[
+    int | Literal["auto"],
+    Flag(or_auto(COUNT), "learn from one of every M samples; auto measures autocorrelation"),
+]
+GaeLambda = Annotated[float, Flag(FRACTION, "λ of the advantage estimate; 1 is Monte Carlo")]
+ScaleRewards = Annotated[bool, Flag(SWITCH, "divide rewards by the spread of the return")]
+CriticInit = Annotated[str, Flag(one_of("orthogonal", "normal"), "the critic's first weights")]
+CriticStepSize = Annotated[float, Flag(POSITIVE, "the critic's step size")]
+CriticDecay = Annotated[float, Flag(NON_NEGATIVE, "L2 penalty on the critic's weights")]
+CriticEpochs = Annotated[int, Flag(COUNT, "the critic's passes over each batch")]
+CriticMinibatch = Annotated[int, Flag(COUNT, "samples per step of the critic")]
+FinalShare = Annotated[float, Flag(FRACTION, "the policy's step falls linearly to this share")]
+StepSize = Annotated[float, Flag(POSITIVE, "the policy's step size")]
+Kl = Annotated[float, Flag(POSITIVE, "KL divergence that a policy step aims at")]
+Damping = Annotated[float, Flag(POSITIVE, "added to the Fisher matrix's diagonal")]
+CgSteps = Annotated[int, Flag(COUNT, "conjugate-gradient steps")]
+FisherDrop = Annotated[int, Flag(COUNT, "the Fisher matrix uses one of every M kept samples")]
+
+
+class Sampling(NamedTuple):
+    """What each environment does for one update."""
+
+    length: int
+    restart_probability: float = 0.0
+    """The chance of a reset after each step of the second half: the restart kernel P̃."""
+    send_every: int = 1
+    """Above 1, workers drop samples before they send them."""
+
+
+@dataclass(frozen=True)
+class Online(Settings):
+    gamma: Annotated[float, Flag(FRACTION, "discount factor")] = 0.99
+    envs: Envs = 16
+    batch_size: BatchSize = 2000
+    hidden: Hidden = (64, 64)
+    critic_hidden: CriticHidden = (64, 64)
+    initial_std: InitialStd = 0.6
+    learn_std: LearnStd = True
+    observation_clip: Clip = 10.0
+
+    @property
+    def kept_per_env(self) -> int:
+        return -(-self.batch_size // self.envs)
+
+    @property
+    def keep_every(self) -> int:
+        """M, the drop number. Until `auto` has been measured, nothing is dropped."""
+        drop = getattr(self, "drop", 1)
+        return 1 if drop == "auto" else int(drop)
+
+    def sampling(self) -> Sampling:
+        return Sampling(self.kept_per_env * self.keep_every)
+
+
+@dataclass(frozen=True)
+class ActorCritic(Online):
+    gae_lambda: GaeLambda = 0.98
+    scale_rewards: ScaleRewards = True
+    critic_init: CriticInit = "orthogonal"
+    critic_step_size: CriticStepSize = 1e-3
+    critic_decay: CriticDecay = 0.0
+    critic_epochs: CriticEpochs = 10
+    critic_minibatch: CriticMinibatch = 125
+    final_share: FinalShare = 0.05
+
+
+@dataclass(frozen=True)
+class Natural(ActorCritic):
+    kl: Kl = 0.02
+    damping: Damping = 0.05
+    cg_steps: CgSteps = 15
+    fisher_drop: FisherDrop = 4
+
+
+@dataclass(frozen=True)
+class Nac(Natural):
+    drop: Drop = 1
+
+
+ALGORITHMS: dict[str, type[Online]] = {"nac": Nac}

@@ -1,0 +1,65 @@
+"""One look for every figure, and the learning curve."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from natac.runs.files import replacing
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444", "#8C6D31"]
+
+
+def panels(columns: int = 1, rows: int = 1, size: tuple[float, float] = (4.8, 3.3)) -> Any:
+    """A figure and a flat list of its axes. No pyplot, so the user's own figures are untouched."""
+    figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for axis in axes:
+        axis.spines[["top", "right"]].set_visible(False)
+        axis.grid(alpha=0.25)
+        axis.set_prop_cycle(color=COLOURS)
+    return figure, axes
+
+
+def save(figure: Figure, path: Path) -> None:
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=110)
+
+
+def steps_axis(axis: Any) -> None:
+    axis.set_xlabel("environment steps")
+    axis.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def smoothed(values: np.ndarray) -> np.ndarray:
+    """A trailing mean over a fortieth of the run."""
+    window = np.ones(max(1, len(values) // 40))
+    totals = np.convolve(values, window)[: len(values)]
+    return totals / np.minimum(np.arange(1, len(values) + 1), len(window))
+
+
+def draw_series(axis: Any, x: np.ndarray, y: np.ndarray, colour: str) -> None:
+    x, y = x[np.isfinite(y)], y[np.isfinite(y)]
+    if len(y):
+        axis.plot(x, y, color=colour, alpha=0.25, linewidth=0.8)
+        axis.plot(x, smoothed(y), color=colour, marker="o" if len(y) < 3 else "")
+
+
+def progress_measure(metrics: dict[str, np.ndarray]) -> tuple[str, str]:
+    """The column that shows learning, and its label. Some tasks never finish an episode."""
+    if metrics["episodes"].any():
+        return "episode_return", "return while exploring"
+    return "step_reward", "reward per step"
+
+
+def save_learning_curve(metrics: dict[str, np.ndarray], title: str, path: Path) -> None:
+    figure, (axis,) = panels(size=(6.4, 4))
+    column, label = progress_measure(metrics)
+    draw_series(axis, metrics["steps"], metrics[column], COLOURS[0])
+    steps_axis(axis)
+    axis.set_ylabel(label)
+    axis.set_title(title, parse_math=False)
+    save(figure, path)

@@ -1,0 +1,111 @@
+"""Storing what `train` makes: the policy, and the checkpoint."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from natac.errors import NatacError
+from natac.online.actions import Actions
+from natac.online.networks import Mlp, Network
+from natac.online.observations import Normaliser, Observations
+from natac.online.policy import Policy
+from natac.online.rollout import Bookmark
+from natac.online.spaces import describe, rebuild
+from natac.runs.files import read_arrays, reading, write_arrays
+from natac.runs.folder import CHECKPOINT, POLICY
+
+if TYPE_CHECKING:
+    from natac.online.train import Snapshot
+
+
+def save_policy(run: Path, policy: Policy) -> None:
+    write_arrays(run / POLICY, _policy_arrays(policy), _policy_details(policy))
+
+
+def _policy_arrays(policy: Policy) -> dict[str, np.ndarray]:
+    return {"weights": policy.weights, **_prefixed("normaliser", policy.normaliser._asdict())}
+
+
+def _policy_details(policy: Policy) -> dict[str, Any]:
+    return {
+        "observation_space": describe(policy.observations.space),
+        "action_space": describe(policy.actions.space),
+        "widths": list(policy.network.widths) if isinstance(policy.network, Mlp) else None,
+        "shapes": [list(shape) for shape in policy.network.shapes],
+        "clip": policy.clip,
+        "masked": policy.masked,
+    }
+
+
+def load_policy(run: Path, build_network: Any = None) -> Policy:
+    arrays, details = read_arrays(run / POLICY)
+    with reading(run / POLICY):
+        observations = Observations(rebuild(details["observation_space"]))
+        actions = Actions(rebuild(details["action_space"]))
+        network: Network
+        if details["widths"]:
+            network = Mlp(tuple(details["widths"]))
+        elif build_network is None:
+            raise NatacError(
+                f"{run} was trained with your own network: "
+                "pass it again in Python, as natac.load(run, network=...)."
+            )
+        else:
+            from natac.online.user_network import UserNetwork
+
+            network = UserNetwork(build_network, observations.shape, actions.outputs)
+        if [list(shape) for shape in network.shapes] != details["shapes"]:
+            raise NatacError(
+                f"This network's weights have other shapes than {run}'s {details['shapes']}: "
+                "pass the network that it was trained with."
+            )
+        normaliser = Normaliser(**_under("normaliser", arrays))
+        weights, clip, masked = arrays["weights"], details["clip"], details["masked"]
+        return Policy(observations, actions, network, weights, normaliser, clip, masked)
+
+
+def save_checkpoint(run: Path, snapshot: "Snapshot", seconds: float) -> None:
+    arrays = _policy_arrays(snapshot.policy) | _prefixed("learner", snapshot.learner)
+    for index, bookmark in enumerate(snapshot.bookmarks):
+        arrays |= _prefixed(f"env{index}", bookmark._asdict())
+    details = {
+        "iteration": snapshot.iteration,
+        "steps": snapshot.steps,
+        "drop": snapshot.drop,
+        "envs": len(snapshot.bookmarks),
+        "seconds": seconds,
+        "policy": _policy_details(snapshot.policy),
+    }
+    write_arrays(run / CHECKPOINT, arrays, details)
+    save_policy(run, snapshot.policy)
+
+
+def load_checkpoint(run: Path, fresh: Policy) -> tuple["Snapshot", float]:
+    """The snapshot, and the seconds that training had taken by then."""
+    from natac.online.train import Snapshot
+
+    arrays, details = read_arrays(run / CHECKPOINT)
+    with reading(run / CHECKPOINT):
+        for key, value in _policy_details(fresh).items():
+            if details["policy"][key] != value:
+                raise NatacError(
+                    f"{run} was trained with a different {key.replace('_', ' ')} setting: "
+                    "resume it with the same environment and network."
+                )
+        normaliser = Normaliser(**_under("normaliser", arrays))
+        policy = replace(fresh, weights=arrays["weights"], normaliser=normaliser)
+        envs = [_under(f"env{index}", arrays) for index in range(details["envs"])]
+        bookmarks = [Bookmark(int(x["episode"]), x["actions"], x["observation"]) for x in envs]
+        position = details["iteration"], details["steps"], details["drop"]
+        return Snapshot(*position, policy, _under("learner", arrays), bookmarks), details["seconds"]
+
+
+def _prefixed(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    start = f"{prefix}."
+    return {name.removeprefix(start): x for name, x in arrays.items() if name.startswith(start)}
