@@ -9,16 +9,32 @@ from typing import TYPE_CHECKING, Any
 from natac.errors import NatacError, NatacWarning
 
 if TYPE_CHECKING:
+    from natac.api.collect import collect
+    from natac.api.evaluate import evaluate
+    from natac.api.fit import fit
     from natac.api.run import Run, load
     from natac.api.train import resume, train
 
 _HOMES = {
     "Run": "run",
+    "collect": "collect",
+    "evaluate": "evaluate",
+    "fit": "fit",
     "load": "run",
     "resume": "train",
     "train": "train",
 }
-__all__ = ["NatacError", "NatacWarning", "Run", "load", "resume", "train"]
+__all__ = [
+    "NatacError",
+    "NatacWarning",
+    "Run",
+    "collect",
+    "evaluate",
+    "fit",
+    "load",
+    "resume",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -65,16 +65,17 @@ def play(
     seed: int,
     episodes: Iterable[int],
     max_steps: int | None = None,
-    watch: Callable[[], None] = lambda: None,
+    watch: Callable[[], None] | None = None,
 ) -> Iterator[Score]:
-    """Score `act(observation, mask=, rng=)`. An episode depends on its number and the seed alone."""
+    """Score `act(observation, mask=, rng=)`. The seed and its number decide an episode."""
     cap = step_cap(env, max_steps)
     for number in episodes:
         rng = seeds.generator(seed, Stream.EVALUATION_ACTIONS, number)
         episode = Episode(env, seeds.integer(seed, Stream.EVALUATION_RESET, number), cap)
         total = 0.0
         while not episode.over:
-            watch()
+            if watch:
+                watch()
             total += episode.step(act(episode.observation, mask=episode.mask, rng=rng))
         yield Score(total, episode.capped)
 

@@ -14,7 +14,7 @@ Builder = Callable[[tuple[int, ...], int, jax.Array], Any]
 
 
 class UserNetwork:
-    """`build(shape, outputs, key)` makes a module that maps one observation to `outputs` numbers."""
+    """`build(shape, outputs, key)` makes a module from one observation to `outputs` numbers."""
 
     def __init__(self, build: Builder, shape: tuple[int, ...], outputs: int) -> None:
         self.build, self.shape, self.outputs = build, shape, outputs

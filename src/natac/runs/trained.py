@@ -13,7 +13,7 @@ from natac.online.observations import Normaliser, Observations
 from natac.online.policy import Policy
 from natac.online.rollout import Bookmark
 from natac.online.spaces import describe, rebuild
-from natac.runs.files import read_arrays, reading, write_arrays
+from natac.runs.files import prefixed, read_arrays, reading, under, write_arrays
 from natac.runs.folder import CHECKPOINT, POLICY
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def save_policy(run: Path, policy: Policy) -> None:
 
 
 def _policy_arrays(policy: Policy) -> dict[str, np.ndarray]:
-    return {"weights": policy.weights, **_prefixed("normaliser", policy.normaliser._asdict())}
+    return {"weights": policy.weights, **prefixed("normaliser", policy.normaliser._asdict())}
 
 
 def _policy_details(policy: Policy) -> dict[str, Any]:
@@ -61,15 +61,15 @@ def load_policy(run: Path, build_network: Any = None) -> Policy:
                 f"This network's weights have other shapes than {run}'s {details['shapes']}: "
                 "pass the network that it was trained with."
             )
-        normaliser = Normaliser(**_under("normaliser", arrays))
+        normaliser = Normaliser(**under("normaliser", arrays))
         weights, clip, masked = arrays["weights"], details["clip"], details["masked"]
         return Policy(observations, actions, network, weights, normaliser, clip, masked)
 
 
 def save_checkpoint(run: Path, snapshot: "Snapshot", seconds: float) -> None:
-    arrays = _policy_arrays(snapshot.policy) | _prefixed("learner", snapshot.learner)
+    arrays = _policy_arrays(snapshot.policy) | prefixed("learner", snapshot.learner)
     for index, bookmark in enumerate(snapshot.bookmarks):
-        arrays |= _prefixed(f"env{index}", bookmark._asdict())
+        arrays |= prefixed(f"env{index}", bookmark._asdict())
     details = {
         "iteration": snapshot.iteration,
         "steps": snapshot.steps,
@@ -94,18 +94,9 @@ def load_checkpoint(run: Path, fresh: Policy) -> tuple["Snapshot", float]:
                     f"{run} was trained with a different {key.replace('_', ' ')} setting: "
                     "resume it with the same environment and network."
                 )
-        normaliser = Normaliser(**_under("normaliser", arrays))
+        normaliser = Normaliser(**under("normaliser", arrays))
         policy = replace(fresh, weights=arrays["weights"], normaliser=normaliser)
-        envs = [_under(f"env{index}", arrays) for index in range(details["envs"])]
+        envs = [under(f"env{index}", arrays) for index in range(details["envs"])]
         bookmarks = [Bookmark(int(x["episode"]), x["actions"], x["observation"]) for x in envs]
         position = details["iteration"], details["steps"], details["drop"]
-        return Snapshot(*position, policy, _under("learner", arrays), bookmarks), details["seconds"]
-
-
-def _prefixed(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
-    return {f"{prefix}.{name}": array for name, array in arrays.items()}
-
-
-def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    start = f"{prefix}."
-    return {name.removeprefix(start): x for name, x in arrays.items() if name.startswith(start)}
+        return Snapshot(*position, policy, under("learner", arrays), bookmarks), details["seconds"]

@@ -1,0 +1,33 @@
+"""`evaluate`: a stored policy's worth, in a simulator or on a log."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from natac.api.run import Run, as_run
+from natac.errors import NatacError
+from natac.runs.folder import PathLike
+from natac.settings import flag_name
+
+
+def evaluate(run: Run | PathLike, *, log: Any = None, **options: Any) -> dict[str, Any]:
+    """Roll a run's policy out, or with `log` estimate its value from past decisions alone.
+
+    Args:
+        options: In a simulator: env, env_kwargs, episodes, seed, greedy, max_steps, video.
+            On a log: seed, gamma, greedy, and the column roles, which default to the run's own.
+    """
+    if log is None:
+        from natac.api.evaluate_env import OPTIONS, evaluate_in_simulator
+
+        _check_options(options, OPTIONS, "needs --log")
+        return evaluate_in_simulator(as_run(run), **options)
+    from natac.api.evaluate_log import OPTIONS, evaluate_on_log
+
+    _check_options(options, OPTIONS, "can't be used with --log")
+    return evaluate_on_log(as_run(run), log, **options)
+
+
+def _check_options(options: Mapping[str, Any], known: tuple[str, ...], problem: str) -> None:
+    for name in options:
+        if name not in known:
+            raise NatacError(f"{flag_name(name)} {problem}: see `natac eval --help`.")

@@ -1,0 +1,59 @@
+"""Rolling a stored policy out in a simulator."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from natac.api.players import player_for
+from natac.api.run import Run
+from natac.errors import NatacError
+from natac.online import evaluation
+from natac.online.simulator import EnvSource, env_factory
+from natac.runs.folder import PathLike
+from natac.runs.video import recording
+from natac.settings import COUNT, SEED
+
+OPTIONS = ("env", "env_kwargs", "episodes", "seed", "greedy", "max_steps", "video")
+
+
+def evaluate_in_simulator(
+    run: Run,
+    env: EnvSource | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    episodes: int = evaluation.EPISODES,
+    seed: int | None = None,
+    greedy: bool | None = None,
+    max_steps: int | None = None,
+    video: PathLike | None = None,
+) -> dict[str, Any]:
+    episodes = COUNT.parse("episodes", episodes)
+    seed = SEED.parse("seed", run.config["seed"] if seed is None else seed)
+    max_steps = None if max_steps is None else COUNT.parse("max_steps", max_steps)
+    own_env = run.config.get("env")
+    if env is None and own_env is None:
+        raise NatacError(
+            f"{run.path} names no environment, having come from a log or your own factory: "
+            "give --env (env= in Python), or --log."
+        )
+    kwargs = {**(run.config["env_kwargs"] if env in (None, own_env) else {}), **(env_kwargs or {})}
+    if video is not None and isinstance(env or own_env, str):
+        kwargs["render_mode"] = "rgb_array"
+
+    with env_factory(env or str(own_env), kwargs)[1] as simulator:
+        player = player_for(run, simulator, greedy)
+        with ExitStack() as stack:
+            watch = stack.enter_context(recording(simulator, Path(video))) if video else None
+            scores = list(evaluation.play(simulator, player.act, seed, [0], max_steps, watch))
+        scores += evaluation.play(simulator, player.act, seed, range(1, episodes), max_steps)
+        cap = evaluation.step_cap(simulator, max_steps)
+    player.finish()
+    evaluation.warn_if_capped(sum(score.capped for score in scores), episodes, cap)
+    returns = np.array([score.total for score in scores])
+    return {
+        "return_mean": float(returns.mean()),
+        "return_std": float(returns.std()),
+        "episodes": episodes,
+    }

@@ -1,0 +1,93 @@
+"""`fit`: a policy and a verdict from a log."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from natac.api.run import Run
+from natac.logs.changes import describe_changes
+from natac.logs.columns import Columns
+from natac.logs.policy import FittedPolicy
+from natac.logs.read import OpenLog, open_log
+from natac.offline import fit as offline
+from natac.offline.settings import ALGORITHMS
+from natac.runs import fitted, folder, metrics
+from natac.runs.folder import PathLike
+from natac.settings import SEED, choose_settings
+
+
+def fit(
+    log: Any,
+    *,
+    algo: str = "nac",
+    seed: int = 0,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    features: Callable[..., Any] | None = None,
+    **options: Any,
+) -> Run:
+    """Learn a policy from past decisions, and judge it against the logged one.
+
+    Args:
+        log: A file, a folder, a list of files, a pandas or Polars frame, or a Minari dataset.
+        features: Your own function from a dict of state columns to an array (rows, features).
+        options: The column roles action, reward, episode, step, state, categorical, propensity,
+            terminated, truncated; one_step or continuing; encoding, decimal, date_order; and
+            the algorithm's settings, such as gamma=0.95.
+    """
+    began, seed = time.perf_counter(), SEED.parse("seed", seed)
+    columns = Columns(**{x.name: options.pop(x.name) for x in fields(Columns) if x.name in options})
+    settings = choose_settings(ALGORITHMS, algo, options)
+    if out is not None:
+        folder.check_free(Path(out), overwrite)
+    with open_log(log, columns, seed) as opened:
+        function = features and opened.schema.feeding(features)
+        learned = offline.fit(opened.log, settings, seed, function)
+
+    basis = learned.policy.features
+    result = {
+        "algo": algo,
+        **describe_log(opened, settings.gamma),
+        **learned.verdict,
+        "features": {"kind": fitted.features_kind(basis), "size": basis.size},
+        "last_iteration": learned.history[-1],
+        **describe_changes(learned.policy, opened.schema, learned.sample),
+        "seconds": time.perf_counter() - began,
+    }
+    name = _name_of(log)
+    record = {
+        "kind": "fit",
+        "algo": algo,
+        "log": name,
+        "columns": asdict(columns),
+        "seed": seed,
+        "settings": asdict(settings),
+        "fingerprint": opened.fingerprint.to_json(),
+    }
+    policy = FittedPolicy(learned.policy, opened.schema)
+    with folder.new_run(out, (name or "fit").split(".")[0], overwrite, record) as path:
+        fitted.save_policy(path, policy)
+        for row in learned.history:
+            metrics.append_row(path, row)
+        return Run(path, policy, folder.update_record(path, result=result))
+
+
+def describe_log(opened: OpenLog, gamma: float) -> dict[str, Any]:
+    layout, log = opened.layout, opened.log
+    given = "propensities" if "propensity" in layout.roles else "estimated"
+    return {
+        **opened.counts,
+        "setting": "continuing" if log.continuing else "one-step" if log.one_step else "episodes",
+        "gamma": gamma,
+        "quantities": layout.quantities,
+        "categories": layout.categories,
+        "logging_policy": "distribution" if layout.probabilities else given,
+    }
+
+
+def _name_of(log: Any) -> str | None:
+    first = log[0] if isinstance(log, list | tuple) else log
+    return Path(first).name if isinstance(first, str | os.PathLike) else None

@@ -1,0 +1,79 @@
+"""Labels, of actions or of categories: matched loosely, given back as they were typed."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from natac.errors import warn
+
+Label = str | int | float | bool | None
+
+
+def label_key(label: Label) -> str:
+    """Equal for 1 and 1.0, and for Pro and PRO; different for 007 and 7."""
+    text = "" if label is None else " ".join(str(label).split()).casefold()
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
+        return text.replace(",", "")
+    if number := re.fullmatch(r"(-?\d+)[.,](\d*?)0*", text):
+        return f"{number[1]}.{number[2]}".rstrip(".")
+    return text
+
+
+def label_column(column: pl.Series) -> pl.Series:
+    """The column in a type that JSON can hold."""
+    if column.dtype.is_integer() or column.dtype in (pl.Boolean, pl.String, pl.Float64):
+        return column
+    text = column.cast(pl.String)
+    return text.cast(pl.Float64) if column.dtype.is_float() else text
+
+
+class Labels:
+    """A vocabulary. It may grow, and a label keeps its code."""
+
+    def __init__(self, labels: Iterable[Label] = ()) -> None:
+        self.labels = list(labels)
+        self._codes = {label_key(label): code for code, label in enumerate(self.labels)}
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def code(self, label: Label) -> int:
+        """One past the last code for a label that is not known."""
+        return self._codes.get(label_key(label), len(self))
+
+    def codes(self, column: pl.Series) -> np.ndarray:
+        column = label_column(column)
+        distinct = column.drop_nulls().unique()
+        codes = pl.Series([self.code(label) for label in distinct], dtype=pl.Int32)
+        coded = column.replace_strict(
+            distinct, codes, default=self.code(None), return_dtype=pl.Int32
+        )
+        return coded.to_numpy()
+
+    def extended(self, counts: Counter[Label], column: str, from_text: bool) -> "Labels":
+        """With the new labels after the old, in sorted order, each in its commonest spelling."""
+        spellings: dict[str, Label] = {}
+        for label in sorted(counts, key=lambda label: (-counts[label], str(label))):
+            kept = spellings.setdefault(label_key(label), label)
+            if str(kept) != str(label) and str(kept).casefold() == str(label).casefold():
+                warn(f"In column {column!r}, labels that differ only in letter case count as one.")
+        new = [label for key, label in spellings.items() if key not in self._codes]
+        return Labels([*self.labels, *sorted(_whole(new, from_text), key=_natural_order)])
+
+
+def _whole(labels: Sequence[Any], from_text: bool) -> Sequence[Label]:
+    """A file has no types, so there 3 is a number. Floats that are all whole were once integers."""
+    present = [label for label in labels if label is not None]
+    typed_plainly = from_text and all(re.fullmatch(r"0|-?[1-9]\d{0,17}", str(x)) for x in present)
+    if typed_plainly or all(isinstance(x, float) and x.is_integer() for x in present):
+        return [None if label is None else int(label) for label in labels]
+    return labels
+
+
+def _natural_order(label: Label) -> tuple[float, str]:
+    key = label_key(label)
+    return (float(key) if re.fullmatch(r"-?\d+(\.\d+)?", key) else np.inf), key

@@ -1,0 +1,116 @@
+"""Parsed rows in any order, to episodes end to end."""
+
+import numpy as np
+import polars as pl
+
+from natac.errors import NatacError
+from natac.logs.labels import label_key
+from natac.logs.schema import Schema, side_by_side
+from natac.logs.tables import Table
+from natac.offline.episodes import NO_ACTION, Rows
+
+
+def link(frame: pl.DataFrame, schema: Schema, continuing: bool) -> Rows:
+    """The rows are in no group yet."""
+    frame = frame.sort("episode", "order", maintain_order=True)
+    table, count = Table(frame), len(frame)
+    first = (frame["episode"] != frame["episode"].shift(1)).fill_null(True).to_numpy()
+    last = np.roll(first, -1)
+    _refuse_repeated_step(table, first)
+
+    closing = frame["action"].is_null().to_numpy()
+    table.refuse(
+        closing & (first | ~last),
+        None,
+        "the row has no action or reward, which only an episode's closing row may lack; "
+        "fill them in, or delete it",
+    )
+    terminated, truncated = (
+        frame[flag].to_numpy() if flag in frame.columns else None
+        for flag in ("terminated", "truncated")
+    )
+    before_closing = np.roll(closing, -1)
+    for flags in (terminated, truncated):
+        if flags is not None:
+            table.refuse(
+                flags & ~last & ~before_closing,
+                None,
+                "the episode is flagged as ending here, but more of its rows follow; "
+                "give those an episode of their own, or mend the flag",
+            )
+    if terminated is not None:
+        terminal = terminated | (before_closing & np.roll(terminated, -1))
+    else:
+        terminal = last & (not continuing) & (True if truncated is None else ~truncated)
+    terminal = terminal & ~closing
+
+    action = np.where(closing, NO_ACTION, schema.actions.codes(frame["action"])).astype(np.int16)
+    allowed = _allowed(table, schema, action)
+    distribution, propensity = _probabilities(table, schema, action)
+    quantities = [frame[f"q{place}"].to_numpy() for place in range(len(schema.quantities))]
+    categories = [frame[f"c{place}"] for place in range(len(schema.categories))]
+    position = np.arange(count, dtype=np.int32)
+    return Rows(
+        *schema.states(quantities, categories, count),
+        allowed=allowed,
+        action=action,
+        reward=frame["reward"].to_numpy(),
+        propensity=propensity,
+        distribution=distribution,
+        step=position - np.maximum.accumulate(position * first),
+        terminal=terminal,
+        linked=~last & ~terminal,
+        group=np.zeros(count, np.int16),
+    )
+
+
+def _refuse_repeated_step(table: Table, first: np.ndarray) -> None:
+    order = table.frame["order"].to_numpy()
+    for row in np.flatnonzero(~first & (order == np.roll(order, 1)))[:1].tolist():
+        raise NatacError(
+            f"{table.where(row)}: step {table.frame['step'][row]} of episode "
+            f"{table.frame['episode'][row]} is also at {table.where(row - 1)}; "
+            "delete the copy, or give each decision its own step."
+        )
+
+
+def _allowed(table: Table, schema: Schema, action: np.ndarray) -> np.ndarray:
+    frame = table.frame
+    if not any(name.startswith("allowed:") for name in frame.columns):
+        return np.zeros((len(frame), 0), bool)
+    names = [f"allowed:{label_key(label)}" for label in schema.actions.labels]
+    always = np.ones(len(frame), bool)
+    allowed = np.column_stack(
+        [frame[x].to_numpy() if x in frame.columns else always for x in names]
+    )
+    table.refuse(
+        (action != NO_ACTION) & ~allowed[np.arange(len(frame)), action],
+        None,
+        "the logged action is closed in its allowed_ column; mend one or the other",
+    )
+    return allowed | ~allowed.any(axis=1, keepdims=True)
+
+
+def _probabilities(
+    table: Table, schema: Schema, action: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    frame, count, decided = table.frame, len(action), action != NO_ACTION
+    propensity = [frame["propensity"].to_numpy()] if "propensity" in frame.columns else []
+    given = [name for name in frame.columns if name.startswith("p:")]
+    if not given:
+        return side_by_side([], count, float), side_by_side(propensity, count, float)
+    total = np.sum([frame[name].to_numpy() for name in given], axis=0)
+    problem = "the p_ columns do not sum to 1; give one for every action, or drop them"
+    table.refuse(decided & (abs(total - 1) > 0.02), None, problem)
+    names = [f"p:{label_key(label)}" for label in schema.actions.labels]
+    shares = np.column_stack(
+        [frame[x].to_numpy() if x in given else np.zeros(count) for x in names]
+    )
+    own = np.where(decided, shares[np.arange(count), action], 1)
+    if propensity:
+        problem = "the propensity differs from the logged action's p_ column; mend or drop one"
+        table.refuse(abs(own - propensity[0]) > 0.01, None, problem)
+    else:
+        table.refuse(own == 0, None, "the logged action's p_ column is 0; mend it")
+    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+    return shares, side_by_side(propensity or [own], count, float)

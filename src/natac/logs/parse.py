@@ -1,0 +1,147 @@
+"""One batch of a log's rows, checked cell by cell and turned into typed columns."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from natac.errors import NatacError
+from natac.logs.cells import NO_VALUE, Numbers, Times, looks_like_time, number_share
+from natac.logs.columns import Columns, Layout, quantity_cure
+from natac.logs.labels import Label, label_column, label_key
+from natac.logs.schema import category_cells
+from natac.logs.tables import PLACE, Table
+from natac.logs.text_tables import LINE
+
+MAX_ACTIONS = 500
+MAX_LABELS = 1_000_000
+
+
+class Parser:
+    """Its frames have the columns `episode`, `order`, `action`, `reward`, `terminated`,
+    `truncated`, `propensity`, and numbered `q`, `c`, `p:` and `allowed:` columns."""
+
+    def __init__(self, first: Table, columns: Columns, layout: Layout, numbers: Numbers) -> None:
+        self.columns, self.layout, self.numbers = columns, layout, numbers
+        self.times = Times(columns.date_order)
+        self.label_counts: dict[str, Counter[Label]] = {}
+        self.missing: Counter[str] = Counter()
+        self.rows = self._flagged_ends = 0
+        self._ended = True
+        step = layout.roles.get("step")
+        self._timed = step is not None and looks_like_time(first.frame[step])
+
+    def parse(self, table: Table) -> pl.DataFrame:
+        roles, layout, numbers = self.layout.roles, self.layout, self.numbers
+        _refuse_summary_row(table)
+        action, reward = self._action_and_reward(table)
+        decided = action.is_not_null().to_numpy()
+        parsed: dict[str, Any] = {"action": action, "reward": np.nan_to_num(reward)}
+        for role in ("terminated", "truncated"):
+            if role in roles:
+                parsed[role] = numbers.flags(table, roles[role]) == 1
+        parsed |= self._position(table, parsed, decided)
+        if "propensity" in roles:
+            parsed["propensity"] = self._probability(table, roles["propensity"], decided, True)
+        for key, name in layout.probabilities.items():
+            parsed[f"p:{key}"] = self._probability(table, name, decided, False)
+        for key, name in layout.allowed.items():
+            flags = numbers.flags(table, name)
+            problem = "{} does not say if the action is open; write 1 or 0"
+            table.refuse(np.isnan(flags) & decided, name, problem)
+            parsed[f"allowed:{key}"] = flags != 0
+        for place, name in enumerate(layout.quantities):
+            parsed[f"q{place}"] = values = numbers.read(table, name, quantity_cure(name))
+            self.missing[name] += int(np.isnan(values).sum())
+        for place, name in enumerate(layout.categories):
+            parsed[f"c{place}"] = cells = category_cells(table, name)
+            self.missing[name] += cells.null_count()
+            self._count_labels(cells, name)
+        self.rows += len(action)
+        return pl.DataFrame(parsed).with_columns(table.frame[PLACE], table.frame[LINE])
+
+    def _action_and_reward(self, table: Table) -> tuple[pl.Series, np.ndarray]:
+        action_name, reward_name = self.layout.roles["action"], self.layout.roles["reward"]
+        reward = self.numbers.read(table, reward_name, "mend the cell")
+        action, no_reward = label_column(table.frame[action_name]), pl.Series(np.isnan(reward))
+        if action.dtype == pl.String:
+            no_value = action.str.to_lowercase().is_in(NO_VALUE).fill_null(False)
+            action = action.set(no_value & (no_reward | (number_share(action) == 1)), None)
+        table.refuse(
+            action.is_null() & ~no_reward,
+            action_name,
+            "there is a reward but no action; fill it in, or delete the row if it is a total",
+        )
+        table.refuse(
+            action.is_not_null() & no_reward,
+            reward_name,
+            "{} is no reward; write 0 if there was none, or delete the episode",
+        )
+        self._count_labels(action.drop_nulls(), action_name)
+        counts = self.label_counts[action_name]
+        if (
+            len(counts) > MAX_ACTIONS
+            and (distinct := len(set(map(label_key, counts)))) > MAX_ACTIONS
+        ):
+            raise NatacError(
+                f"Column {action_name!r} has {distinct:,} distinct values, but actions are labels "
+                f"and the limit is {MAX_ACTIONS}: round real numbers into a few levels first."
+            )
+        return action, reward
+
+    def _count_labels(self, cells: pl.Series, name: str) -> None:
+        counts = self.label_counts.setdefault(name, Counter())
+        counts.update(dict(cells.alias("label").value_counts().iter_rows()))
+        if len(counts) > MAX_LABELS:
+            raise NatacError(f"Column {name!r} has over {MAX_LABELS:,} labels: use a coarser one.")
+
+    def _position(
+        self, table: Table, parsed: dict[str, Any], decided: np.ndarray
+    ) -> dict[str, Any]:
+        roles = self.layout.roles
+        number = np.arange(self.rows, self.rows + len(decided))
+        episode: Any
+        if self.columns.one_step:
+            table.refuse(
+                ~decided, roles["action"], "there is no action; fill it in or delete the row"
+            )
+            return {"episode": number, "order": number}
+        if self.columns.continuing:
+            episode = np.zeros_like(number)
+        elif "episode" in roles:
+            episode = table.frame[roles["episode"]]
+            table.refuse(episode.is_null(), roles["episode"], "{} names no episode; fill it in")
+            episode = episode.cast(pl.String).str.replace(r"^(\d+)\.0+$", "$1")
+        else:
+            ends = parsed.get("terminated", False) | parsed.get("truncated", False) | ~decided
+            # A closing observation belongs with the rows before it, even if one flagged the end.
+            begins = decided & np.append(self._ended, ends[:-1])
+            episode = self._flagged_ends + np.cumsum(begins)
+            self._flagged_ends, self._ended = episode[-1], ends[-1]
+        if "step" not in roles:
+            return {"episode": episode, "order": number}
+        name = roles["step"]
+        cure = "steps are numbers, or times such as 2024-01-31 14:30"
+        order = (
+            self.times.read(table, name) if self._timed else self.numbers.read(table, name, cure)
+        )
+        table.refuse(np.isnan(order), name, "{} gives no step; fill it in")
+        return {"episode": episode, "order": order, "step": table.frame[name]}
+
+    def _probability(self, table: Table, name: str, decided: np.ndarray, taken: bool) -> np.ndarray:
+        values = self.numbers.read(table, name, "mend the cell")
+        valid = (values > 0 if taken else values >= 0) & (values <= 1 + 1e-6)
+        limits = "above 0 and at most 1, for the logged action" if taken else "from 0 to 1"
+        table.refuse(decided & ~valid, name, f"{{}} must be a probability {limits}")
+        return np.where(decided, values, 1.0)
+
+
+def _refuse_summary_row(table: Table) -> None:
+    last = Table(table.frame.tail(1))
+    for name in table.names:
+        cell = last.frame[name][0]
+        summary = isinstance(cell, str) and re.fullmatch(r"(?i)(grand |sub)?totals?:?|sum:?", cell)
+        if summary and (table.frame[name] == cell).sum() == 1:
+            last.refuse([True], name, "{} looks like a spreadsheet's total; delete that row")

@@ -1,0 +1,152 @@
+"""From a user's table to a `Log`."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
+from math import isqrt
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from natac.errors import NatacError, warn
+from natac.logs.cells import Numbers
+from natac.logs.columns import Columns, Layout, settle
+from natac.logs.fingerprint import Fingerprint
+from natac.logs.labels import Labels
+from natac.logs.link import link
+from natac.logs.parse import Parser
+from natac.logs.schema import Schema
+from natac.logs.spill import Shards, Sorter, check_order
+from natac.logs.tables import PLACE, Table, read_tables
+from natac.offline.episodes import MAX_GROUPS, NO_ACTION, Log, assign_groups
+
+
+class OpenLog(NamedTuple):
+    log: Log
+    schema: Schema
+    layout: Layout
+    fingerprint: Fingerprint
+    counts: dict[str, Any]
+    """What the output owes the user: rows read, and those that could not be used whole."""
+
+
+@contextmanager
+def open_log(
+    source: Any, columns: Columns, seed: int, known: Schema | None = None
+) -> Iterator[OpenLog]:
+    """Read a log. With a policy's `known` schema, its state columns and codes are kept."""
+    with tempfile.TemporaryDirectory(prefix="natac-") as folder:
+        sorter = Sorter(Path(folder), in_file_order=columns.continuing or columns.one_step)
+        try:
+            parser, schema = _parse_all(source, columns, known, sorter)
+            opened = _link_all(sorter, Shards(Path(folder)), parser, schema, seed)
+        except OSError as error:
+            raise NatacError(
+                f"Can't keep the log's shards in {folder} ({error}): "
+                "set TMPDIR to a folder with more room."
+            ) from error
+        _check_propensities(opened.log, schema)
+        yield opened
+
+
+def _parse_all(
+    source: Any, columns: Columns, known: Schema | None, sorter: Sorter
+) -> tuple[Parser, Schema]:
+    tables = read_tables(source, columns.wanted(), columns.encoding)
+    first = next(tables)
+    numbers = Numbers(Table(first.frame.head(5000).rechunk()), columns.decimal)
+    known_state = known and (known.quantities, list(known.categories))
+    layout = settle(first, columns, numbers, known_state)
+    parser = Parser(first, columns, layout, numbers)
+    from_text = first.frame[PLACE][0].endswith("line")
+    for table in chain([first], tables):
+        sorter.add(parser.parse(table))
+
+    def labels(column: str, earlier: Labels | None) -> Labels:
+        return (earlier or Labels()).extended(parser.label_counts[column], column, from_text)
+
+    earlier = known.categories if known else dict.fromkeys(layout.categories)
+    pairs = zip(layout.categories, earlier.items(), strict=True)
+    return parser, Schema(
+        known.quantities if known else layout.quantities,
+        {name: labels(column, vocabulary) for column, (name, vocabulary) in pairs},
+        labels(layout.roles["action"], known.actions if known else None),
+        masked=bool(layout.allowed),
+    )
+
+
+def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, seed: int) -> OpenLog:
+    if len(schema.actions) < 2:
+        raise NatacError(
+            f"Column {parser.layout.roles['action']!r} holds fewer than two actions, so there is "
+            "no choice to learn: check --action, or log more."
+        )
+    continuing, rng = parser.columns.continuing, np.random.default_rng([seed, 1])
+    block = max(isqrt(parser.rows), parser.rows // 300, 1)
+    fingerprint, reached, rewards = Fingerprint(), -np.inf, []
+    units = episodes = decisions = complete = linked = 0
+    for frame in sorter.shards():
+        if continuing:
+            reached = check_order(reached, frame)
+        rows = link(frame, schema, continuing)
+        decided = rows.action != NO_ACTION
+        # A closing row joins the block before it, which would otherwise be left with no decision.
+        unit = (np.cumsum(decided) - 1) // block if continuing else np.cumsum(rows.step == 0) - 1
+        shards.append(replace(rows, group=assign_groups(unit, units, rng)))
+        fingerprint = fingerprint.including(rows)
+        rewards += [rows.reward[decided].min(), rows.reward[decided].max()]
+        units += int(unit[-1]) + 1
+        episodes += int((rows.step == 0).sum())
+        decisions += int(decided.sum())
+        complete += int(rows.complete.sum())
+        linked += int(rows.linked.sum())
+    if not complete:
+        raise NatacError(
+            "No row has a known outcome, since none is terminal or has a next row: "
+            "say --one-step if each row stands alone, or mend the end flags."
+        )
+    log = Log(
+        shards,
+        actions=len(schema.actions),
+        rows=decisions,
+        episodes=1 if continuing else episodes,
+        groups=min(units, MAX_GROUPS),
+        continuing=continuing,
+        one_step=not linked,
+        reward_range=(float(min(rewards)), float(max(rewards))),
+    )
+    counts = {
+        "episodes": log.episodes,
+        "rows": decisions,
+        "closing_rows": parser.rows - decisions,
+        "rows_without_outcome": decisions - complete,
+        "missing": {name: count for name, count in parser.missing.items() if count},
+    }
+    return OpenLog(log, schema, parser.layout, fingerprint, counts)
+
+
+def _check_propensities(log: Log, schema: Schema) -> None:
+    """With true propensities, 1/p over the rows of one action sums to the rows where it was open."""
+    totals, squares, offered = np.zeros((3, log.actions))
+    certain = False
+    for shard in log.shards:
+        if not shard.propensity.shape[1]:
+            return
+        rows = shard.take(shard.action != NO_ACTION)
+        # Capped, or one very rare row would hide everything else in its variance.
+        inverse = np.minimum(1 / rows.propensity[:, 0], 20 * log.actions)
+        totals += np.bincount(rows.action, inverse, log.actions)
+        squares += np.bincount(rows.action, inverse**2, log.actions)
+        offered += rows.allowed.sum(axis=0) if rows.allowed.shape[1] else len(rows)
+        certain |= bool((inverse < 1.02).any())
+    slack = 4 * np.sqrt(np.maximum(squares - totals**2 / np.maximum(offered, 1), 0)) + 0.1 * offered
+    # A shortfall is also what an action that is ruled out in some states gives.
+    short = (totals < offered - slack) & (log.actions == 2 and not certain)
+    for action in np.flatnonzero((totals > offered + slack) | short)[:1]:
+        warn(
+            f"The propensities disagree with how often action {schema.actions.labels[action]!r} "
+            "occurs: each must be the probability of the action in its own row."
+        )

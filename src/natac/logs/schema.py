@@ -1,0 +1,90 @@
+"""What a fitted policy knows of its table: the state columns, and the labels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from natac.logs.cells import NO_VALUE, Numbers, is_missing, number_share
+from natac.logs.labels import Labels, label_column, label_key
+from natac.logs.tables import Table
+from natac.offline.episodes import States
+
+
+@dataclass(frozen=True)
+class Schema:
+    quantities: list[str]
+    categories: dict[str, Labels]
+    actions: Labels
+    masked: bool
+    """Whether the log had `allowed_` columns."""
+
+    @property
+    def state_columns(self) -> list[str]:
+        return [*self.quantities, *self.categories]
+
+    def states(self, quantities: list[Any], categories: list[pl.Series], rows: int) -> States:
+        codes = [
+            x.codes(cells) for x, cells in zip(self.categories.values(), categories, strict=True)
+        ]
+        return States(side_by_side(quantities, rows, float), side_by_side(codes, rows, np.int32))
+
+    def by_name(self, states: States) -> dict[str, np.ndarray]:
+        """The states as the user's own columns. An unknown category is None."""
+        named = dict(zip(self.quantities, states.quantities.T, strict=True))
+        for (name, known), codes in zip(self.categories.items(), states.categories.T, strict=True):
+            plain = (codes < len(known)).all() and None not in known.labels
+            labels = np.array(known.labels) if plain else np.array([*known.labels, None], object)
+            named[name] = labels[np.minimum(codes, len(known))]
+        return named
+
+    def feeding(self, function: Callable[..., Any]) -> Callable[[States], Any]:
+        """A user's function of named columns, as a function of `States`."""
+        return lambda states: function(self.by_name(states))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "quantities": self.quantities,
+            "categories": {name: known.labels for name, known in self.categories.items()},
+            "actions": self.actions.labels,
+            "masked": self.masked,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Schema":
+        categories = {name: Labels(labels) for name, labels in stored["categories"].items()}
+        return cls(stored["quantities"], categories, Labels(stored["actions"]), stored["masked"])
+
+
+def side_by_side(columns: list[Any], rows: int, dtype: Any) -> np.ndarray:
+    return np.column_stack(columns).astype(dtype) if columns else np.zeros((rows, 0), dtype)
+
+
+def category_cells(table: Table, name: str) -> pl.Series:
+    """Among numbers, any spelling of "missing" is an empty cell. Among words, only a few are."""
+    column = label_column(table.frame[name])
+    if column.dtype != pl.String:
+        return column
+    if number_share(column) == 1:
+        return column.set(is_missing(column), None)
+    spellings = [word for word in NO_VALUE if word != "na"]  # NA is also North America.
+    return column.set(column.str.to_lowercase().is_in(spellings).fill_null(False), None)
+
+
+def open_actions(
+    table: Table, columns: dict[str, str], actions: Labels, numbers: Numbers
+) -> np.ndarray:
+    """(rows, actions), or no columns if the table has none. An action without a column is open."""
+    if not columns:
+        return np.zeros((len(table.frame), 0), bool)
+    allowed = np.ones((len(table.frame), len(actions)), bool)
+    for code, label in enumerate(actions.labels):
+        if name := columns.get(label_key(label)):
+            flags = numbers.flags(table, name)
+            table.refuse(
+                np.isnan(flags), name, "{} does not say if the action is open; write 1 or 0"
+            )
+            allowed[:, code] = flags
+    return allowed

@@ -1,0 +1,122 @@
+"""Logged decisions as arrays, in shards that each fit in memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+NO_ACTION = -1
+FOLDS = 3
+MAX_GROUPS = 3000
+CHUNK_ROWS = 20_000
+
+
+class States(NamedTuple):
+    quantities: np.ndarray
+    """(rows, columns), NaN where missing"""
+    categories: np.ndarray
+    """(rows, columns) of codes from 0"""
+
+    def take(self, rows: Any) -> "States":
+        return States(self.quantities[rows], self.categories[rows])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Episodes end to end. `allowed`, `propensity` and `distribution` have no columns if absent."""
+
+    quantities: np.ndarray
+    categories: np.ndarray
+    allowed: np.ndarray
+    action: np.ndarray
+    """`NO_ACTION` in the closing observation of an episode that was cut short."""
+    reward: np.ndarray
+    propensity: np.ndarray
+    distribution: np.ndarray
+    step: np.ndarray
+    """From 0 within the episode."""
+    terminal: np.ndarray
+    linked: np.ndarray
+    """Whether the next row holds the state that this one led to."""
+    group: np.ndarray
+    """Whole episodes, or blocks of one long trajectory, that are held out and resampled as one."""
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    @property
+    def states(self) -> States:
+        return States(self.quantities, self.categories)
+
+    @property
+    def complete(self) -> np.ndarray:
+        """The rows whose outcome is known, which a critic can learn from."""
+        return self.terminal | self.linked
+
+    @property
+    def fold(self) -> np.ndarray:
+        return self.group % FOLDS
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, **{name: array[rows] for name, array in self.arrays().items()})
+
+    @staticmethod
+    def join(parts: Sequence["Rows"]) -> "Rows":
+        names = parts[0].arrays()
+        return Rows(**{name: np.concatenate([getattr(x, name) for x in parts]) for name in names})
+
+
+class Chunk(NamedTuple):
+    """Some rows of one fold, and the row after each (itself, where it has no successor)."""
+
+    rows: Rows
+    following: Rows
+
+
+@dataclass(frozen=True)
+class Log:
+    shards: Sequence[Rows]
+    actions: int
+    rows: int
+    episodes: int
+    groups: int
+    continuing: bool
+    one_step: bool
+    reward_range: tuple[float, float]
+
+    @property
+    def folds(self) -> range:
+        return range(min(FOLDS, self.groups))
+
+    def chunks(self) -> Iterator[tuple[int, Chunk]]:
+        for shard in self.shards:
+            folds = shard.fold
+            for fold in self.folds:
+                members = np.flatnonzero((folds == fold) & (shard.action != NO_ACTION))
+                for start in range(0, len(members), CHUNK_ROWS):
+                    index = members[start : start + CHUNK_ROWS]
+                    yield fold, Chunk(shard.take(index), shard.take(index + shard.linked[index]))
+
+    def starts(self, rows: Rows) -> np.ndarray:
+        """The rows whose value is wanted: each episode's first, or all of one long trajectory."""
+        return np.ones(len(rows), bool) if self.continuing else rows.step == 0
+
+    def sample(self, size: int, rng: np.random.Generator) -> Chunk:
+        """About `size` decisions from all over the log, in random order."""
+        parts = []
+        for shard in self.shards:
+            chosen = (shard.action != NO_ACTION) & (rng.random(len(shard)) * self.rows < size)
+            index = np.flatnonzero(chosen)
+            parts.append((shard.take(index), shard.take(index + shard.linked[index])))
+        rows, following = (Rows.join(side) for side in zip(*parts, strict=True))
+        order = rng.permutation(len(rows))
+        return Chunk(rows.take(order), following.take(order))
+
+
+def assign_groups(units: np.ndarray, earlier_units: int, rng: np.random.Generator) -> np.ndarray:
+    """Deal a shard's episodes or blocks, numbered from 0, at random into the log's groups."""
+    return ((rng.permutation(units[-1] + 1) + earlier_units) % MAX_GROUPS).astype(np.int16)[units]

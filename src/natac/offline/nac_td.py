@@ -1,0 +1,120 @@
+"""Algorithm 2 of the off-policy paper, with Algorithm 1 as its critic."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from natac.errors import NatacError
+from natac.offline.episodes import NO_ACTION, Rows
+from natac.offline.evidence import Evidence
+from natac.offline.n_step_td import mean_update_is_stable, run_td, windows
+from natac.offline.policy import Linear, SoftmaxPolicy, clone_logger, softmax
+from natac.offline.settings import NacTd
+
+MAX_ROWS = 10_000_000
+MAX_N = 256
+MAX_RETRIES = 30
+# No true Q is above max|r|/(1 − γ). A critic this many times past that has diverged.
+DIVERGED = 4
+
+
+class Critic:
+    """Runs Algorithm 1 from w = 0. With n on auto, it answers divergence by its cause."""
+
+    def __init__(self, settings: NacTd, weight_count: int, segment_rows: int, horizon: float):
+        self.settings, self.horizon = settings, horizon
+        self.n = 1 if settings.n_step == "auto" else settings.n_step
+        # Long enough a step for the segment to span four of the mean update's time constants.
+        automatic = min(0.5, 4 * weight_count * horizon / segment_rows)
+        self.step_size = (
+            automatic if settings.critic_step_size == "auto" else settings.critic_step_size
+        )
+
+    def evaluate(
+        self, encoded: Any, rows: Rows, actions: np.ndarray, ratios: np.ndarray, action_count: int
+    ) -> np.ndarray:
+        """Q's weights as (d, actions), for rewards within ±1."""
+        for _ in range(MAX_RETRIES):
+            spans = windows(
+                rows.reward, ratios, rows.terminal, rows.linked, self.settings.gamma, self.n
+            )
+            # The last n rows of an unfinished trajectory are only looked ahead to.
+            updates = len(rows) if rows.terminal[-1] else max(len(rows) - self.n, 1)
+            slowing = (1 + 10 * np.arange(updates) / updates) ** -self.settings.critic_step_decay
+            weights = np.zeros((action_count, encoded.shape[1]))
+            run_td(weights, encoded, actions, spans, self.step_size * slowing)
+            if (
+                abs(weights).max() < 1e100
+                and abs(encoded @ weights.T).max() <= DIVERGED * self.horizon
+            ):
+                return weights.T
+            # One-hot features make the mean update a contraction, at any n.
+            stable = sparse.issparse(encoded) or mean_update_is_stable(encoded, actions, spans)
+            if self.settings.n_step != "auto":
+                break
+            if stable or self.n >= min(MAX_N, len(rows) // 4):
+                self.step_size /= 2
+            else:
+                self.n *= 2
+            if not stable and self.n >= MAX_N:
+                break
+        cause, cure = "its mean update is unstable", "raise --n-step"
+        if stable:
+            cause, cure = "its updates are too noisy", "lower --critic-step-size"
+        raise NatacError(
+            f"The critic diverged at n = {self.n} with step size {self.step_size:.2g}, because "
+            f"{cause}: {cure}, or use --algo nac."
+        )
+
+
+def learn(
+    evidence: Evidence, folds: Sequence[int], settings: NacTd, rng: np.random.Generator
+) -> tuple[SoftmaxPolicy, list[dict[str, float]]]:
+    log, features = evidence.log, evidence.features
+    if log.rows > MAX_ROWS:
+        raise NatacError(
+            f"nac-td takes up to {MAX_ROWS:,} rows: use --algo nac, which has no limit."
+        )
+    logger = clone_logger(features, evidence.moments(folds), evidence.sample(folds, 20_000).rows)
+    rows = Rows.join([_within(shard, folds) for shard in log.shards])
+    rows.reward[:] /= max(map(abs, log.reward_range)) or 1
+    segments = np.array_split(np.arange(len(rows)), min(settings.iterations, len(rows)))
+    horizon = 1.0 if log.one_step else 1 / max(1 - settings.gamma, 1e-3)
+    critic = Critic(settings, logger.weights.size, len(segments[0]), horizon)
+
+    theta, history = np.zeros_like(logger.weights), []
+    for iteration, segment in enumerate(map(rows.take, segments), 1):
+        encoded = features(segment.states)
+        policy = softmax(encoded @ theta, segment.allowed)
+        actions, ratios = _actions_and_ratios(segment, policy, logger.logits(encoded), rng)
+        theta += settings.step_size * critic.evaluate(
+            encoded, segment, actions, ratios, log.actions
+        )
+        history.append(
+            {"iteration": iteration, "n_step": critic.n, "critic_step_size": critic.step_size}
+        )
+    return SoftmaxPolicy(features, logger, Linear(np.zeros(log.actions), theta)), history
+
+
+def _within(shard: Rows, folds: Sequence[int]) -> Rows:
+    inside = np.isin(shard.fold, folds)
+    rows = shard.take(inside)
+    rows.linked[:] &= np.roll(inside, -1)[inside]
+    return rows
+
+
+def _actions_and_ratios(
+    rows: Rows, policy: np.ndarray, logger_logits: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """ρ = π/π_b. A closing observation has no action, so it gets one from π, with ρ = 1."""
+    closing, actions = rows.action == NO_ACTION, rows.action.astype(np.int64)
+    draws = rng.random((closing.sum(), 1))
+    actions[closing] = (policy[closing].cumsum(axis=1)[:, :-1] < draws).sum(axis=1)
+    taken = np.arange(len(rows)), actions
+    if rows.propensity.shape[1]:
+        logged = rows.propensity[:, 0]
+    else:
+        logged = softmax(logger_logits, rows.allowed)[taken]
+    return actions, np.where(closing, 1, policy[taken] / np.maximum(logged, 1e-300))
