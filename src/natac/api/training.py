@@ -17,7 +17,7 @@ from natac.online.observations import Normaliser, Observations
 from natac.online.policy import Policy
 from natac.online.processes import available_cores
 from natac.online.sampler import Sampler
-from natac.online.settings import ALGORITHMS
+from natac.online.settings import ALGORITHMS, ActorCritic
 from natac.online.simulator import EnvSource, env_factory
 from natac.runs import folder, metrics, trained
 from natac.runs.tensorboard import tensorboard_writer
@@ -59,11 +59,14 @@ class Training:
                 f"A batch of {steps_per_batch:,} steps is past the limit of "
                 f"{MAX_BATCH_NUMBERS:,} numbers: lower --batch-size or --drop."
             )
+        if critic and not isinstance(self.settings, ActorCritic):
+            raise NatacError(f"{record['algo']} has the paper's own critic: leave out critic=.")
         self.critic = _own_network(critic, observations, 1)
         default = Mlp((observations.size, *self.settings.hidden, actions.outputs), output_gain=0.01)
         actor = _own_network(network, observations, actions.outputs) or default
         weights = actor.initial(seeds.generator(record["seed"], seeds.Stream.WEIGHTS, 0))
-        log_std = np.full(actions.continuous, np.log(self.settings.initial_std), np.float32)
+        std = self.settings.starting_std(actions.continuous)
+        log_std = np.full(actions.continuous, np.log(std), np.float32)
         self.first_policy = Policy(
             observations,
             actions,

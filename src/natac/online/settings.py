@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
+from natac.errors import NatacError
 from natac.settings import (
     COUNT,
     FRACTION,
@@ -21,7 +22,10 @@ Envs = Annotated[int, Flag(COUNT, "copies of the environment, shared out among t
 BatchSize = Annotated[int, Flag(COUNT, "samples kept per update (per phase, if there are two)")]
 Hidden = Annotated[tuple[int, ...], Flag(WIDTHS, "widths of the policy's hidden layers")]
 CriticHidden = Annotated[tuple[int, ...], Flag(WIDTHS, "widths of the critic's hidden layers")]
-InitialStd = Annotated[float, Flag(POSITIVE, "starting noise of Box actions, in half-ranges")]
+InitialStd = Annotated[
+    float | Literal["auto"],
+    Flag(or_auto(POSITIVE), "starting noise of Box actions, in half-ranges; auto is 0.4 to 1"),
+]
 LearnStd = Annotated[bool, Flag(SWITCH, "whether that noise is learned")]
 Clip = Annotated[float, Flag(POSITIVE, "limit on a normalised observation")]
 Drop = Annotated[
@@ -60,9 +64,15 @@ class Online(Settings):
     batch_size: BatchSize = 2000
     hidden: Hidden = (64, 64)
     critic_hidden: CriticHidden = (64, 64)
-    initial_std: InitialStd = 0.6
+    initial_std: InitialStd = "auto"
     learn_std: LearnStd = True
     observation_clip: Clip = 10.0
+
+    def starting_std(self, box_entries: int) -> float:
+        """Few actuators need much noise to leave a poor gait; many would drown the signal in it."""
+        if self.initial_std == "auto":
+            return min(max(3.6 / max(box_entries, 1), 0.4), 1.0)
+        return self.initial_std
 
     @property
     def kept_per_env(self) -> int:
@@ -103,4 +113,34 @@ class Nac(Natural):
     drop: Drop = 1
 
 
-ALGORITHMS: dict[str, type[Online]] = {"nac": Nac}
+@dataclass(frozen=True)
+class TwoPhases(Online):
+    """A critic phase, then an actor phase under the restart kernel."""
+
+    def sampling(self) -> Sampling:
+        return Sampling(2 * self.kept_per_env * self.keep_every, 1 - self.gamma)
+
+
+@dataclass(frozen=True)
+class NacDdTheory(TwoPhases):
+    envs: Envs = 1
+    hidden: Hidden = ()
+    critic_hidden: CriticHidden = (32, 32)
+    drop: Drop = 5
+    step_size: StepSize = 2.0
+    critic_step_size: CriticStepSize = 0.02
+    npg_step_size: Annotated[float, Flag(POSITIVE, "η, of the SGD for the natural gradient")] = 0.01
+    radius: Annotated[float, Flag(POSITIVE, "R, how far the critic may move from its start")] = (
+        100.0
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.gamma == 1 or not self.critic_hidden:
+            raise NatacError("nac-dd-theory needs a --gamma below 1 and a --critic-hidden layer.")
+
+    def sampling(self) -> Sampling:
+        return super().sampling()._replace(send_every=self.keep_every)
+
+
+ALGORITHMS: dict[str, type[Online]] = {"nac": Nac, "nac-dd-theory": NacDdTheory}
