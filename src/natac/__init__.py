@@ -10,17 +10,22 @@ from natac.errors import NatacError, NatacWarning
 
 if TYPE_CHECKING:
     from natac.api.collect import collect
+    from natac.api.compare import compare
     from natac.api.evaluate import evaluate
     from natac.api.fit import fit
     from natac.api.run import Run, load
+    from natac.api.share import export, report
     from natac.api.train import resume, train
 
 _HOMES = {
     "Run": "run",
     "collect": "collect",
+    "compare": "compare",
     "evaluate": "evaluate",
+    "export": "share",
     "fit": "fit",
     "load": "run",
+    "report": "share",
     "resume": "train",
     "train": "train",
 }
@@ -29,9 +34,12 @@ __all__ = [
     "NatacWarning",
     "Run",
     "collect",
+    "compare",
     "evaluate",
+    "export",
     "fit",
     "load",
+    "report",
     "resume",
     "train",
 ]

@@ -82,7 +82,8 @@ class Recorder:
         self.masked, self.capped = False, 0
 
     def play(self, episodes: int, seed: int) -> Iterator[pl.DataFrame]:
-        rng, rows = seeds.generator(seed, Stream.LOG_ACTIONS), []
+        rng = seeds.generator(seed, Stream.LOG_ACTIONS)
+        rows: list[tuple[Any, ...]] = []
         for number in range(episodes):
             reset_seed = seeds.integer(seed, Stream.LOG_RESET, number)
             rows += self._rows(evaluation.Episode(self.env, reset_seed, self.cap), number, rng)

@@ -16,7 +16,7 @@ from natac.runs.folder import PathLike
 from natac.runs.video import recording
 from natac.settings import COUNT, SEED
 
-OPTIONS = ("env", "env_kwargs", "episodes", "seed", "greedy", "max_steps", "video")
+OPTIONS: tuple[str, ...] = ("env", "env_kwargs", "episodes", "seed", "greedy", "max_steps", "video")
 
 
 def evaluate_in_simulator(

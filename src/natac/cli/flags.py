@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from natac.settings import Settings, flag_name
+from natac.settings import Flag, Settings, flag_name
 
 
 def add_command(
@@ -74,7 +74,9 @@ def _keyword(text: str) -> tuple[str, Any]:
 def add_settings(parser: ArgumentParser, algorithms: Mapping[str, type[Settings]]) -> None:
     """One flag per setting of any algorithm, with each algorithm's default in its help."""
     group = parser.add_argument_group("algorithm settings")
-    flags = {name: flag for cls in algorithms.values() for name, flag in cls.flags().items()}
+    flags: dict[str, Flag] = {}
+    for cls in algorithms.values():
+        flags |= {name: flag for name, flag in cls.flags().items() if name not in flags}
     for name, flag in flags.items():
         users = defaultdict(list)
         for algo, cls in algorithms.items():

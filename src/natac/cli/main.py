@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any, NoReturn, TextIO
 
-from natac.cli import fit, train, use
+from natac.cli import compare, fit, share, train, use
 from natac.errors import NatacError, NatacWarning
 
 EXAMPLES = """examples:
@@ -40,7 +40,7 @@ def build_parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"natac {version('natac')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (train, fit, use):
+    for module in (train, fit, use, compare, share):
         module.add_commands(commands)
     return parser
 

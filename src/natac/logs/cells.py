@@ -54,7 +54,7 @@ def number_share(column: pl.Series) -> float:
     present = column.gather_every(len(column) // 20_000 + 1)
     present = present.filter(~is_missing(present))
     either = _parse(present, "point").is_not_null() | _parse(present, "comma").is_not_null()
-    return either.sum() / len(present) if len(present) else 1.0
+    return float(either.sum()) / len(present) if len(present) else 1.0
 
 
 class Numbers:

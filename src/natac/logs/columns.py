@@ -142,7 +142,7 @@ def _find_roles(table: Table, columns: Columns) -> dict[str, str]:
         )
     if columns.continuing and "episode" in roles and table.frame[roles["episode"]].n_unique() > 1:
         raise NatacError(
-            f"Column {roles['episode']!r} holds several episodes: drop it, or leave out --continuing."
+            f"Column {roles['episode']!r} holds several episodes: leave out --continuing."
         )
     if not (columns.one_step or columns.continuing or roles.keys() & {"episode", *ROLES[-2:]}):
         raise NatacError(

@@ -28,7 +28,7 @@ class ObservationColumns:
 
     def columns(self, stacked: list[Any]) -> dict[str, np.ndarray]:
         """From one (rows, …) array per leaf."""
-        named = {}
+        named: dict[str, np.ndarray] = {}
         for leaf, names, values in zip(self.leaves, self._names, stacked, strict=True):
             table = np.reshape(values, (-1, leaf.size))
             named |= dict(

@@ -58,7 +58,7 @@ def _parse_all(
     tables = read_tables(source, columns.wanted(), columns.encoding)
     first = next(tables)
     numbers = Numbers(Table(first.frame.head(5000).rechunk()), columns.decimal)
-    known_state = known and (known.quantities, list(known.categories))
+    known_state = (known.quantities, list(known.categories)) if known else None
     layout = settle(first, columns, numbers, known_state)
     parser = Parser(first, columns, layout, numbers)
     from_text = first.frame[PLACE][0].endswith("line")
@@ -129,7 +129,7 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
 
 
 def _check_propensities(log: Log, schema: Schema) -> None:
-    """With true propensities, 1/p over the rows of one action sums to the rows where it was open."""
+    """With true propensities, 1/p over one action's rows sums to the rows where it was open."""
     totals, squares, offered = np.zeros((3, log.actions))
     certain = False
     for shard in log.shards:

@@ -20,10 +20,11 @@ def check_format(path: Path) -> None:
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:
     kind = table_format(path)
+    if kind in PARQUET:
+        frame.write_parquet(path)
+        return
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "wb") as file:
-        if kind in PARQUET:
-            frame.write_parquet(file)
-        elif kind in JSON_LINES:
+        if kind in JSON_LINES:
             file.write(frame.write_ndjson().encode())
         else:
             file.write(to_csv(frame, "\t" if kind == ".tsv" else ",").encode())

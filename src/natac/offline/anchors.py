@@ -30,9 +30,9 @@ class Anchors:
             state = features.index(shard.states).astype(">u4").view(np.uint8).reshape(-1, 4)
             found.append(_distinct(np.hstack([state, np.packbits(shard.allowed, axis=1)]), None))
         keys, visits = _distinct(*map(np.concatenate, zip(*found, strict=True)))
-        state = keys[:, :4].copy().view(">u4").ravel().astype(int)
+        index = keys[:, :4].copy().view(">u4").ravel().astype(int)
         allowed = np.unpackbits(keys[:, 4:], axis=1, count=shard.allowed.shape[1]).astype(bool)
-        return cls(features, features.states.take(state), allowed, visits)
+        return cls(features, features.states.take(index), allowed, visits)
 
     @cached_property
     def fitter(self) -> Any:

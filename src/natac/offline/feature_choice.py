@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
@@ -18,7 +19,7 @@ MAX_DENSE_NUMBERS = 20_000_000
 FEW_STATES = 5000
 ROWS_PER_WEIGHT = 20
 MAX_BUDGET = 160
-WIDTH = 1.0
+BUMP_WIDTH = 1.5
 
 
 def choose_features(log: Log, sample: States, rng: np.random.Generator) -> OneHot | Radial:
@@ -83,8 +84,8 @@ def radial_features(
     first_missing = 1 + len(levels)
     linear = first_missing + columns + varying
     bumps = first_missing + 2 * columns + np.arange(len(centres))
-    singles = [[0], [*flags, *(first_missing + missing)], linear, bumps]
-    blocks = [[(0, atom) for atom in atoms] for atoms in singles]
+    singles: list[Any] = [[0], [*flags, *(first_missing + missing)], linear, bumps]
+    blocks: list[list[Any]] = [[(0, atom) for atom in atoms] for atoms in singles]
     level_pairs = [
         (a, b) for a, b in combinations(flags, 2) if levels[a - 1, 0] != levels[b - 1, 0]
     ]
@@ -148,4 +149,4 @@ def _place_bumps(
     with warnings.catch_warnings(action="ignore"):  # An emptied cluster keeps its centre.
         centres = np.unique(kmeans2(points, rng.choice(distinct, count, replace=False))[0], axis=0)
     gaps = np.sort(cdist(centres, centres), axis=1)[:, 1:3].mean(axis=1)
-    return centres, np.full(len(centres), WIDTH * np.median(gaps))
+    return centres, np.full(len(centres), BUMP_WIDTH * np.median(gaps))

@@ -130,7 +130,7 @@ class Radial:
         low, high = self.familiar_range()
         values = states.quantities
         usual = np.where(np.isnan(values), self.may_be_missing, (low <= values) & (values <= high))
-        return usual.all(axis=1) & (states.categories < self.level_counts).all(axis=1)
+        return np.all(np.hstack([usual, states.categories < self.level_counts]), axis=1)
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class Lstd(ABC):
 
 
 class CountLstd(Lstd):
-    """One-hot features. An untried action gets its state's mean, an unseen state the mean of all."""
+    """One-hot features. An untried action gets its state's mean, an unseen state the overall."""
 
     @cached_property
     def _inverse(self) -> np.ndarray:

@@ -48,7 +48,7 @@ class SoftmaxPolicy:
 
 
 def clone_logger(features: Features, moments: Moments, sample: Rows) -> Linear:
-    """The logged distribution where the log gives it, and otherwise how often each action occurs."""
+    """The logged distribution if the log gives it, or else how often each action occurs."""
     chosen = sample.distribution
     if not chosen.shape[1]:
         chosen = np.eye(moments.rewards.shape[0])[sample.action]

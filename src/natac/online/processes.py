@@ -89,6 +89,9 @@ class ChildProcess:
             raise reply
         return reply
 
+    def kill(self) -> None:
+        self._process.kill()
+
     def close(self) -> None:
         assert self._process.stdin and self._process.stdout
         self._process.stdout.close()

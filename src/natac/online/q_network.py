@@ -1,4 +1,4 @@
-"""The NAC-DD paper's critic: its feature map, its network (Eq. 7–8) and projected TD (Eq. 13, 15)."""
+"""The NAC-DD paper's critic: features, network (Eq. 7–8) and projected TD (Eq. 13, 15)."""
 
 from dataclasses import dataclass
 from itertools import pairwise

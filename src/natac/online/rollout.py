@@ -209,7 +209,8 @@ class RolloutWorker:
     ) -> list[evaluation.Score]:
         policy = replace(self.policy, weights=weights, normaliser=normaliser)
         with blame_simulator(), self.make_env() as env:
-            return list(evaluation.play(env, policy.act, self.seed, episodes))
+            scores = list(evaluation.play(env, policy.act, self.seed, episodes))
+        return scores
 
     def close(self) -> None:
         for lane in self.lanes:

@@ -114,11 +114,48 @@ class Nac(Natural):
 
 
 @dataclass(frozen=True)
+class Trpo(Natural):
+    gae_lambda: GaeLambda = 0.95
+    final_share: FinalShare = 1.0
+    kl: Kl = 0.01
+    damping: Damping = 0.1
+    fisher_drop: FisherDrop = 1
+
+
+@dataclass(frozen=True)
+class Npg(Trpo):
+    step_size: Annotated[float | Literal["auto"], Flag(or_auto(POSITIVE), "or auto, by KL")] = (
+        "auto"
+    )
+
+
+@dataclass(frozen=True)
+class Pg(ActorCritic):
+    gae_lambda: GaeLambda = 0.95
+    step_size: StepSize = 3e-3
+
+
+@dataclass(frozen=True)
+class Ppo(Pg):
+    step_size: StepSize = 3e-4
+    epochs: Annotated[int, Flag(COUNT, "the policy's passes over each batch")] = 10
+    minibatch: Annotated[int, Flag(COUNT, "samples per step of the policy")] = 64
+    clip: Annotated[float, Flag(POSITIVE, "how far a probability ratio may move from 1")] = 0.2
+
+
+@dataclass(frozen=True)
 class TwoPhases(Online):
     """A critic phase, then an actor phase under the restart kernel."""
 
     def sampling(self) -> Sampling:
         return Sampling(2 * self.kept_per_env * self.keep_every, 1 - self.gamma)
+
+
+@dataclass(frozen=True)
+class NacDd(TwoPhases, Trpo):
+    gae_lambda: GaeLambda = 0.98
+    cg_steps: CgSteps = 10
+    drop: Drop = 3
 
 
 @dataclass(frozen=True)
@@ -143,4 +180,12 @@ class NacDdTheory(TwoPhases):
         return super().sampling()._replace(send_every=self.keep_every)
 
 
-ALGORITHMS: dict[str, type[Online]] = {"nac": Nac, "nac-dd-theory": NacDdTheory}
+ALGORITHMS: dict[str, type[Online]] = {
+    "nac": Nac,
+    "nac-dd": NacDd,
+    "nac-dd-theory": NacDdTheory,
+    "pg": Pg,
+    "npg": Npg,
+    "trpo": Trpo,
+    "ppo": Ppo,
+}

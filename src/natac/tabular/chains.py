@@ -38,7 +38,7 @@ def discounted_distribution(mdp: MDP, policy: np.ndarray) -> np.ndarray:
 
 
 def mixing_time(mdp: MDP, policy: np.ndarray, tolerance: float = 0.25) -> int:
-    """t_mix: the first t ≥ 1 at which every start is within `tolerance` of d^π in total variation."""
+    """t_mix: the first t ≥ 1 when every start is within `tolerance` of d^π in total variation."""
     return _mixing_time(_restarting(mdp, mdp.chain(policy)), tolerance)
 
 

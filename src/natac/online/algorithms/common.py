@@ -1,15 +1,18 @@
 """What the algorithms share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from jax import Array
 
-from natac.online.critic import Critic, CriticState
+from natac.online.critic import Critic, CriticState, zeroed_adam
 from natac.online.distribution import Actor
 from natac.online.networks import Mlp, Network
 from natac.online.observations import Observations
+from natac.online.rollout import Batch
+from natac.online.samples import Samples, drop_and_flatten
 from natac.online.settings import ActorCritic, Online
 
 S = TypeVar("S", bound=Online, covariant=True)
@@ -43,6 +46,26 @@ def critic_of(task: Task[ActorCritic]) -> Critic:
 
 def init(task: Task[ActorCritic], weights: np.ndarray, rng: np.random.Generator) -> State:
     return State(weights, critic_of(task).init(rng))
+
+
+def init_with_adam(task: Task[ActorCritic], weights: np.ndarray, rng: np.random.Generator) -> State:
+    return init(task, weights, rng)._replace(optimiser=zeroed_adam(weights))
+
+
+def with_critic(
+    task: Task[ActorCritic],
+    state: State,
+    batch: Batch,
+    key: Array,
+    improve: Callable[[Samples], tuple[State, Metrics]],
+) -> tuple[State, Metrics]:
+    """The critic assesses a batch, the policy improves on it, and the critic learns from it."""
+    critic = critic_of(task)
+    critic_state, batch = critic.rescale(state.critic, batch)
+    samples = drop_and_flatten(critic.assess(critic_state, batch), task.settings.keep_every)
+    state, actor_metrics = improve(samples.standardised())
+    critic_state, critic_metrics = critic.fit(critic_state, samples, key)
+    return state._replace(critic=critic_state), actor_metrics | critic_metrics
 
 
 def annealing(settings: ActorCritic, progress: Array) -> Array:

@@ -1,0 +1,54 @@
+"""`nac-dd-theory`'s own update, fed by a compiled sampler in place of Gymnasium."""
+
+import jax
+import numpy as np
+from scipy.special import softmax
+
+from experiments.chains import walk
+from natac.online.actions import Actions
+from natac.online.algorithms import nac_dd_theory
+from natac.online.algorithms.common import Task
+from natac.online.distribution import Actor
+from natac.online.networks import Mlp
+from natac.online.observations import Observations
+from natac.online.rollout import Batch
+from natac.online.settings import NacDdTheory
+
+
+class TheoryOnMdp:
+    def __init__(self, mdp, **settings):
+        env, self.mdp, self.state = mdp.env(), mdp, None
+        actor = Actor(Mlp((mdp.states, mdp.actions)), Actions(env.action_space))
+        self.task = Task(NacDdTheory(**settings), Observations(env.observation_space), actor)
+        self.update = jax.jit(
+            lambda state, batch, seed: nac_dd_theory.update(
+                self.task, state, batch, jax.random.key(seed), 0
+            )[0]
+        )
+
+    def sample(self, policy, rng):
+        """Both phases, thinned. The chain carries on from where it last stood."""
+        mdp, settings, kept = self.mdp, self.task.settings, []
+        for restart in (0, 1 - mdp.gamma):
+            steps = settings.batch_size * settings.drop
+            states, actions = walk(mdp, policy, steps, rng, self.state, restart)
+            self.state = states[-1]
+            kept.append(np.array([states[:-1], actions[:-1], states[1:]])[:, :: settings.drop])
+        state, action, following = np.hstack(kept)[..., None]
+        one_hot, never = np.eye(mdp.states, dtype=np.float32), np.zeros(state.shape, bool)
+        masks, rewards = np.zeros((*state.shape, 0), bool), np.float32(mdp.rewards[state, action])
+        samples = np.float32(action[..., None])
+        return Batch(
+            one_hot[state], masks, samples, rewards, one_hot[following], masks, never, never
+        )
+
+    def policies(self, mdp, epochs, seed):
+        """π_0 … π_{K−1} on an MDP of the same size."""
+        self.mdp, self.state, rng = mdp, None, np.random.default_rng(seed)
+        weights = np.zeros((mdp.states + 1) * mdp.actions, np.float32)
+        state = nac_dd_theory.init(self.task, weights, rng)
+        for _ in range(epochs):
+            table = np.asarray(state.actor, float).reshape(-1, mdp.actions)
+            policy = softmax(table[:-1] + table[-1], axis=1)
+            yield policy
+            state = self.update(state, self.sample(policy, rng), rng.integers(2**31))

@@ -1,0 +1,143 @@
+"""`compare`: a grid of algorithms and seeds, one run per core."""
+
+import csv
+import io
+import json
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from natac.api.train import resume, train
+from natac.errors import NatacError
+from natac.online.processes import ChildProcess, available_cores
+from natac.online.settings import ALGORITHMS
+from natac.online.simulator import EnvSource, env_factory
+from natac.runs import folder
+from natac.runs.files import write_bytes
+from natac.runs.folder import PathLike
+from natac.settings import COUNT, choose_settings
+
+
+class Job(NamedTuple):
+    """One run of the grid. It is sent whole to a process of its own."""
+
+    env: EnvSource
+    env_kwargs: dict[str, Any]
+    algo: str
+    settings: dict[str, Any]
+    steps: int
+    seed: int
+    path: Path
+
+    def is_done(self) -> bool:
+        if not (self.path / folder.RECORD).exists():
+            folder.check_free(self.path, overwrite=False)
+            return False
+        record = folder.read_record(self.path)
+        env = self.env if isinstance(self.env, str) else None
+        for key, wanted in (self._asdict() | {"env": env, "path": None}).items():
+            if record.get(key) != json.loads(json.dumps(wanted)):
+                raise NatacError(f"{self.path} was run with other {key}: choose another --out.")
+        return bool(record.get("result"))
+
+    def run(self) -> None:
+        if (self.path / folder.RECORD).exists():
+            resume(self.path, workers=1, env=self.env)
+        else:
+            options = {"algo": self.algo, "steps": self.steps, "seed": self.seed, **self.settings}
+            train(self.env, env_kwargs=self.env_kwargs, workers=1, out=self.path, **options)
+
+    def close(self) -> None:
+        """Nothing is left open."""
+
+
+def compare(
+    env: EnvSource,
+    *,
+    out: PathLike,
+    algo: str | Sequence[str] = "nac,ppo",
+    seeds: int = 3,
+    steps: int | float | str = 1_000_000,
+    workers: int | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    callback: Callable[[Path, int, int], Any] | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train every entry with every seed, and write `results.csv` and `curves.png` in `out`.
+
+    Called again, it picks up where it stopped.
+
+    Args:
+        algo: Entries such as "ppo" or "nac-dd:drop=5:steps=2M", in a list or split by commas.
+        callback: Called after each run with its folder, the runs done, and the runs in all.
+        settings: Apply to every entry.
+    """
+    from natac.runs.comparison import save_comparison, summarise
+
+    out, kwargs = Path(out), dict(env_kwargs or {})
+    workers = available_cores() if workers is None else COUNT.parse("workers", workers)
+    # A comma before a digit belongs to a setting, as in hidden=64,64.
+    entries = re.split(r",(?!\d)", algo) if isinstance(algo, str) else algo
+    grid = {}
+    for entry in map(str.strip, entries):
+        name, own = _read_entry(entry)
+        total = COUNT.parse("steps", own.pop("steps", steps))
+        chosen = asdict(choose_settings(ALGORITHMS, name, settings | own))
+        stem = re.sub(r"[^\w.-]+", "_", entry)
+        grid[entry] = [
+            Job(env, kwargs, name, chosen, total, seed, out / f"{stem}-seed{seed}")
+            for seed in range(COUNT.parse("seeds", seeds))
+        ]
+    env_factory(env, kwargs)[1].close()
+
+    jobs = sorted((job for row in grid.values() for job in row), key=lambda job: job.seed)
+    waiting = [job for job in jobs if not job.is_done()]
+    done = len(jobs) - len(waiting)
+    _run_all(waiting, workers, lambda job, n: callback and callback(job.path, done + n, len(jobs)))
+
+    runs = {entry: [job.path for job in row] for entry, row in grid.items()}
+    table = [summarise(entry, paths) for entry, paths in runs.items()]
+    text = io.StringIO()
+    csv.writer(text).writerows([table[0], *(row.values() for row in table)])
+    write_bytes(out / "results.csv", text.getvalue().encode())
+    save_comparison(runs, env if isinstance(env, str) else "Your environment", out / "curves.png")
+    return {"out": str(out), "results": table}
+
+
+def _read_entry(entry: str) -> tuple[str, dict[str, str]]:
+    name, *pairs = entry.split(":")
+    if not all("=" in pair for pair in pairs):
+        raise NatacError(f"Can't read {entry!r}: write an entry as ppo, or as nac-dd:drop=5.")
+    split = (pair.split("=", 1) for pair in pairs)
+    return name, {key.replace("-", "_"): value for key, value in split}
+
+
+def _run_all(jobs: list[Job], workers: int, finished: Callable[[Job, int], Any]) -> None:
+    children: list[ChildProcess] = []
+    stopping, lock = threading.Event(), threading.Lock()
+
+    def run(job: Job) -> Job:
+        with lock:
+            if stopping.is_set():
+                return job
+            children.append(child := ChildProcess(partial(Job, *job)))
+        with closing(child):
+            child.send("run")
+            child.receive()
+        return job
+
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            for count, future in enumerate(as_completed([pool.submit(run, x) for x in jobs]), 1):
+                finished(future.result(), count)
+        finally:
+            with lock:
+                stopping.set()
+            for child in children:
+                child.kill()

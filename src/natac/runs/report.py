@@ -1,0 +1,119 @@
+"""One self-contained HTML page about some runs."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from natac.errors import NatacError
+from natac.runs import plots, wording
+from natac.runs.diagnosis import diagnose
+from natac.runs.folder import METRICS, read_record
+from natac.runs.metrics import read_metrics
+
+# Column, title, the axis that it is drawn against, and how to read it.
+CHARTS = [
+    ("progress", "", "steps", "While exploring, so the greedy policy often scores higher."),
+    ("progress", "", "seconds", "The same, against wall time."),
+    ("kl", "KL divergence per update", "steps", "How far each update moved the policy."),
+    ("entropy", "entropy", "steps", "How much the policy still explores."),
+    (
+        "explained_variance",
+        "critic's fit",
+        "steps",
+        "1 is perfect; 0 is no better than a constant. It says little once returns hardly vary.",
+    ),
+    ("td_error", "critic's TD error", "steps", "The root mean square of the critic's errors."),
+]
+
+
+def render(paths: Sequence[Path]) -> str:
+    fits: list[dict[str, Any]] = []
+    trainings: list[dict[str, Any]] = []
+    for path in paths:
+        record = read_record(path)
+        if record["kind"] == "train":
+            trainings.append(_training(path, record, len(trainings)))
+        elif record.get("result"):
+            fits.append(record | {"name": str(path), "bars": _interval_bars(record["result"])})
+        else:
+            raise NatacError(f"{path} was never finished: run natac fit again.")
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("natac.runs"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    pages.filters["format_as"] = format
+    return pages.get_template("report.html").render(
+        fits=fits, trainings=trainings, charts=list(_charts(trainings)), wording=wording
+    )
+
+
+def _training(path: Path, record: dict[str, Any], number: int) -> dict[str, Any]:
+    if not (path / METRICS).exists() or (path / METRICS).read_bytes().count(b"\n") < 2:
+        raise NatacError(f"{path} has no updates to report yet: run `natac resume {path}`.")
+    metrics = read_metrics(path)
+    sampling, learning = metrics["sample_seconds"].sum(), metrics["update_seconds"].sum()
+    total = max((record.get("result") or {}).get("seconds", 0), metrics["seconds"][-1])
+    return record | {
+        "name": str(path),
+        "result": record.get("result"),
+        "colour": plots.COLOURS[number % len(plots.COLOURS)],
+        "metrics": metrics,
+        "diagnosis": diagnose(metrics),
+        "seconds": total,
+        "time": {
+            "simulating": sampling / total,
+            "learning": learning / total,
+            "starting, saving and scoring": 1 - (sampling + learning) / total,
+        },
+    }
+
+
+def _charts(trainings: list[dict[str, Any]]) -> Iterator[dict[str, str]]:
+    for column, title, against, caption in CHARTS:
+        runs = [run for run in trainings if column == "progress" or column in run["metrics"]]
+        if not runs:
+            continue
+        figure, (axis,) = plots.panels(size=(4.4, 2.9))
+        titles = {title}
+        for run in runs:
+            metrics = run["metrics"]
+            name, label = (
+                plots.progress_measure(metrics) if column == "progress" else (column, title)
+            )
+            values = (
+                np.maximum(metrics[name], -1) if name == "explained_variance" else metrics[name]
+            )
+            plots.draw_series(axis, metrics[against], values, run["colour"])
+            titles.add(label)
+        if against == "steps":
+            plots.steps_axis(axis)
+        else:
+            axis.set_xlabel(against)
+        picture = io.BytesIO()
+        figure.savefig(picture, format="svg", metadata={"Date": None})
+        yield {
+            "title": " or ".join(sorted(titles - {""})),
+            "caption": caption,
+            "svg": base64.b64encode(picture.getvalue()).decode(),
+        }
+
+
+def _interval_bars(result: dict[str, Any]) -> list[dict[str, Any]]:
+    """Places in percent. The two policies share a scale; the gain has its own, which holds 0."""
+    bars = []
+    for key, text in zip(("policy", "logged", "gain"), wording.estimates(result), strict=True):
+        shown = ("gain",) if key == "gain" else ("policy", "logged")
+        ends = [result[x][end] for x in shown for end in ("low", "high")] + [0.0] * (key == "gain")
+        low, width = min(ends), max(ends) - min(ends)
+        values = result[key] | {"zero": 0.0}
+        places = {x: 5 + 90 * (at - low) / width if width else 50 for x, at in values.items()}
+        bars.append({"key": key, "text": text, **places})
+    return bars

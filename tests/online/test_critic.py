@@ -1,0 +1,47 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import natac
+from natac.online.advantage import generalised_advantages
+from natac.online.networks import Mlp
+from natac.online.rollout import Batch
+from natac.online.samples import drop_and_flatten, minibatches
+from natac.runs.files import read_arrays
+
+from support import SMALL, Constant
+
+
+@pytest.mark.parametrize(
+    ("ending", "length", "value"), [("truncated", 5, 10), ("terminated", 1, 1)]
+)
+def test_the_critic_learns_a_known_value(ending, length, value):
+    options = {"gamma": 0.9, "scale_rewards": False, "critic_step_size": 0.01, **SMALL}
+    run = natac.train(lambda: Constant(ending, length), steps=10_000, **options)
+    weights = read_arrays(run.path / "checkpoint.safetensors")[0]["learner.critic.weights"]
+    assert Mlp((1, 64, 64, 1)).apply(weights, np.ones(1)) == pytest.approx(value, abs=0.1)
+
+
+def test_lambda_one_is_monte_carlo_and_stops_at_both_kinds_of_end():
+    def column(*values):
+        return np.array(values)[:, None]
+
+    batch = Batch(*[None] * 8)._replace(
+        rewards=column(1.0, 2, 4, 8, 16),
+        terminated=column(False, True, False, False, False),
+        ended=column(False, True, False, True, False),
+    )
+    values, next_values = column(3.0, 5, 7, 9, 11), column(5.0, 99, 9, 20, 40)
+    returns = generalised_advantages(batch, values, next_values, 0.5, 1.0) + values
+    assert_allclose(returns, column(1 + 2 / 2, 2, 4 + 8 / 2 + 20 / 4, 8 + 20 / 2, 16 + 40 / 2))
+
+
+def test_data_drop_keeps_one_of_every_m_steps_of_each_environment():
+    steps = np.arange(6)[:, None] + np.array([0, 100])
+    assert drop_and_flatten(steps, 3).tolist() == [0, 3, 100, 103]
+
+
+def test_an_epoch_of_minibatches_holds_every_sample_once():
+    epochs = np.sort(minibatches(jax.random.key(0), 12, 4, 2).reshape(2, 12))
+    assert (epochs == np.arange(12)).all()

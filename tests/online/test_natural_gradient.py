@@ -1,0 +1,119 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium import spaces
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from natac.online.actions import Actions
+from natac.online.distribution import Actor
+from natac.online.natural_gradient import (
+    Surrogate,
+    conjugate_gradient,
+    fisher_product,
+    line_search,
+    natural_gradient,
+    step_of_kl,
+)
+from natac.online.networks import Mlp, weight_count
+from natac.online.samples import Samples
+from natac.online.settings import Nac
+
+ROWS = 6
+ACTOR = Actor(Mlp((2, 3, 4)), Actions(spaces.Tuple([spaces.Box(-1, 1), spaces.Discrete(3)])))
+RNG = np.random.default_rng(0)
+WEIGHTS = RNG.normal(0, 0.5, weight_count(ACTOR.network) + 1)
+SAMPLES = Samples(
+    observations=RNG.normal(size=(ROWS, 2)),
+    masks=np.array([[True, True, row % 2 == 0] for row in range(ROWS)]),
+    actions=np.c_[RNG.normal(size=ROWS), RNG.integers(2, size=ROWS)],
+    advantages=RNG.normal(size=ROWS),
+    targets=np.zeros(ROWS),
+)
+
+
+@pytest.fixture(autouse=True)
+def in_float64():
+    with jax.enable_x64():
+        yield
+
+
+def distribution(weights):
+    return ACTOR(jnp.asarray(weights), SAMPLES.observations, SAMPLES.masks)
+
+
+@jax.jit
+def scores(actions):
+    return jax.jacobian(lambda weights: distribution(weights).log_density(actions))(WEIGHTS)
+
+
+def explicit_fisher():
+    """E[g·gᵀ], summed over the choices and integrated over the Gaussian, both exactly."""
+    mean, log_std, (log_p,) = jax.jit(distribution)(WEIGHTS)
+    nodes, masses = np.polynomial.hermite_e.hermegauss(5)
+    fisher = 0
+    for node, mass in zip(nodes, masses / masses.sum(), strict=True):
+        for choice in range(3):
+            g = np.asarray(scores(np.c_[mean + node * np.exp(log_std), np.full(ROWS, choice)]))
+            fisher += mass * (g.T * np.exp(log_p)[:, choice]) @ g / ROWS
+    return fisher
+
+
+def test_log_density_and_entropy_agree_with_scipy():
+    own = distribution(WEIGHTS)
+    normal = stats.norm(own.mean[:, 0], np.exp(own.log_std))
+    shares = np.exp(own.log_probabilities[0])
+    chosen = shares[range(ROWS), SAMPLES.actions[:, 1].astype(int)]
+    assert_allclose(
+        own.log_density(SAMPLES.actions), normal.logpdf(SAMPLES.actions[:, 0]) + np.log(chosen)
+    )
+    assert_allclose(own.mean_entropy(), (normal.entropy() + stats.entropy(shares, axis=1)).mean())
+    assert (shares[~SAMPLES.masks] == 0).all()
+
+
+def test_fisher_product_equals_the_explicit_matrix():
+    @jax.jit
+    def matrix(masks):
+        product = fisher_product(ACTOR, jnp.asarray(WEIGHTS), SAMPLES.observations, masks)
+        return jax.vmap(product)(jnp.eye(len(WEIGHTS)))
+
+    assert_allclose(matrix(SAMPLES.masks), explicit_fisher(), atol=1e-12)
+    assert not np.allclose(matrix(np.ones_like(SAMPLES.masks)), explicit_fisher(), atol=1e-3)
+
+
+def test_natural_gradient_equals_the_explicit_solve_and_its_step_has_the_wanted_kl():
+    @jax.jit
+    def solve():
+        surrogate = Surrogate(ACTOR, jnp.asarray(WEIGHTS), SAMPLES)
+        direction, curvature = natural_gradient(
+            surrogate, Nac(cg_steps=60, fisher_drop=1, damping=1e-6)
+        )
+        return direction, surrogate.gain_and_kl(WEIGHTS + step_of_kl(direction, curvature, 1e-12))[
+            1
+        ]
+
+    gradient = SAMPLES.advantages @ scores(SAMPLES.actions) / ROWS
+    direction, kl = solve()
+    expected = np.linalg.solve(explicit_fisher() + 1e-6 * np.eye(len(WEIGHTS)), gradient)
+    assert_allclose(direction, expected, rtol=1e-4, atol=1e-4)
+    assert kl == pytest.approx(1e-12, rel=0.05, abs=0)
+
+
+def test_conjugate_gradient_stands_still_at_a_zero_gradient():
+    assert_array_equal(conjugate_gradient(lambda v: 2 * v, jnp.zeros(3), 5), np.zeros(3))
+
+
+@pytest.mark.parametrize(
+    ("scale", "accepted"), [(0.01, True), (-0.01, False), (0, False), (np.nan, False)]
+)
+def test_a_failed_line_search_leaves_the_weights_and_says_so(scale, accepted):
+    weights, metrics = search(scale)
+    assert metrics["step_accepted"] == accepted
+    assert np.array_equal(weights, WEIGHTS) != accepted
+
+
+@jax.jit
+def search(scale):
+    surrogate = Surrogate(ACTOR, jnp.asarray(WEIGHTS), SAMPLES)
+    return line_search(surrogate, scale * surrogate.gradient, 0.01)

@@ -1,0 +1,160 @@
+"""Small environments and logs with known answers, and a way to run the command."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import polars as pl
+from gymnasium import spaces
+
+ROOT = Path(__file__).parents[1]
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+# The same shapes in many tests let them share one compiled update.
+SMALL = {"envs": 4, "batch_size": 200, "workers": 1}
+SMALL_FLAGS = ["--envs", 4, "--batch-size", 200]
+
+
+def command_line(*args):
+    return [sys.executable, "-m", "natac", *map(str, args)]
+
+
+def command(*args):
+    return subprocess.run(command_line(*args), capture_output=True, text=True, env=ENVIRONMENT)
+
+
+def result_of(*args):
+    done = command(*args, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+class Drift(gym.Env):
+    """Push a noisy point to 0. It reuses its observation array, as some real simulators do."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,))
+    action_space = spaces.Discrete(3, start=-1)
+
+    def __init__(self, fault=None, after=120):
+        self.fault, self.after = fault, after
+        self.point, self.steps = np.zeros(1, np.float32), 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.point[:] = 2 * self.np_random.normal()
+        return self.point, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.steps += 1
+        self.point += 0.3 * action + 0.1 * self.np_random.normal()
+        reward = -abs(float(self.point[0]))
+        if self.fault == "unseeded":
+            self.point += np.random.default_rng().normal()
+        elif self.fault == "chatty":
+            print("stepping")
+        elif self.fault and self.steps > self.after:
+            if self.fault == "raise":
+                raise ValueError("the valve is stuck")
+            if self.fault == "die":
+                os._exit(7)
+            if self.fault == "reward":
+                reward = np.inf
+            if self.fault == "observation":
+                self.point[:] = np.nan
+        return self.point, reward, False, False, {}
+
+
+gym.register("Drift-v0", Drift, max_episode_steps=23, disable_env_checker=True)
+
+
+class Constant(gym.Env):
+    """One state that pays 1 a step, and ends after `length` steps by `ending`, or never."""
+
+    observation_space = spaces.Discrete(1)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, ending=None, length=5):
+        self.ending, self.length = ending, length
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        over = self.steps == self.length
+        return 0, 1.0, over and self.ending == "terminated", over and self.ending == "truncated", {}
+
+
+class Everything(gym.Env):
+    """Every supported space at once. Each part of the action earns 1 for matching its cue."""
+
+    observation_space = spaces.Dict(
+        cue=spaces.Discrete(2, start=5),
+        rest=spaces.Tuple(
+            [
+                spaces.Box(-1, 1, (2, 2)),
+                spaces.MultiDiscrete([2, 3], start=[1, -1]),
+                spaces.MultiBinary(2),
+            ]
+        ),
+    )
+    action_space = spaces.Dict(
+        dial=spaces.Box(np.float32([[10], [-0.3]]), np.float32([[20], [0.1]])),
+        rest=spaces.Tuple(
+            [spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 2]), spaces.MultiBinary(1)]
+        ),
+    )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        draw = self.np_random
+        rest = (
+            draw.uniform(-1, 1, (2, 2)).astype(np.float32),
+            draw.integers([1, -1], [3, 2]),
+            draw.integers(2, size=2).astype(np.int8),
+        )
+        self.observation = {"cue": int(draw.integers(5, 7)), "rest": rest}
+        return self.observation, {}
+
+    def action_masks(self):
+        """The best-paid choice is closed half of the time."""
+        return [True, True, bool(self.observation["rest"][2][0]), *[True] * 6]
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        choice, pair, bit = action["rest"]
+        assert self.action_masks()[choice + 1]
+        cue = self.observation["cue"] - 5
+        near = 1 - abs(action["dial"][0, 0] - (12 + 6 * cue)) / 10
+        return self.observation, near + choice + sum(pair == cue) + (bit[0] == cue), True, False, {}
+
+
+def offers(rows=3000, seed=0):
+    """One decision a row. A call pays for Pro customers, and a discount for the young."""
+    rng = np.random.default_rng(seed)
+    plan, age = rng.choice(["Basic", "Pro"], rows), rng.uniform(20, 70, rows).round(1)
+    action = rng.choice(["call", "discount", "none"], rows)
+    reward = offer_value(plan, age, action) + rng.normal(0, 0.3, rows)
+    columns = {"plan": plan, "age": age, "action": action, "reward": reward.round(4)}
+    return pl.DataFrame(columns | {"propensity": 1 / 3})
+
+
+def offer_value(plan, age, action):
+    call, discount = np.where(plan == "Pro", 1, -1), (45 - age) / 25
+    return (action == "call") * call + (action == "discount") * discount
+
+
+def trajectory(mdp, policy, steps, seed=0):
+    env, rng = mdp.env(), np.random.default_rng(seed)
+    state, rows, cumulative = env.reset(seed=seed)[0], [], policy.cumsum(axis=1)
+    for draw in rng.random(steps):
+        action = int(cumulative[state, :-1].searchsorted(draw))
+        following, reward = env.step(action)[:2]
+        rows.append((state, action, reward, policy[state, action]))
+        state = following
+    return pl.DataFrame(rows, ["state", "action", "reward", "propensity"], orient="row")
