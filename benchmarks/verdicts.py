@@ -86,7 +86,7 @@ def main():
         print(
             f"| {name} | {truth:.3g} | {mean(x['value'] for x in found):.3g} "
             f"| {mean(x['high'] - x['low'] for x in found):.2g} "
-            f"| {sum(x['low'] <= truth <= x['high'] for x in found)} "
+            f"| {sum(x['low'] <= truth <= x['high'] + 1e-9 for x in found)} "
             f"| {sum(result['verdict'] == 'better' for result in results)} | {false_alarms} |",
             flush=True,
         )

@@ -150,7 +150,7 @@ def offer_value(plan, age, action):
 
 
 def trajectory(mdp, policy, steps, seed=0):
-    env, rng = mdp.env(), np.random.default_rng(seed)
+    env, rng = mdp.env(), np.random.default_rng([seed, 1])
     state, rows, cumulative = env.reset(seed=seed)[0], [], policy.cumsum(axis=1)
     for draw in rng.random(steps):
         action = int(cumulative[state, :-1].searchsorted(draw))

@@ -77,7 +77,8 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 def test_own_environment_from_simulator_to_log_and_back():
     Path("mine.py").write_text(
-        "import gymnasium, support\ngymnasium.register('Mine-v0', support.Drift, max_episode_steps=23)"
+        "import gymnasium, support\n"
+        "gymnasium.register('Mine-v0', support.Drift, max_episode_steps=23)"
     )
     flags = ["--steps", "6k", "--env-arg", "fault=chatty", "--tensorboard", *SMALL_FLAGS]
     trained = result_of("train", "mine:Mine-v0", "--out", "trained", *flags)

@@ -139,7 +139,11 @@ FAULTS = {
     "fewer than two actions": "episode,action,reward\n1,a,1\n2,a,2\n",
     "'0' must be a probability above 0": "episode,action,reward,propensity\n1,a,1,1e-6\n2,b,2,0\n",
     "'1.5' must be a probability": "episode,action,reward,propensity\n1,a,1,1.5\n2,b,2,1\n",
-    "line 2: the episode is flagged as ending": "episode,action,reward,terminated\n1,a,1,1\n1,b,2,0\n",
+    "line 2: the episode is flagged as ending": CLEAN.replace("dose", "terminated")
+    .replace("1.5", "yes")
+    .replace("2.25", "no")
+    .replace("0.5", "0")
+    .replace(",4,", ",0,"),
     "line 3: the logged action is closed": "episode,action,reward,allowed_b\n1,a,1,1\n1,b,2,0\n",
     "600 distinct values, but actions are labels": "episode,action,reward\n"
     + "".join(f"1,{n / 7},0\n" for n in range(600)),
@@ -162,7 +166,8 @@ def test_the_named_cure_works():
 
 
 def test_end_flags_split_a_log_with_no_episode_column():
-    text = "x,action,reward,terminated,truncated\n1,a,1,1,0\n2,b,2,0,1\n3,,,0,1\n4,a,3,0,0\n5,b,4,0,0\n"
+    text = "x,action,reward,terminated,truncated\n"
+    text += "1,a,1,1,0\n2,b,2,0,1\n3,,,0,1\n4,a,3,0,0\n5,b,4,0,0\n"
     rows, opened = read(saved(text))
     assert rows.step.tolist() == [0, 0, 1, 0, 1]
     assert rows.linked.tolist() == [False, True, False, True, False]

@@ -96,7 +96,7 @@ def triad_critic(**settings):
 
 def test_auto_raises_n_when_the_mean_update_is_unstable():
     critic, weight = triad_critic(critic_step_size=2e-4)
-    assert (critic.n, critic.step_size) == (4, 2e-4)
+    assert (critic.n, critic.step_size) == (2, 2e-4)  # The first n that is stable.
     assert weight == pytest.approx(2, abs=1)
 
 

@@ -179,7 +179,7 @@ def _moment(text: str, day_first: bool) -> Any:
             with warnings.catch_warnings(action="ignore"):
                 year_first = text[:4].isdigit()
                 moment = dates.parse(
-                    text, datetime(2000, 1, 1), dayfirst=day_first and not year_first
+                    text, default=datetime(2000, 1, 1), dayfirst=day_first and not year_first
                 )
         except (ValueError, OverflowError):
             return None

@@ -20,6 +20,7 @@ FEW_STATES = 5000
 ROWS_PER_WEIGHT = 20
 MAX_BUDGET = 160
 BUMP_WIDTH = 1.5
+"""In gaps between centres. Wide bumps gave the best policies."""
 
 
 def choose_features(log: Log, sample: States, rng: np.random.Generator) -> OneHot | Radial:
@@ -60,7 +61,7 @@ def _one_hot(log: Log, limit: int) -> OneHot | None:
 
 
 def radial_features(
-    log: Log, sample: States, rng: np.random.Generator, detail: float = 1
+    log: Log, sample: States, rng: np.random.Generator, width: float = BUMP_WIDTH
 ) -> Radial:
     """Each column alone, then bumps, then crosses with the categories while the budget lasts."""
     budget = min(log.rows // (ROWS_PER_WEIGHT * log.actions), MAX_BUDGET)
@@ -78,7 +79,8 @@ def radial_features(
     wanted = budget // (1 + len(levels)) - required
     wanted = wanted if wanted >= 8 else min(budget - required - len(levels), 32)
     wanted = min(max(wanted, 6), 16 * 4 ** (min(len(varying), 4) - 1), room)
-    centres, widths = _place_bumps(basis.scaled(sample), int(wanted * detail), rng)
+    centres, gap = _place_bumps(basis.scaled(sample), wanted, rng)
+    widths = np.full(len(centres), width * gap)
 
     flags = 1 + np.arange(len(levels))
     first_missing = 1 + len(levels)
@@ -139,14 +141,14 @@ def _common_levels(categories: np.ndarray, room: int) -> np.ndarray:
 
 def _place_bumps(
     scaled: np.ndarray, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Centres by k-means, each about as wide as the way to its neighbours."""
+) -> tuple[np.ndarray, float]:
+    """Centres by k-means, and the usual gap between neighbours."""
     points = scaled[:5000]
     distinct = np.unique(points, axis=0)
     count = min(count, len(distinct) // 2)
     if count < 3:
-        return scaled[:0], np.zeros(0)
+        return scaled[:0], 1.0
     with warnings.catch_warnings(action="ignore"):  # An emptied cluster keeps its centre.
         centres = np.unique(kmeans2(points, rng.choice(distinct, count, replace=False))[0], axis=0)
     gaps = np.sort(cdist(centres, centres), axis=1)[:, 1:3].mean(axis=1)
-    return centres, np.full(len(centres), BUMP_WIDTH * np.median(gaps))
+    return centres, float(np.median(gaps))

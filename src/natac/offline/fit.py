@@ -17,7 +17,7 @@ from natac.offline.settings import Nac, NacTd, Offline
 from natac.offline.verdict import judge
 
 FeatureFunction = Callable[[States], Any]
-OTHER_DETAILS = (0.5, 0.75)
+NARROWER_BUMPS = (0.7, 0.4)
 
 
 class Fit(NamedTuple):
@@ -83,8 +83,9 @@ def _judge(
     log, scores = evidence.log, [score(evidence, policies, gamma)]
     features = evidence.features
     if isinstance(features, Radial) and len(features.centres) and not scores[0].doubly_robust:
-        # Resampling can't see the error of the features themselves; other features can.
-        for detail in OTHER_DETAILS:
-            other = radial_features(log, sample.rows.states, rng, detail)
+        # Resampling can't see the error of the features themselves; other features can. Narrow
+        # bumps blur more, but stay stable where wide ones extrapolate wildly.
+        for width in NARROWER_BUMPS:
+            other = radial_features(log, sample.rows.states, rng, width)
             scores.append(score(Evidence(log, other, sample), policies, gamma))
     return judge(log, scores, len(policies) > 1, gamma, rng)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from natac.offline.episodes import Log
-from natac.offline.scoring import Scores
+from natac.offline.scoring import Coverage, Scores, Tally
 
 RESAMPLES = 1000
 MIN_GROUPS = 20
@@ -17,8 +17,8 @@ MIN_EFFECTIVE_ROWS = 20
 def judge(
     log: Log, scores: Sequence[Scores], cross_fitted: bool, gamma: float, rng: np.random.Generator
 ) -> dict[str, Any]:
-    """`scores[0]` gives the estimate. The rest, from other features, show how far it can move."""
-    tally, coverage = scores[0].tally, scores[0].coverage
+    """`scores` are of the same policies under one or more sets of features."""
+    tally, coverage, disagreement = _blend(scores)
     starts = tally.starts.sum()
     resamples = rng.multinomial(log.groups, np.full(log.groups, 1 / log.groups), RESAMPLES)
     quantile = stdtrit(log.groups - 1, 0.975) * np.sqrt(log.groups / (log.groups - 1))
@@ -30,12 +30,10 @@ def judge(
     # Each fold's policy learned from the rows that score the others. At worst that doubles the
     # variance, and the worst case is the one that matters: when there is nothing to gain.
     dependence = np.sqrt(2) if cross_fitted else 1.0
-    model_errors = [coverage.unseen_risk / starts]
+    model_errors = [coverage.unseen_risk / starts, 3 * disagreement / starts]
     if not scores[0].doubly_robust:
         misses = tally.logged_by_model - tally.logged
         model_errors.append(max(abs(misses.sum()) / starts - margin(misses), 0))
-    if others := [other.tally.policy.sum() / starts for other in scores[1:]]:
-        model_errors.append(2 * float(np.sqrt(np.mean((np.array(others) - policy) ** 2))))
     model_error = float(np.linalg.norm(model_errors))
     policy_margin = np.hypot(dependence * margin(tally.policy_left_out), model_error)
     gain_margin = np.hypot(dependence * margin(tally.policy_left_out - tally.logged), model_error)
@@ -65,6 +63,16 @@ def judge(
         "thin_share": float(thin_share),
         "effective_rows": float(effective_rows),
     }
+
+
+def _blend(scores: Sequence[Scores]) -> tuple[Tally, Coverage, float]:
+    """The average of the scores, each weighed by its precision, and their spread about it."""
+    variances = np.array([x.tally.policy_left_out.var() for x in scores]) + 1e-200
+    weights = variances.min() / variances
+    tally = Tally(*np.average([x.tally for x in scores], axis=0, weights=weights))
+    coverage = Coverage(*np.average([x.coverage for x in scores], axis=0, weights=weights))
+    departures = np.array([x.tally.policy.sum() for x in scores]) - tally.policy.sum()
+    return tally, coverage, float(np.sqrt(np.average(departures**2, weights=weights)))
 
 
 def _possible_values(log: Log, gamma: float) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """The rollout worker: some environments and a copy of the policy. It runs in any process."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -208,9 +209,10 @@ class RolloutWorker:
         self, weights: np.ndarray, normaliser: Normaliser, episodes: Sequence[int]
     ) -> list[evaluation.Score]:
         policy = replace(self.policy, weights=weights, normaliser=normaliser)
-        with blame_simulator(), self.make_env() as env:
-            scores = list(evaluation.play(env, policy.act, self.seed, episodes))
-        return scores
+        with blame_simulator():
+            env = self.make_env()
+        with closing(env):
+            return list(evaluation.play(env, policy.act, self.seed, episodes))
 
     def close(self) -> None:
         for lane in self.lanes:
