@@ -19,12 +19,19 @@ def closed(seed, steps):
         runs = {
             # The limit is for the closing evaluation. The chain mixes in a few steps.
             "nac-dd-theory": natac.train(
-                lambda: gym.wrappers.TimeLimit(mdp.env(), 1000), algo="nac-dd-theory", steps=steps, **options
+                lambda: gym.wrappers.TimeLimit(mdp.env(), 1000),
+                algo="nac-dd-theory",
+                steps=steps,
+                **options,
             ),
-            "nac-td": natac.fit(uniform_log(mdp, steps, seed), algo="nac-td", continuing=True, **options),
+            "nac-td": natac.fit(
+                uniform_log(mdp, steps, seed), algo="nac-td", continuing=True, **options
+            ),
         }
     states = np.arange(mdp.states)
-    return {name: 1 - relative_gap(mdp, run.policy.probabilities(states)) for name, run in runs.items()}
+    return {
+        name: 1 - relative_gap(mdp, run.policy.probabilities(states)) for name, run in runs.items()
+    }
 
 
 def main():

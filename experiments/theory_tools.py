@@ -18,7 +18,7 @@ from natac.online.settings import NacDdTheory
 class TheoryOnMdp:
     def __init__(self, mdp, **settings):
         env, self.mdp, self.state = mdp.env(), mdp, None
-        actor = Actor(Mlp((mdp.states, mdp.actions)), Actions(env.action_space))
+        actor = Actor(Mlp((mdp.states, mdp.actions), biased=False), Actions(env.action_space))
         self.task = Task(NacDdTheory(**settings), Observations(env.observation_space), actor)
         self.update = jax.jit(
             lambda state, batch, seed: nac_dd_theory.update(
@@ -45,10 +45,10 @@ class TheoryOnMdp:
     def policies(self, mdp, epochs, seed):
         """π_0 … π_{K−1} on an MDP of the same size."""
         self.mdp, self.state, rng = mdp, None, np.random.default_rng(seed)
-        weights = np.zeros((mdp.states + 1) * mdp.actions, np.float32)
+        weights = np.zeros(mdp.states * mdp.actions, np.float32)
         state = nac_dd_theory.init(self.task, weights, rng)
         for _ in range(epochs):
             table = np.asarray(state.actor, float).reshape(-1, mdp.actions)
-            policy = softmax(table[:-1] + table[-1], axis=1)
+            policy = softmax(table, axis=1)
             yield policy
             state = self.update(state, self.sample(policy, rng), rng.integers(2**31))

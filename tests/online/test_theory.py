@@ -41,7 +41,7 @@ def test_the_sampled_natural_gradient_approaches_the_exact_one(seed):
     mdp = tabular.garnet(4, 2, 0.7, branching=4, seed=seed)
     theta = np.random.default_rng(seed).normal(0, 0.3, (4, 2))
     policy = tabular.softmax_policy(mdp, theta)
-    weights = np.append(theta, [0, 0]).astype(np.float32)
+    weights = theta.ravel().astype(np.float32)
     # Eq. 14 with the critic's (1 − γ)·Q estimates (1 − γ)² times Eq. 4's ω*.
     exact = (1 - mdp.gamma) ** 2 * tabular.natural_gradient(mdp, theta).reshape(4, 2)
 
@@ -53,7 +53,7 @@ def test_the_sampled_natural_gradient_approaches_the_exact_one(seed):
         omega = np.asarray(
             jax.jit(lambda *x: natural_gradient_by_sgd(theory.task, *x))(weights, batch, q)
         )
-        return np.linalg.norm(omega[:8].reshape(4, 2) + omega[8:] - exact) / np.linalg.norm(exact)
+        return np.linalg.norm(omega.reshape(4, 2) - exact) / np.linalg.norm(exact)
 
     assert error(400_000) < min(0.3, error(2000) / 3)
 

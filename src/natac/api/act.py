@@ -14,6 +14,7 @@ from natac.logs.labels import Labels, label_key
 from natac.logs.policy import choose
 from natac.logs.schema import open_actions
 from natac.logs.tables import Table, read_tables, same_name
+from natac.seeds import Stream, generator
 from natac.settings import SEED
 
 
@@ -28,7 +29,7 @@ def label_rows(
     trained, columns = run.config["kind"] == "train", Columns(**spelling)
     chooser = _TrainedChooser(run) if trained else _FittedChooser(run)
     greedy = trained if greedy is None else greedy
-    rng = None if greedy else np.random.default_rng(SEED.parse("seed", seed))
+    rng = None if greedy else generator(SEED.parse("seed", seed), Stream.ACT)
     labels = chooser.actions.labels
     for table in read_tables(
         source, dict.fromkeys(chooser.columns, "the policy acts on it"), columns.encoding

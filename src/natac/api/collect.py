@@ -8,17 +8,18 @@ import gymnasium as gym
 import numpy as np
 import polars as pl
 
+from natac import seeds
 from natac.api.players import FittedPlayer, TrainedPlayer, discrete_actions, player_for
 from natac.api.run import Run, as_run
 from natac.errors import NatacError
 from natac.logs.observations import ObservationColumns
 from natac.logs.write import check_format, write_table
-from natac.online import evaluation, seeds
+from natac.online import evaluation
 from natac.online.actions import Actions
-from natac.online.seeds import Stream
 from natac.online.simulator import EnvSource, env_factory
 from natac.runs.files import replacing
 from natac.runs.folder import PathLike
+from natac.seeds import Stream
 from natac.settings import COUNT, FRACTION, SEED
 
 ROWS_AT_ONCE = 20_000

@@ -13,7 +13,7 @@ from natac.errors import NatacError
 from natac.online import evaluation
 from natac.online.simulator import EnvSource, env_factory
 from natac.runs.folder import PathLike
-from natac.runs.video import recording
+from natac.runs.video import check_renders, recording
 from natac.settings import COUNT, SEED
 
 OPTIONS: tuple[str, ...] = ("env", "env_kwargs", "episodes", "seed", "greedy", "max_steps", "video")
@@ -40,6 +40,8 @@ def evaluate_in_simulator(
         )
     kwargs = {**(run.config["env_kwargs"] if env in (None, own_env) else {}), **(env_kwargs or {})}
     if video is not None and isinstance(env or own_env, str):
+        with env_factory(env or str(own_env), kwargs)[1] as unrendered:
+            check_renders(unrendered)
         kwargs["render_mode"] = "rgb_array"
 
     with env_factory(env or str(own_env), kwargs)[1] as simulator:

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from natac.api.run import Run, load
 from natac.api.training import Callback, Training
 from natac.errors import NatacError, import_extra
+from natac.online.cluster import connect
 from natac.online.settings import ALGORITHMS
 from natac.online.simulator import EnvSource
 from natac.runs import folder
@@ -24,6 +26,7 @@ def train(
     steps: int | float | str = 1_000_000,
     seed: int = 0,
     workers: int | None = None,
+    ray: str | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     env_kwargs: Mapping[str, Any] | None = None,
@@ -39,6 +42,7 @@ def train(
         env: An id for `gymnasium.make`, or a function that makes the environment.
         workers: Processes that step environments; one per core by default. The policy is the
             same whatever this is.
+        ray: The address of a Ray cluster for the workers to run on.
         network, critic: Functions of (shape, outputs, key) that build your own Equinox modules.
         callback: Called with each update's metrics. Returning False stops the run.
         settings: The algorithm's settings, such as gamma=0.95 or drop=3.
@@ -59,9 +63,10 @@ def train(
     }
     if tensorboard:
         import_extra("tensorboardX", "tensorboard")
-    training = Training(record, env, workers, network, critic, callback, began)
-    with folder.new_run(out, record["env"] or "train", overwrite, record) as path:
-        return training.run(path)
+    with connect(ray) if ray else nullcontext() as cluster:
+        training = Training(record, env, workers, cluster, network, critic, callback, began)
+        with folder.new_run(out, record["env"] or "train", overwrite, record) as path:
+            return training.run(path)
 
 
 def resume(
@@ -69,6 +74,7 @@ def resume(
     *,
     steps: int | float | str | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     env: EnvSource | None = None,
     network: Callable[..., Any] | None = None,
     critic: Callable[..., Any] | None = None,
@@ -93,7 +99,9 @@ def resume(
                 )
         record["steps"] = total
         source = env or record["env"]
-        return Training(record, source, workers, network, critic, callback, began).run(path)
+        with connect(ray) if ray else nullcontext() as cluster:
+            training = Training(record, source, workers, cluster, network, critic, callback, began)
+            return training.run(path)
 
 
 def _storable(kwargs: Mapping[str, Any]) -> dict[str, Any]:

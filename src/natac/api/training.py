@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
+from natac import seeds
 from natac.api.run import Run
 from natac.errors import NatacError
-from natac.online import evaluation, seeds
+from natac.online import evaluation
 from natac.online.actions import Actions
+from natac.online.cluster import Cluster
 from natac.online.networks import Mlp, Network
 from natac.online.observations import Normaliser, Observations
 from natac.online.policy import Policy
@@ -39,6 +42,7 @@ class Training:
         record: dict[str, Any],
         env: EnvSource,
         workers: int | None,
+        cluster: Cluster | None,
         network: Callable[..., Any] | None,
         critic: Callable[..., Any] | None,
         callback: Callback | None,
@@ -46,7 +50,9 @@ class Training:
     ) -> None:
         self.record, self.callback, self.began = record, callback, began
         self.settings = choose_settings(ALGORITHMS, record["algo"], record["settings"])
-        self.workers = available_cores() if workers is None else COUNT.parse("workers", workers)
+        cores = cluster.cores if cluster else available_cores()
+        self.workers = cores if workers is None else COUNT.parse("workers", workers)
+        self.host = cluster.host if cluster else None
         self.make_env, sample = env_factory(env, record["env_kwargs"])
         with sample:
             observations = Observations(sample.observation_space)
@@ -62,7 +68,10 @@ class Training:
         if critic and not isinstance(self.settings, ActorCritic):
             raise NatacError(f"{record['algo']} has the paper's own critic: leave out critic=.")
         self.critic = _own_network(critic, observations, 1)
-        default = Mlp((observations.size, *self.settings.hidden, actions.outputs), output_gain=0.01)
+        hidden = self.settings.hidden
+        # One-hot states with no hidden layer make a table, whose rows a bias would tie together.
+        biased = bool(hidden) or not isinstance(observations.space, Discrete)
+        default = Mlp((observations.size, *hidden, actions.outputs), 0.01, biased=biased)
         actor = _own_network(network, observations, actions.outputs) or default
         weights = actor.initial(seeds.generator(record["seed"], seeds.Stream.WEIGHTS, 0))
         std = self.settings.starting_std(actions.continuous)
@@ -83,7 +92,7 @@ class Training:
         record, envs = self.record, self.settings.envs
         try:
             with Sampler(
-                self.make_env, self.first_policy, envs, self.workers, record["seed"]
+                self.make_env, self.first_policy, envs, self.workers, record["seed"], self.host
             ) as sampler:
                 final = self._learn(path, sampler)
                 self._checkpoint(path, final)

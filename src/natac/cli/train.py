@@ -33,6 +33,7 @@ def add_commands(commands: Any) -> None:
 
 def _add_workers(parser: ArgumentParser) -> None:
     parser.add_argument("--workers", help="processes that step environments (default: all cores)")
+    parser.add_argument("--ray", metavar="ADDRESS", help="run them on this Ray cluster (HOST:PORT)")
 
 
 def train(as_json: bool = False, **options: Any) -> str:

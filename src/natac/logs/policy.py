@@ -14,6 +14,7 @@ from natac.logs.schema import Schema, category_cells, open_actions, side_by_side
 from natac.logs.tables import Table, read_tables
 from natac.offline.episodes import States
 from natac.offline.policy import SoftmaxPolicy
+from natac.seeds import Stream, generator
 
 
 class FittedPolicy:
@@ -25,7 +26,7 @@ class FittedPolicy:
 
     def __init__(self, softmax: SoftmaxPolicy, schema: Schema) -> None:
         self.softmax, self.schema = softmax, schema
-        self.rng = np.random.default_rng(0)
+        self.rng = generator(0, Stream.ACT)
 
     @property
     def actions(self) -> list[Any]:

@@ -22,6 +22,7 @@ from natac.logs.schema import Schema
 from natac.logs.spill import Shards, Sorter, check_order
 from natac.logs.tables import PLACE, Table, read_tables
 from natac.offline.episodes import MAX_GROUPS, NO_ACTION, Log, assign_groups
+from natac.seeds import Stream, generator
 
 
 class OpenLog(NamedTuple):
@@ -84,7 +85,7 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
             f"Column {parser.layout.roles['action']!r} holds fewer than two actions, so there is "
             "no choice to learn: check --action, or log more."
         )
-    continuing, rng = parser.columns.continuing, np.random.default_rng([seed, 1])
+    continuing, rng = parser.columns.continuing, generator(seed, Stream.FOLDS)
     block = max(isqrt(parser.rows), parser.rows // 300, 1)
     fingerprint, reached, rewards = Fingerprint(), -np.inf, []
     units = episodes = decisions = complete = linked = 0

@@ -15,6 +15,7 @@ from natac.offline.policy import SoftmaxPolicy
 from natac.offline.scoring import Policy, score
 from natac.offline.settings import Nac, NacTd, Offline
 from natac.offline.verdict import judge
+from natac.seeds import Stream, generator
 
 FeatureFunction = Callable[[States], Any]
 NARROWER_BUMPS = (0.7, 0.4)
@@ -30,7 +31,7 @@ class Fit(NamedTuple):
 def fit(log: Log, settings: Offline, seed: int, function: FeatureFunction | None = None) -> Fit:
     """The policy learns from the whole log. Its verdict comes from one more policy per fold,
     learned from the other folds and scored on that one."""
-    rng = np.random.default_rng(seed)
+    rng = generator(seed, Stream.FIT)
     evidence, sample = _gather(log, settings.gamma, function, rng)
     policy, history = _learn(evidence, log.folds, settings, rng)
     others = [_learn(evidence, evidence.other_folds(k), settings, rng)[0] for k in log.folds]
@@ -40,7 +41,7 @@ def fit(log: Log, settings: Offline, seed: int, function: FeatureFunction | None
 def evaluate(
     log: Log, policy: Policy, gamma: float, seed: int, function: FeatureFunction | None = None
 ) -> dict[str, Any]:
-    rng = np.random.default_rng(seed)
+    rng = generator(seed, Stream.FIT)
     return _judge(*_gather(log, gamma, function, rng), [policy], gamma, rng)
 
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from natac import seeds
 from natac.errors import SimulatorError, warn
-from natac.online import seeds
-from natac.online.seeds import Stream
 from natac.online.simulator import blame_simulator, mask_reader
+from natac.seeds import Stream
 
 EPISODES = 20
 STEP_CAP = 10_000

@@ -39,10 +39,19 @@ class Mlp:
     widths: tuple[int, ...]
     output_gain: float = 1.0
     orthogonal: bool = True
+    biased: bool = True
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
-        return [shape for n, m in pairwise(self.widths) for shape in ((n, m), (m,))]
+        layers = ([(n, m), (m,)] if self.biased else [(n, m)] for n, m in pairwise(self.widths))
+        return [shape for layer in layers for shape in layer]
+
+    def layers(self, weights: Any) -> list[tuple[Any, Any]]:
+        """Each layer's matrix and bias."""
+        arrays = split(weights, self.shapes)
+        if self.biased:
+            return list(zip(arrays[::2], arrays[1::2], strict=True))
+        return [(matrix, np.zeros(matrix.shape[1], np.float32)) for matrix in arrays]
 
     def initial(self, rng: np.random.Generator) -> np.ndarray:
         gains = [2**0.5] * (len(self.widths) - 2) + [self.output_gain]
@@ -52,20 +61,21 @@ class Mlp:
             if self.orthogonal:
                 left, _, right = np.linalg.svd(matrix, full_matrices=False)
                 matrix = gain * left @ right
-            parts += [matrix.ravel(), np.zeros(shape[1])]
+            parts += [matrix.ravel(), np.zeros(shape[1] * self.biased)]
         return np.concatenate(parts, dtype=np.float32)
 
     def apply(self, weights: Any, inputs: Any) -> Any:
         tanh = weights.__array_namespace__().tanh
-        return _forward(split(weights, self.shapes), inputs, tanh)
+        return _forward(self.layers(weights), inputs, tanh)
 
     def row_by_row(self, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        arrays = split(weights, self.shapes)
+        layers = self.layers(weights)
         # A stack of one-row products: one large product would round by the batch's size.
-        return lambda rows: _forward(arrays, rows[:, None], np.tanh)[:, 0]
+        return lambda rows: _forward(layers, rows[:, None], np.tanh)[:, 0]
 
 
-def _forward(arrays: list[Any], values: Any, tanh: Callable[[Any], Any]) -> Any:
-    for index in range(0, len(arrays) - 2, 2):
-        values = tanh(values @ arrays[index] + arrays[index + 1])
-    return values @ arrays[-2] + arrays[-1]
+def _forward(layers: list[tuple[Any, Any]], values: Any, tanh: Callable[[Any], Any]) -> Any:
+    *hidden, (last_matrix, last_bias) = layers
+    for matrix, bias in hidden:
+        values = tanh(values @ matrix + bias)
+    return values @ last_matrix + last_bias

@@ -10,6 +10,7 @@ from natac.errors import NatacError, warn
 from natac.online.actions import Actions
 from natac.online.networks import Network, weight_count
 from natac.online.observations import Normaliser, Observations
+from natac.seeds import Stream, generator
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +25,7 @@ class Policy:
     normaliser: Normaliser
     clip: float
     masked: bool
-    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    rng: np.random.Generator = field(default_factory=lambda: generator(0, Stream.ACT))
 
     def act(
         self,

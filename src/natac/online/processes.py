@@ -27,6 +27,10 @@ ONE_CPU_THREAD = {
 }
 
 
+class WorkerLost(Exception):
+    """The machine or process is gone, and another may take its place."""
+
+
 class Host(Protocol):
     def send(self, method: str, *args: Any) -> None: ...
     def receive(self) -> Any: ...

@@ -21,7 +21,7 @@ def pair_features(observations: Observations, actions: Actions, rows: Any, sampl
     """φ(s, a), of norm 1: one-hot in the pair for a small finite MDP, else the two side by side."""
     parts = [jnp.clip(samples[:, : actions.continuous], -1, 1)]
     for column, block in enumerate(actions.logit_blocks, actions.continuous):
-        parts.append(jax.nn.one_hot(samples[:, column], block.stop - block.start))
+        parts.append(jax.nn.one_hot(samples[:, column].astype(int), block.stop - block.start))
     encoded = jnp.hstack(parts)
     finite = isinstance(observations.space, Discrete) and isinstance(actions.space, Discrete)
     if finite and observations.size * actions.logits <= MAX_PAIRS:

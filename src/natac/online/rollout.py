@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from natac import seeds
 from natac.errors import SimulatorError
-from natac.online import evaluation, seeds
+from natac.online import evaluation
 from natac.online.observations import Normaliser
 from natac.online.policy import Policy
-from natac.online.seeds import Stream
 from natac.online.settings import Sampling
 from natac.online.simulator import MaskReader, blame_simulator, mask_reader
+from natac.seeds import Stream
 
 
 class Batch(NamedTuple):

@@ -163,10 +163,11 @@ class NacDdTheory(TwoPhases):
     envs: Envs = 1
     hidden: Hidden = ()
     critic_hidden: CriticHidden = (32, 32)
-    drop: Drop = 5
-    step_size: StepSize = 2.0
+    batch_size: BatchSize = 4000
+    drop: Drop = 2
+    step_size: StepSize = 8.0
     critic_step_size: CriticStepSize = 0.02
-    npg_step_size: Annotated[float, Flag(POSITIVE, "η, of the SGD for the natural gradient")] = 0.01
+    npg_step_size: Annotated[float, Flag(POSITIVE, "η, of the natural gradient's SGD")] = 0.005
     radius: Annotated[float, Flag(POSITIVE, "R, how far the critic may move from its start")] = (
         100.0
     )

@@ -72,7 +72,7 @@ def describe(space: Any) -> dict[str, Any]:
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "parts": [describe(part) for part in space.spaces]}
     if isinstance(space, spaces.MultiBinary):
-        return {"type": "MultiBinary", "shape": list(space.shape)}
+        return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
     dtype = str(space.dtype)
     if isinstance(space, spaces.Discrete):
         return {"type": "Discrete", "n": int(space.n), "start": int(space.start), "dtype": dtype}
@@ -91,7 +91,7 @@ def rebuild(stored: dict[str, Any]) -> spaces.Space:
         case "Tuple":
             return spaces.Tuple([rebuild(part) for part in stored["parts"]])
         case "MultiBinary":
-            return spaces.MultiBinary(stored["shape"])
+            return spaces.MultiBinary(stored["n"])
         case "Discrete":
             return spaces.Discrete(stored["n"], start=stored["start"], dtype=stored["dtype"])
         case "MultiDiscrete":

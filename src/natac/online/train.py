@@ -10,8 +10,8 @@ import jax
 import numpy as np
 import platformdirs
 
+from natac import seeds
 from natac.errors import NatacError
-from natac.online import seeds
 from natac.online.algorithms.common import Task
 from natac.online.autocorrelation import decorrelation_lag
 from natac.online.distribution import Actor
@@ -19,8 +19,8 @@ from natac.online.networks import Network
 from natac.online.policy import Policy
 from natac.online.rollout import Batch, Bookmark
 from natac.online.sampler import Sampler
-from natac.online.seeds import Stream
 from natac.online.settings import Online, Sampling
+from natac.seeds import Stream
 
 # `--drop auto` never takes so large an M that the run has fewer updates than this.
 MIN_UPDATES = 25

@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium import spaces
 
 from natac.online.actions import BoxPart
-from natac.online.networks import split, weight_count
+from natac.online.networks import Mlp, weight_count
 from natac.online.observations import is_one_hot
 from natac.online.policy import Policy
 from natac.online.spaces import Leaf
@@ -42,10 +42,10 @@ def _network(graph: Graph, policy: Policy) -> str:
     shift, scale = policy.normaliser.shift_and_scale()
     values = graph.op("Mul", graph.op("Sub", encoded, shift), scale)
     values = graph.clip(values, np.float32(-policy.clip), np.float32(policy.clip))
-    arrays = split(policy.weights[: weight_count(policy.network)], policy.network.shapes)
-    for index in range(0, len(arrays), 2):
-        inputs = graph.op("Tanh", values) if index else values
-        values = graph.op("Gemm", inputs, arrays[index], arrays[index + 1])
+    network = policy.network
+    assert isinstance(network, Mlp)
+    for index, (matrix, bias) in enumerate(network.layers(policy.weights[: weight_count(network)])):
+        values = graph.op("Gemm", graph.op("Tanh", values) if index else values, matrix, bias)
     return values
 
 

@@ -46,7 +46,7 @@ def load_policy(run: Path, build_network: Any = None) -> Policy:
         actions = Actions(rebuild(details["action_space"]))
         network: Network
         if details["widths"]:
-            network = Mlp(tuple(details["widths"]))
+            network = Mlp(tuple(details["widths"]), biased=len(details["shapes"][-1]) == 1)
         elif build_network is None:
             raise NatacError(
                 f"{run} was trained with your own network: "

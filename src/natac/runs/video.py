@@ -13,11 +13,17 @@ from natac.online.simulator import blame_simulator
 from natac.runs.files import replacing
 
 
+def check_renders(env: gym.Env) -> None:
+    if "rgb_array" not in env.metadata.get("render_modes", ()):
+        raise NatacError("This environment does not render as rgb_array: leave out --video.")
+
+
 @contextmanager
 def recording(env: gym.Env, path: Path) -> Iterator[Callable[[], None]]:
     """Yields a function that adds the environment's present look as a frame."""
-    if env.render_mode != "rgb_array" or "rgb_array" not in env.metadata.get("render_modes", ()):
-        raise NatacError("This environment does not render as rgb_array: leave out --video.")
+    check_renders(env)
+    if env.render_mode != "rgb_array":
+        raise NatacError('To be filmed, the environment needs render_mode="rgb_array".')
     if path.suffix.lower() not in (".mp4", ".gif"):
         raise NatacError(f"Can't tell what to write to {path}: end it in .mp4 or .gif.")
     imageio = import_extra("imageio.v2", "video")

@@ -1,6 +1,7 @@
 """Every random stream, derived from the run's seed and a position.
 
-No generator outlives a batch, so none has to be checkpointed or moved between workers.
+In training no generator outlives a batch, so none is checkpointed or moved between workers.
+None is `default_rng(seed)` itself, whose draws may be the very ones that made a simulated log.
 """
 
 from enum import IntEnum
@@ -17,6 +18,9 @@ class Stream(IntEnum):
     EVALUATION_ACTIONS = 5
     LOG_RESET = 6
     LOG_ACTIONS = 7
+    FOLDS = 8
+    FIT = 9
+    ACT = 10
 
 
 def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:
