@@ -16,7 +16,7 @@ TARGETS = {
     "HalfCheetah-v5": ("1M", 4500),
     "CartPole-v1": ("100k", 475),
     "Acrobot-v1": ("200k", -95),
-    "Taxi-v4": ("1M", 7),
+    "Taxi-v4": ("300k", 7),
 }
 
 

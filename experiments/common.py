@@ -10,8 +10,8 @@ from natac import tabular
 from natac.runs import plots
 
 
-def arguments(description):
-    parser = argparse.ArgumentParser(description=description)
+def arguments(description, *parents):
+    parser = argparse.ArgumentParser(description=description, parents=parents)
     parser.add_argument("--quick", action="store_true", help="a small version, for the tests")
     parser.add_argument("--out", type=Path, help="default: experiments/results, or runs/ if quick")
     args = parser.parse_args()
@@ -21,14 +21,19 @@ def arguments(description):
 
 def publish(out, name, rows, figure):
     plots.save(figure, out / f"{name}.png")
+    write_table(out / f"{name}.csv", rows)
+
+
+def write_table(path, rows):
     rounded = [
         {k: f"{x:.4g}" if isinstance(x, float) else x for k, x in row.items()} for row in rows
     ]
-    with (out / f"{name}.csv").open("w", newline="") as file:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rounded)
-    print(f"Wrote {out / name}.csv and .png")
+    print(f"Wrote {path}")
 
 
 def column(rows, name, **where):

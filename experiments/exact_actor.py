@@ -51,7 +51,7 @@ def main():
         axis.loglog(marks, column(rows, "bound", case=case), label=claim)
         axis.axhline(1 / (1 - MDP.gamma), color="grey", linestyle=":", label="largest possible gap")
         axis.set(title=case, xlabel="iterations")
-        axis.legend(frameon=False, fontsize=8)
+        axis.legend(fontsize=8, edgecolor="none", framealpha=1)
     publish(args.out, "exact_actor", rows, figure)
 
 

@@ -1,7 +1,7 @@
 """Theorem 1 of the NAC-DD paper: does the gap, averaged over iterates, fall as budget^(−1/2)?
 
 Each budget T is a run of its own. K and the phase length N both grow as √T, M = 2·t_mix·⌊log₂K⌋,
-H = N/M, and both inner step sizes are ∝ log H / H. The constants make T = 1M match the defaults.
+H = N/M, and both inner step sizes are ∝ log H / H, equal to the defaults at the default H.
 """
 
 import numpy as np
@@ -18,7 +18,10 @@ from experiments.common import (
 )
 from experiments.theory_tools import TheoryOnMdp
 from natac import tabular
+from natac.online.settings import NacDdTheory
 from natac.runs import plots
+
+DEFAULTS = NacDdTheory()
 
 
 def main():
@@ -33,8 +36,8 @@ def main():
         epochs = round(budget**0.5 / 20)
         drop = 2 * mixing * int(np.log2(epochs))
         blocks = round(budget / (2 * epochs * drop))
-        scale = (np.log(blocks) / blocks) / (np.log(2000) / 2000)
-        steps = {"critic_step_size": 0.02 * scale, "npg_step_size": 0.01 * scale}
+        scale = (np.log(blocks) / blocks) / (np.log(DEFAULTS.batch_size) / DEFAULTS.batch_size)
+        steps = {x: scale * getattr(DEFAULTS, x) for x in ("critic_step_size", "npg_step_size")}
         theory = TheoryOnMdp(mdps[0], gamma=0.8, batch_size=blocks, drop=drop, **steps)
         gaps = np.array(
             [

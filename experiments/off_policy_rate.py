@@ -4,11 +4,8 @@ Each budget is a fit of its own, with T ∝ budget^(1/3) actor steps, K = budget
 α ∝ 1/K. The constants make 1M match the defaults. The default learner gets the same samples.
 """
 
-import tempfile
-
 import numpy as np
 
-import natac
 from experiments.chains import uniform_log
 from experiments.common import (
     arguments,
@@ -20,35 +17,52 @@ from experiments.common import (
     relative_gap,
     slope,
 )
+from natac.logs.columns import Columns
+from natac.logs.policy import FittedPolicy
+from natac.logs.read import open_log
+from natac.offline import nac, nac_td
+from natac.offline.fit import gather
+from natac.offline.settings import Nac, NacTd
 from natac.runs import plots
 
+LABELS = {
+    "mean_gap": "nac-td, averaged over iterates",
+    "last_gap": "nac-td, last iterate",
+    "default_gap": "nac, the default",
+}
 
-def gap(mdp, log, **options):
-    with tempfile.TemporaryDirectory() as folder:
-        run = natac.fit(log, continuing=True, gamma=mdp.gamma, out=folder, **options)
-    return relative_gap(mdp, run.policy.probabilities(np.arange(mdp.states)))
+
+def gaps(seed, budget, iterations):
+    mdp, rng = look_ahead_mdp(seed), np.random.default_rng(0)
+    with open_log(uniform_log(mdp, budget, seed), Columns(continuing=True), 0) as opened:
+        evidence, folds = gather(opened.log, mdp.gamma, None, rng)[0], opened.log.folds
+        paper = nac_td.iterates(evidence, folds, NacTd(mdp.gamma, iterations), rng)
+        policies = [policy for policy, _ in paper] + [nac.learn(evidence, folds, Nac(mdp.gamma))[0]]
+    *earlier, last, default = (
+        relative_gap(mdp, FittedPolicy(policy, opened.schema).probabilities(np.arange(mdp.states)))
+        for policy in policies
+    )
+    return np.mean([1, *earlier]), last, default  # π₀ is uniform, so its relative gap is 1.
 
 
 def main():
-    args = arguments(__doc__)
-    mdps, rows = [look_ahead_mdp(seed) for seed in range(1 if args.quick else 5)], []
+    args, rows = arguments(__doc__), []
     for budget in (
-        (3000, 100_000) if args.quick else (3000, 10**4, 3 * 10**4, 10**5, 3 * 10**5, 10**6)
+        (3000, 100_000) if args.quick else (10**4, 10**5, 3 * 10**5, 10**6, 3 * 10**6, 10**7)
     ):
         iterations = round(budget ** (1 / 3) / 5)
-        logs = [(mdp, uniform_log(mdp, budget, seed)) for seed, mdp in enumerate(mdps)]
-        paper = np.mean([gap(*pair, algo="nac-td", iterations=iterations) for pair in logs])
-        default = np.mean([gap(*pair) for pair in logs])
-        rows.append({"budget": budget, "T": iterations, "nac-td": paper, "nac": default})
+        found = [gaps(seed, budget, iterations) for seed in range(1 if args.quick else 5)]
+        means = dict(zip(LABELS, np.mean(found, axis=0), strict=True))
+        rows.append({"budget": budget, "T": iterations} | means)
 
     budgets = column(rows, "budget")
-    figure, (axis,) = plots.panels(size=(5.6, 3.8))
-    for algo in ("nac-td", "nac"):
-        draw_fitted(axis, budgets, column(rows, algo), algo)
-    draw_claim(axis, budgets, rows[0]["nac-td"], -1 / 3, "claimed slope, −1/3")
+    figure, (axis,) = plots.panels(size=(5.6, 4.4))
+    for name, label in LABELS.items():
+        draw_fitted(axis, budgets, column(rows, name), label)
+    draw_claim(axis, budgets, rows[0]["mean_gap"], -1 / 3, "claimed slope, −1/3")
     axis.set(xlabel="logged steps", ylabel="gap, as a share of the uniform policy's")
-    axis.legend(frameon=False)
-    fitted = {"slope": slope(budgets, column(rows, "nac-td"))}
+    figure.legend(frameon=False, loc="outside lower center")
+    fitted = {"slope": slope(budgets, column(rows, "mean_gap"))}
     publish(args.out, "off_policy_rate", [row | fitted for row in rows], figure)
 
 

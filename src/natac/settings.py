@@ -45,7 +45,7 @@ def _switch(given: Any) -> bool:
 
 
 COUNT = Kind("a whole number from 1 up, such as 8, 200k or 1e6", _whole_number, lambda n: n >= 1)
-SEED = Kind("a whole number from 0 up", _whole_number, lambda n: n >= 0)
+COUNT_OR_ZERO = SEED = Kind("a whole number from 0 up", _whole_number, lambda n: n >= 0)
 POSITIVE = Kind("a number above 0", float, lambda x: 0 < x < math.inf)
 NON_NEGATIVE = Kind("a number from 0 up", float, lambda x: 0 <= x < math.inf)
 FRACTION = Kind("a number from 0 to 1", float, lambda x: 0 <= x <= 1)

@@ -48,6 +48,14 @@ def test_the_seed_decides_the_policy_and_the_workers_do_not():
     assert psutil.Process().children() == before
 
 
+def test_scoring_along_the_way_changes_nothing():
+    plain, scored = (natac.train("Drift-v0", steps=800, eval_every=n, **SMALL) for n in (0, 2))
+    assert_array_equal(scored.policy.weights, plain.policy.weights)
+    scores = read_metrics(scored.path)["greedy_return"]
+    assert np.isnan(scores).tolist() == [True, False, True, False]
+    assert scores[-1] == pytest.approx(natac.evaluate(plain, episodes=3)["return_mean"])
+
+
 def test_a_batch_holds_real_steps_from_separate_streams():
     policy = natac.train("Drift-v0", steps=200, **SMALL).policy
     with Sampler(lambda: gym.make("Drift-v0"), policy, envs=3, workers=1, seed=0) as sampler:

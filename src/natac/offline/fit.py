@@ -32,7 +32,7 @@ def fit(log: Log, settings: Offline, seed: int, function: FeatureFunction | None
     """The policy learns from the whole log. Its verdict comes from one more policy per fold,
     learned from the other folds and scored on that one."""
     rng = generator(seed, Stream.FIT)
-    evidence, sample = _gather(log, settings.gamma, function, rng)
+    evidence, sample = gather(log, settings.gamma, function, rng)
     policy, history = _learn(evidence, log.folds, settings, rng)
     others = [_learn(evidence, evidence.other_folds(k), settings, rng)[0] for k in log.folds]
     return Fit(policy, _judge(evidence, sample, others, settings.gamma, rng), history, sample.rows)
@@ -42,10 +42,10 @@ def evaluate(
     log: Log, policy: Policy, gamma: float, seed: int, function: FeatureFunction | None = None
 ) -> dict[str, Any]:
     rng = generator(seed, Stream.FIT)
-    return _judge(*_gather(log, gamma, function, rng), [policy], gamma, rng)
+    return _judge(*gather(log, gamma, function, rng), [policy], gamma, rng)
 
 
-def _gather(
+def gather(
     log: Log, gamma: float, function: FeatureFunction | None, rng: np.random.Generator
 ) -> tuple[Evidence, Chunk]:
     if log.groups < 2:

@@ -1,6 +1,6 @@
 """Algorithm 2 of the off-policy paper, with Algorithm 1 as its critic."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,16 @@ class Critic:
 def learn(
     evidence: Evidence, folds: Sequence[int], settings: NacTd, rng: np.random.Generator
 ) -> tuple[SoftmaxPolicy, list[dict[str, float]]]:
+    """The last iterate, where the paper draws one at random."""
+    history = []
+    for iterate in iterates(evidence, folds, settings, rng):
+        history.append(iterate[1])
+    return iterate[0], history
+
+
+def iterates(
+    evidence: Evidence, folds: Sequence[int], settings: NacTd, rng: np.random.Generator
+) -> Iterator[tuple[SoftmaxPolicy, dict[str, float]]]:
     log, features = evidence.log, evidence.features
     if log.rows > MAX_ROWS:
         raise NatacError(
@@ -84,18 +94,15 @@ def learn(
     horizon = 1.0 if log.one_step else 1 / max(1 - settings.gamma, 1e-3)
     critic = Critic(settings, logger.weights.size, len(segments[0]), horizon)
 
-    theta, history = np.zeros_like(logger.weights), []
+    theta = np.zeros_like(logger.weights)
     for iteration, segment in enumerate(map(rows.take, segments), 1):
         encoded = features(segment.states)
         policy = softmax(encoded @ theta, segment.allowed)
         actions, ratios = _actions_and_ratios(segment, policy, logger.logits(encoded), rng)
-        theta += settings.step_size * critic.evaluate(
-            encoded, segment, actions, ratios, log.actions
-        )
-        history.append(
-            {"iteration": iteration, "n_step": critic.n, "critic_step_size": critic.step_size}
-        )
-    return SoftmaxPolicy(features, logger, Linear(np.zeros(log.actions), theta)), history
+        weights = critic.evaluate(encoded, segment, actions, ratios, log.actions)
+        theta = theta + settings.step_size * weights
+        row = {"iteration": iteration, "n_step": critic.n, "critic_step_size": critic.step_size}
+        yield SoftmaxPolicy(features, logger, Linear(np.zeros(log.actions), theta)), row
 
 
 def _within(shard: Rows, folds: Sequence[int]) -> Rows:

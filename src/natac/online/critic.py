@@ -44,11 +44,17 @@ class Critic:
         scale = state.scale.updated(batch, self.settings.gamma)
         return state._replace(scale=scale), batch._replace(rewards=batch.rewards / scale.deviation)
 
-    def assess(self, state: CriticState, batch: Batch) -> Samples:
+    def gae_lambda(self, progress: Array | float) -> Array:
+        """It rises over the first third of the run: a short horizon is the quickest way to a fair
+        policy, and only a long one sees the falls that keep it from being a good one."""
+        still_to_rise = self.settings.lambda_rise * jnp.maximum(1 - 3 * progress, 0)
+        return jnp.maximum(self.settings.gae_lambda - still_to_rise, 0)
+
+    def assess(self, state: CriticState, batch: Batch, progress: Array | float) -> Samples:
         values = self.values(state.weights, batch.observations)
         next_values = self.values(state.weights, batch.next_observations)
         advantages = generalised_advantages(
-            batch, values, next_values, self.settings.gamma, self.settings.gae_lambda
+            batch, values, next_values, self.settings.gamma, self.gae_lambda(progress)
         )
         targets = advantages + values
         return Samples(batch.observations, batch.masks, batch.actions, advantages, targets)

@@ -75,10 +75,9 @@ def natural_gradient(surrogate: Surrogate, settings: Natural) -> tuple[Array, Ar
     product = fisher_product(
         surrogate.actor, surrogate.weights, samples.observations[::every], samples.masks[::every]
     )
+    damping = settings.damping_for(surrogate.actor.actions.continuous)
     direction = conjugate_gradient(
-        lambda vector: product(vector) + settings.damping * vector,
-        surrogate.gradient,
-        settings.cg_steps,
+        lambda vector: product(vector) + damping * vector, surrogate.gradient, settings.cg_steps
     )
     # Conjugate gradient leaves a residual at right angles to ω, which saves a product here.
     return direction, direction @ surrogate.gradient

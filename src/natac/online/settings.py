@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from natac.errors import NatacError
 from natac.settings import (
     COUNT,
+    COUNT_OR_ZERO,
     FRACTION,
     NON_NEGATIVE,
     POSITIVE,
@@ -33,6 +34,7 @@ Drop = Annotated[
     Flag(or_auto(COUNT), "learn from one of every M samples; auto measures autocorrelation"),
 ]
 GaeLambda = Annotated[float, Flag(FRACTION, "λ of the advantage estimate; 1 is Monte Carlo")]
+LambdaRise = Annotated[float, Flag(FRACTION, "how much lower λ starts; it rises for ⅓ of the run")]
 ScaleRewards = Annotated[bool, Flag(SWITCH, "divide rewards by the spread of the return")]
 CriticInit = Annotated[str, Flag(one_of("orthogonal", "normal"), "the critic's first weights")]
 CriticStepSize = Annotated[float, Flag(POSITIVE, "the critic's step size")]
@@ -42,7 +44,10 @@ CriticMinibatch = Annotated[int, Flag(COUNT, "samples per step of the critic")]
 FinalShare = Annotated[float, Flag(FRACTION, "the policy's step falls linearly to this share")]
 StepSize = Annotated[float, Flag(POSITIVE, "the policy's step size")]
 Kl = Annotated[float, Flag(POSITIVE, "KL divergence that a policy step aims at")]
-Damping = Annotated[float, Flag(POSITIVE, "added to the Fisher matrix's diagonal")]
+Damping = Annotated[
+    float | Literal["auto"],
+    Flag(or_auto(POSITIVE), "added to the Fisher matrix's diagonal; auto is 0.05, or 0.5 for Box"),
+]
 CgSteps = Annotated[int, Flag(COUNT, "conjugate-gradient steps")]
 FisherDrop = Annotated[int, Flag(COUNT, "the Fisher matrix uses one of every M kept samples")]
 
@@ -67,11 +72,14 @@ class Online(Settings):
     initial_std: InitialStd = "auto"
     learn_std: LearnStd = True
     observation_clip: Clip = 10.0
+    eval_every: Annotated[
+        int, Flag(COUNT_OR_ZERO, "score the greedy policy every N updates; 0 is never")
+    ] = 0
 
     def starting_std(self, box_entries: int) -> float:
-        """Few actuators need much noise to leave a poor gait; many would drown the signal in it."""
+        """Few actuators need much noise to explore; with many, it hides what each one does."""
         if self.initial_std == "auto":
-            return min(max(3.6 / max(box_entries, 1), 0.4), 1.0)
+            return min(max(2.4 / max(box_entries, 1), 0.4), 1.0)
         return self.initial_std
 
     @property
@@ -90,7 +98,8 @@ class Online(Settings):
 
 @dataclass(frozen=True)
 class ActorCritic(Online):
-    gae_lambda: GaeLambda = 0.98
+    gae_lambda: GaeLambda = 0.95
+    lambda_rise: LambdaRise = 0.0
     scale_rewards: ScaleRewards = True
     critic_init: CriticInit = "orthogonal"
     critic_step_size: CriticStepSize = 1e-3
@@ -102,28 +111,33 @@ class ActorCritic(Online):
 
 @dataclass(frozen=True)
 class Natural(ActorCritic):
-    kl: Kl = 0.02
-    damping: Damping = 0.05
+    final_share: FinalShare = 1.0
+    kl: Kl = 0.01
+    damping: Damping = 0.1
     cg_steps: CgSteps = 15
-    fisher_drop: FisherDrop = 4
+    fisher_drop: FisherDrop = 1
+
+    def damping_for(self, box_entries: int) -> float:
+        """A Gaussian's Fisher matrix is the larger: it grows as one over the variance."""
+        if self.damping == "auto":
+            return 0.5 if box_entries else 0.05
+        return self.damping
 
 
 @dataclass(frozen=True)
 class Nac(Natural):
+    gae_lambda: GaeLambda = 0.99
+    lambda_rise: LambdaRise = 0.09
+    final_share: FinalShare = 0.05
+    kl: Kl = 0.035
+    damping: Damping = "auto"
+    cg_steps: CgSteps = 10
+    fisher_drop: FisherDrop = 4
     drop: Drop = 1
 
 
 @dataclass(frozen=True)
-class Trpo(Natural):
-    gae_lambda: GaeLambda = 0.95
-    final_share: FinalShare = 1.0
-    kl: Kl = 0.01
-    damping: Damping = 0.1
-    fisher_drop: FisherDrop = 1
-
-
-@dataclass(frozen=True)
-class Npg(Trpo):
+class Npg(Natural):
     step_size: Annotated[float | Literal["auto"], Flag(or_auto(POSITIVE), "or auto, by KL")] = (
         "auto"
     )
@@ -131,7 +145,6 @@ class Npg(Trpo):
 
 @dataclass(frozen=True)
 class Pg(ActorCritic):
-    gae_lambda: GaeLambda = 0.95
     step_size: StepSize = 3e-3
 
 
@@ -152,7 +165,7 @@ class TwoPhases(Online):
 
 
 @dataclass(frozen=True)
-class NacDd(TwoPhases, Trpo):
+class NacDd(TwoPhases, Natural):
     gae_lambda: GaeLambda = 0.98
     cg_steps: CgSteps = 10
     drop: Drop = 3
@@ -187,6 +200,6 @@ ALGORITHMS: dict[str, type[Online]] = {
     "nac-dd-theory": NacDdTheory,
     "pg": Pg,
     "npg": Npg,
-    "trpo": Trpo,
+    "trpo": Natural,
     "ppo": Ppo,
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from natac.errors import NatacError, SimulatorError
 
@@ -27,12 +28,24 @@ def env_factory(
         env = _make_by_name(source, kwargs)
         assert env.unwrapped.spec is not None
         # The spec travels, so an id that the user's script registered works in a worker too.
-        return partial(gym.make, gym.spec(env.unwrapped.spec.id), **kwargs), env
+        return partial(_make_copy, gym.spec(env.unwrapped.spec.id), kwargs), env
     with blame_simulator():
         env = source(**kwargs)
     if not isinstance(env, gym.Env):
         raise NatacError(f"The factory returned a {type(env).__name__}: return a gymnasium.Env.")
     return partial(source, **kwargs), env
+
+
+def _make_copy(spec: EnvSpec, kwargs: Mapping[str, Any]) -> gym.Env:
+    """MuJoCo would repeat its warnings about a model for every copy."""
+    if not (mujoco := sys.modules.get("mujoco")):
+        return gym.make(spec, **kwargs)
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda _: None)
+    try:
+        return gym.make(spec, **kwargs)
+    finally:
+        mujoco.set_mju_user_warning(handler)
 
 
 def _make_by_name(name: str, kwargs: Mapping[str, Any]) -> gym.Env:

@@ -24,6 +24,7 @@ from natac.seeds import Stream
 
 # `--drop auto` never takes so large an M that the run has fewer updates than this.
 MIN_UPDATES = 25
+CHECK_EPISODES = 3
 
 
 class Snapshot(NamedTuple):
@@ -109,6 +110,10 @@ def train(
             "sample_seconds": sampled - began,
             "update_seconds": time.perf_counter() - sampled,
         }
+        if settings.eval_every:
+            due = iteration % settings.eval_every == 0
+            scores = sampler.evaluate(policy, CHECK_EPISODES) if due else []
+            row["greedy_return"] = float(np.mean([x.total for x in scores] or np.nan))
         yield snapshot, row
 
 

@@ -19,6 +19,7 @@ from natac.runs.metrics import read_metrics
 CHARTS = [
     ("progress", "", "steps", "While exploring, so the greedy policy often scores higher."),
     ("progress", "", "seconds", "The same, against wall time."),
+    ("greedy_return", "greedy return", "steps", "The policy without its noise, on 3 episodes."),
     ("kl", "KL divergence per update", "steps", "How far each update moved the policy."),
     ("entropy", "entropy", "steps", "How much the policy still explores."),
     (

@@ -57,12 +57,14 @@ def with_critic(
     state: State,
     batch: Batch,
     key: Array,
+    progress: Array,
     improve: Callable[[Samples], tuple[State, Metrics]],
 ) -> tuple[State, Metrics]:
     """The critic assesses a batch, the policy improves on it, and the critic learns from it."""
     critic = critic_of(task)
     critic_state, batch = critic.rescale(state.critic, batch)
-    samples = drop_and_flatten(critic.assess(critic_state, batch), task.settings.keep_every)
+    assessed = critic.assess(critic_state, batch, progress)
+    samples = drop_and_flatten(assessed, task.settings.keep_every)
     state, actor_metrics = improve(samples.standardised())
     critic_state, critic_metrics = critic.fit(critic_state, samples, key)
     return state._replace(critic=critic_state), actor_metrics | critic_metrics

@@ -25,4 +25,4 @@ def update(
         weights, metrics = line_search(surrogate, step, OVERSHOOT * kl)
         return state._replace(actor=weights), metrics
 
-    return with_critic(task, state, batch, key, improve)
+    return with_critic(task, state, batch, key, progress, improve)

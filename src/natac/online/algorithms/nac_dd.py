@@ -19,10 +19,12 @@ def update(
     critic_state, batch = critic.rescale(state.critic, batch)
     for_critic, for_actor = phases(batch)
 
-    samples = drop_and_flatten(critic.assess(critic_state, for_critic), settings.keep_every)
+    assessed = critic.assess(critic_state, for_critic, progress)
+    samples = drop_and_flatten(assessed, settings.keep_every)
     critic_state, critic_metrics = critic.fit(critic_state, samples, key)
 
-    samples = drop_and_flatten(critic.assess(critic_state, for_actor), settings.keep_every)
+    assessed = critic.assess(critic_state, for_actor, progress)
+    samples = drop_and_flatten(assessed, settings.keep_every)
     kl = settings.kl * annealing(settings, progress)
     surrogate = Surrogate(task.actor, state.actor, samples.standardised())
     step = step_of_kl(*natural_gradient(surrogate, settings), kl)

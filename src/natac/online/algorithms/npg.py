@@ -25,4 +25,4 @@ def update(
             weights = state.actor + share * settings.step_size * direction
         return state._replace(actor=weights), surrogate.metrics(surrogate.gain_and_kl(weights)[1])
 
-    return with_critic(task, state, batch, key, improve)
+    return with_critic(task, state, batch, key, progress, improve)

@@ -25,4 +25,4 @@ def update(
         metrics = surrogate.metrics(surrogate.gain_and_kl(weights)[1])
         return state._replace(actor=weights, optimiser=optimiser), metrics
 
-    return with_critic(task, state, batch, key, improve)
+    return with_critic(task, state, batch, key, progress, improve)

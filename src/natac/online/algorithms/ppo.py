@@ -44,4 +44,4 @@ def update(
         new = task.actor(improved.actor, samples.observations, samples.masks)
         return improved, {"kl": old.mean_kl(new), "entropy": old.mean_entropy()}
 
-    return with_critic(task, state, batch, critic_key, improve)
+    return with_critic(task, state, batch, critic_key, progress, improve)

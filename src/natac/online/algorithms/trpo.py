@@ -6,13 +6,13 @@ from natac.online.algorithms.common import Metrics, State, Task, annealing, init
 from natac.online.natural_gradient import Surrogate, line_search, natural_gradient, step_of_kl
 from natac.online.rollout import Batch
 from natac.online.samples import Samples
-from natac.online.settings import Trpo
+from natac.online.settings import Natural
 
 __all__ = ["init", "update"]
 
 
 def update(
-    task: Task[Trpo], state: State, batch: Batch, key: Array, progress: Array
+    task: Task[Natural], state: State, batch: Batch, key: Array, progress: Array
 ) -> tuple[State, Metrics]:
     kl = task.settings.kl * annealing(task.settings, progress)
 
@@ -22,4 +22,4 @@ def update(
         weights, metrics = line_search(surrogate, step, kl)
         return state._replace(actor=weights), metrics
 
-    return with_critic(task, state, batch, key, improve)
+    return with_critic(task, state, batch, key, progress, improve)

@@ -1,0 +1,62 @@
+"""Time and peak memory of a whole `natac fit` command on large logs. Run nothing else meanwhile."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import polars as pl
+from command import measured
+from known_logs import Boat, icu_sepsis
+
+EPISODES_PER_FILE = {"sepsis": 108_000, "boat": 100_000}
+"""About a million rows."""
+
+
+def sepsis(episodes, seed):
+    table, clinicians = icu_sepsis()
+    # In parts, since a draw holds a row of 716 outcomes for each episode.
+    sizes = [min(20_000, episodes - start) for start in range(0, episodes, 20_000)]
+    return pl.concat(
+        table.log(clinicians, size, [seed, part], 500).with_columns(
+            pl.col("episode") + 20_000 * part
+        )
+        for part, size in enumerate(sizes)
+    )
+
+
+def write_parquet(name, millions, folder):
+    episodes = EPISODES_PER_FILE[name]
+    for seed in range(millions):
+        log = sepsis(episodes, seed) if name == "sepsis" else Boat().log(episodes, seed)
+        log = log.with_columns(pl.col("episode") + seed * episodes).sort("episode", "step")
+        log.write_parquet(folder / f"{seed:02}.parquet")
+    return sorted(folder.glob("*.parquet"))
+
+
+def fit(label, log, folder):
+    result, seconds, memory = measured("fit", log, "--out", folder / "run", "--overwrite")
+    cells = label, f"{result['rows']:,}", f"{seconds:.1f}", f"{max(memory):,.0f}", result["verdict"]
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    print("| log | rows | seconds | peak MB | verdict |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        sepsis(100_000, 0).write_csv(folder / "log.csv")
+        fit("ICU-Sepsis, 100k episodes, CSV", folder / "log.csv", folder)
+    for task, label, sizes in (
+        ("sepsis", "a state id", (1, 10, 20)),
+        ("boat", "two quantities", (1, 10)),
+    ):
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            files = write_parquet(task, max(sizes), folder)
+            for millions in sizes:
+                pl.scan_parquet(files[:millions]).sink_parquet(folder / "log.parquet")
+                fit(f"Parquet, {label}", folder / "log.parquet", folder)
+
+
+if __name__ == "__main__":
+    main()

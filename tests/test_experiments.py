@@ -1,0 +1,66 @@
+"""Each experiment's quick mode writes its figure, and a table that shows what it is about."""
+
+import importlib
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+
+@pytest.fixture
+def table_of(monkeypatch):
+    def run(name, *arguments, figure=None):
+        monkeypatch.setattr(sys, "argv", [name, "--quick", "--out", ".", *arguments])
+        importlib.import_module(f"experiments.{name}").main()
+        assert Path(f"{figure or name}.png").read_bytes().startswith(b"\x89PNG")
+        return pl.read_csv(f"{name}.csv")
+
+    return run
+
+
+def test_dropping_lowers_the_bias_at_equal_updates(table_of):
+    table = table_of("data_drop").filter(equal="updates")
+    assert table["bias"][0] > 5 * table.filter(drop=pl.col("auto"))["bias"].item()
+
+
+def test_the_gap_of_nac_dd_falls_with_the_budget(table_of):
+    assert table_of("nac_dd_rate")["slope"][0] < -0.1
+
+
+def test_the_neural_critic_improves_with_more_updates(table_of):
+    few, many = table_of("neural_critic").filter(against="H")["squared_error"]
+    assert many < few / 4
+
+
+def test_the_triad_diverges_only_without_lookahead(table_of):
+    at_one, *later = table_of("deadly_triad")["error"]
+    assert at_one > 100 > 1 > max(later)
+
+
+def test_the_error_floor_grows_with_the_step_size_and_stays_under_its_bound(table_of):
+    table = table_of("step_sizes")
+    assert table.filter(power=0)["error"].is_sorted()
+    assert (table["error"] < table["bound"]).all()
+
+
+def test_exact_actors_stay_under_their_bounds(table_of):
+    table = table_of("exact_actor")
+    assert (table["gap"] < table["bound"]).all()
+    assert table.filter(pl.col("case").str.contains("one-hot"))["xi"].max() < 1e-9
+
+
+def test_the_off_policy_gap_falls_with_the_budget(table_of):
+    table = table_of("off_policy_rate")
+    assert table["slope"][0] < -0.05
+    assert table["default_gap"].max() < 0.1
+
+
+def test_both_papers_start_to_close_the_gap(table_of):
+    assert min(table_of("close_the_gap").row(0)[1:]) > 0.2
+
+
+def test_the_reproduction_counts_every_sample(table_of):
+    table = table_of("reproduction", "InvertedPendulum-v5", figure="figure_2")
+    steps = dict(zip(table["entry"], table["steps"], strict=True))
+    assert steps["M = 5"] == pytest.approx(10 * steps["TRPO"], rel=0.01)
