@@ -25,7 +25,9 @@ def _walk(transitions, policy, state, draws):
     return states, actions
 
 
-def uniform_log(mdp, steps, seed):
-    states, actions = walk(mdp, mdp.uniform_policy(), steps - 1, np.random.default_rng(seed))
+def logged_walk(mdp, steps, seed, policy=None):
+    """One long trajectory as a log, by default of the uniform policy."""
+    policy = mdp.uniform_policy() if policy is None else policy
+    states, actions = walk(mdp, policy, steps - 1, np.random.default_rng(seed))
     columns = {"state": states, "action": actions, "reward": mdp.rewards[states, actions]}
-    return pl.DataFrame(columns | {"propensity": 1 / mdp.actions})
+    return pl.DataFrame(columns | {"propensity": policy[states, actions]})

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 import natac
-from experiments.chains import uniform_log
+from experiments.chains import logged_walk
 from experiments.common import arguments, column, look_ahead_mdp, publish, relative_gap
 from natac.runs import plots
 
@@ -25,7 +25,7 @@ def closed(seed, steps):
                 **options,
             ),
             "nac-td": natac.fit(
-                uniform_log(mdp, steps, seed), algo="nac-td", continuing=True, **options
+                logged_walk(mdp, steps, seed), algo="nac-td", continuing=True, **options
             ),
         }
     states = np.arange(mdp.states)
@@ -36,7 +36,7 @@ def closed(seed, steps):
 
 def main():
     args = arguments(__doc__)
-    seeds, steps = (1, 40_000) if args.quick else (5, 1_000_000)
+    seeds, steps = (1, 100_000) if args.quick else (5, 1_000_000)
     rows = [{"mdp": seed} | closed(seed, steps) for seed in range(seeds)]
     figure, (axis,) = plots.panels(size=(5.6, 3.4))
     for shift, algo in ((-0.2, "nac-dd-theory"), (0.2, "nac-td")):

@@ -6,7 +6,7 @@ Each budget is a fit of its own, with T ∝ budget^(1/3) actor steps, K = budget
 
 import numpy as np
 
-from experiments.chains import uniform_log
+from experiments.chains import logged_walk
 from experiments.common import (
     arguments,
     column,
@@ -34,7 +34,7 @@ LABELS = {
 
 def gaps(seed, budget, iterations):
     mdp, rng = look_ahead_mdp(seed), np.random.default_rng(0)
-    with open_log(uniform_log(mdp, budget, seed), Columns(continuing=True), 0) as opened:
+    with open_log(logged_walk(mdp, budget, seed), Columns(continuing=True), 0) as opened:
         evidence, folds = gather(opened.log, mdp.gamma, None, rng)[0], opened.log.folds
         paper = nac_td.iterates(evidence, folds, NacTd(mdp.gamma, iterations), rng)
         policies = [policy for policy, _ in paper] + [nac.learn(evidence, folds, Nac(mdp.gamma))[0]]

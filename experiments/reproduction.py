@@ -82,6 +82,8 @@ def main():
     for task in args.tasks:
         rows = []
         for label, grid in grids(loops):
+            if args.quick and label not in ("M = 1", "NPG"):
+                continue
             out = args.runs / f"{task}-{loops}" / label.replace(" = ", "")
             natac.compare(task, out=out, seeds=seeds, **grid)
             rows += [

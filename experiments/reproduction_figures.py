@@ -64,11 +64,13 @@ def draw_figures(curves, out):
         figure, axes = plots.panels(len(curves), 2, size=(4, 3))
         for column, (task, table) in enumerate(curves.items()):
             per_loop, per_step = axes[column :: len(curves)]
-            for axis, against, shown in (
-                (per_loop, "loop", entries[:-1]),
-                (per_step, "steps", entries),
-            ):
-                ranges = [draw_entry(axis, table, entry, against) for entry in shown]
+            shown = [entry for entry in entries if entry in table["entry"]]
+            for axis, against in ((per_loop, "loop"), (per_step, "steps")):
+                ranges = [
+                    draw_entry(axis, table, entry, against)
+                    for entry in shown
+                    if (entry, against) != ("nac", "loop")
+                ]
                 # Three seeds give intervals that would otherwise flatten the curves.
                 axis.set_ylim(min(np.min(ranges), 0), 1.25 * max(np.max(ranges), 1))
             per_loop.set(title=task, xlabel="outer loops")

@@ -37,7 +37,8 @@ def test_lstd_equals_the_exact_solution_of_the_counted_model(dense):
     if dense:
         features = Custom(lambda states: np.eye(4)[states.categories[:, 0]], 4, 1.0)
     with open_log(frame, Columns(continuing=True), 0) as (log, *_):
-        evidence = Evidence(log, features, log.sample(5000, np.random.default_rng(0)))
+        # Not the trajectory's seed, whose draws would pick out some states only.
+        evidence = Evidence(log, features, log.sample(5000, np.random.default_rng(1)))
     anchors = evidence.anchors(log.folds, 5000)
     critic = Lstd.of(evidence.moments(log.folds), 0.9, ridge=1e-3)
     averaging = anchors.averaging(policy[anchors.states.categories[:, 0]])

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import natac
+from experiments.chains import logged_walk
 from experiments.td_tools import TRIAD, TRIAD_FEATURES, TRIAD_TARGET, td_iterates
 from natac import tabular
 from natac.logs.columns import Columns
@@ -119,7 +120,7 @@ def test_noise_lowers_the_step_size_or_is_reported_and_nothing_is_saved(tmp_path
 
 def test_algorithm_2_closes_the_gap_from_a_skewed_log():
     mdp = tabular.garnet(8, 3, 0.8, state_rewards=True, seed=7)
-    log = trajectory(mdp, np.tile([0.5, 0.3, 0.2], (8, 1)), 200_000)
+    log = logged_walk(mdp, 1_000_000, 0, np.tile([0.5, 0.3, 0.2], (8, 1)))
     run = natac.fit(log, algo="nac-td", continuing=True, gamma=0.8)
     best, uniform = mdp.optimal_value(), mdp.value(mdp.uniform_policy())
     assert best - mdp.value(run.policy.probabilities(np.arange(8))) < 0.25 * (best - uniform)

@@ -28,10 +28,10 @@ class Offline(Settings):
 @dataclass(frozen=True)
 class Nac(Offline):
     iterations: Iterations = 60
-    step_size: StepSize = 0.15
+    step_size: StepSize = 0.3
     decay: Annotated[float, Flag(FRACTION, "pull back to the logged policy at each step")] = 0.02
     pessimism: Annotated[float, Flag(NON_NEGATIVE, "penalty on Q, in standard errors")] = 1.0
-    ridge: Annotated[float, Flag(POSITIVE, "pull of each action's Q to the mean, in rows")] = 1.0
+    ridge: Annotated[float, Flag(POSITIVE, "pull of each action's Q to the mean, in rows")] = 3.0
 
 
 @dataclass(frozen=True)

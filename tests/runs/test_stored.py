@@ -1,0 +1,31 @@
+"""Runs as each released format stored them. They are never made again: every version opens them."""
+
+import json
+import shutil
+
+import pytest
+from numpy.testing import assert_allclose
+
+import natac
+from natac.runs.metrics import read_metrics
+
+from support import ROOT
+
+STORED = ROOT / "tests" / "stored" / "format-1"
+
+
+@pytest.mark.parametrize("name", ["train-box", "train-masked", "fit-one-hot", "fit-radial"])
+def test_it_opens_and_acts_as_it_did(name):
+    run, then = natac.load(STORED / name), json.loads((STORED / "answers.json").read_text())[name]
+    assert then["result"].items() <= run.result.items()
+    ask = getattr(run.policy, then["method"])
+    assert_allclose(ask(then["given"], mask=then["mask"]), then["answer"], rtol=1e-4, atol=1e-6)
+    assert name in natac.report(run).read_text("utf-8")
+    assert natac.export(run).stat().st_size
+
+
+@pytest.mark.filterwarnings("ignore:.*did not repeat")  # Another Gymnasium may round otherwise.
+def test_its_checkpoint_carries_on():
+    shutil.copytree(STORED / "train-box", "run")
+    assert natac.resume("run", steps=1200, workers=1).policy.normaliser.seen == 1200
+    assert read_metrics(natac.load("run").path)["steps"].tolist() == list(range(200, 1201, 200))
