@@ -84,6 +84,8 @@ VARIANTS = {
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "upper case": CLEAN.upper(),
     "mixed case": CLEAN.replace("7,1,Pro", "7,1,pro"),
+    "accents apart": CLEAN.replace("é", "e\u0301", 1),
+    "full-width letters": CLEAN.replace("7,1,Pro", "7,1,Ｐｒｏ").replace("reward", "ｒｅｗａｒｄ"),
     "shuffled": "\n".join([HEADER, *(LINES[i] for i in (4, 1, 2, 3, 0))]),
     "actions as floats": CLEAN.replace(",1,-1", ",1.0,-1"),
     "written by R": CLEAN.replace("Pro,,", "Pro,NA,").replace("4,,", "4,NA,NA"),
@@ -155,6 +157,11 @@ FAULTS = {
 def test_a_fault_is_refused_with_its_place_and_cure(message):
     with pytest.raises(natac.NatacError, match=re.escape(message)):
         read(saved(FAULTS[message]))
+
+
+def test_a_stray_full_stop_in_a_label_is_pointed_out():
+    with pytest.warns(natac.NatacWarning, match=r"'Pro\.' and 'Pro' count as two"):
+        read(saved(CLEAN.replace("7,1,Pro", "7,1,Pro.")))
 
 
 def test_the_named_cure_works():

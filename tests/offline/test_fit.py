@@ -106,6 +106,12 @@ def test_a_bandit_with_mixed_columns_gets_a_doubly_robust_verdict():
     ).items()
 
 
+def test_the_order_of_the_columns_makes_no_difference():
+    log = Boat().log(100, 0)
+    forward, backward = (natac.fit(x).result for x in (log, log.select(log.columns[::-1])))
+    assert forward["gain"] == pytest.approx(backward["gain"])
+
+
 def test_the_doubly_robust_estimate_uses_the_propensities():
     """The logger saw something that the log lacks, so only its propensities undo the bias."""
     rng = np.random.default_rng(0)

@@ -1,6 +1,7 @@
 """Labels, of actions or of categories: matched loosely, given back as they were typed."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,11 +12,17 @@ import polars as pl
 from natac.errors import warn
 
 Label = str | int | float | bool | None
+STRAY = ".,;:!*'\"\0"
+
+
+def fold(text: str) -> str:
+    """Without letter case, and with one form for each accented or full-width letter."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def label_key(label: Label) -> str:
     """Equal for 1 and 1.0, and for Pro and PRO; different for 007 and 7."""
-    text = "" if label is None else " ".join(str(label).split()).casefold()
+    text = "" if label is None else " ".join(fold(str(label)).split())
     if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
         return text.replace(",", "")
     if number := re.fullmatch(r"(-?\d+)[.,](\d*?)0*", text):
@@ -61,6 +68,13 @@ class Labels:
             kept = spellings.setdefault(label_key(label), label)
             if str(kept) != str(label) and str(kept).casefold() == str(label).casefold():
                 warn(f"In column {column!r}, labels that differ only in letter case count as one.")
+        for key, label in spellings.items():
+            if key != (bare := key.strip(STRAY)) and bare in spellings:
+                warn(
+                    f"In column {column!r}, {label!r} and {spellings[bare]!r} count as two labels: "
+                    "if they are one, spell them alike."
+                )
+                break
         new = [label for key, label in spellings.items() if key not in self._codes]
         return Labels([*self.labels, *sorted(_whole(new, from_text), key=_natural_order)])
 

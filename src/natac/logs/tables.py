@@ -14,6 +14,7 @@ import polars as pl
 
 from natac.errors import NatacError
 from natac.logs import minari
+from natac.logs.labels import fold
 from natac.logs.text_tables import (
     LINE,
     ROWS_AT_ONCE,
@@ -59,7 +60,7 @@ class Table:
 
 def same_name(name: str) -> str:
     """Column names match in any letter case, and with a space for an underscore."""
-    return re.sub(r"[\s_]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_]+", "_", fold(name).strip())
 
 
 def find_column(names: list[str], wanted: str) -> str | None:

@@ -144,7 +144,8 @@ def _place_bumps(
 ) -> tuple[np.ndarray, float]:
     """Centres by k-means, and the usual gap between neighbours."""
     points = scaled[:5000]
-    distinct = np.unique(points, axis=0)
+    # In the sample's order, so that the order of the log's columns makes no difference.
+    distinct = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
     count = min(count, len(distinct) // 2)
     if count < 3:
         return scaled[:0], 1.0
