@@ -9,7 +9,7 @@ from statistics import mean
 
 import gymnasium as gym
 import numpy as np
-from known_logs import Boat, Table, cartpole_log, policy_table
+from known_logs import Boat, Table, cartpole_log, icu_sepsis, policy_table
 
 import natac
 
@@ -27,6 +27,17 @@ def frozen_lake():
         lambda seed: table.log(logger, 2000, seed, limit=100),
         lambda policy: mdp.value(policy_table(policy, mdp)),
         lambda seed: inert.log(logger, 2000, seed, limit=100),
+    )
+
+
+def sepsis():
+    """Many actions, most of them rare."""
+    table, clinicians = icu_sepsis()
+    mdp = table.mdp(GAMMA)
+    return (
+        lambda seed: table.log(clinicians, 10_000, seed, limit=500),
+        lambda policy: mdp.value(policy_table(policy, mdp)),
+        None,
     )
 
 
@@ -53,7 +64,7 @@ def cartpole():
     return lambda seed: cartpole_log(200, seed), value, None
 
 
-TASKS = {"frozenlake": frozen_lake, "boat": boat, "cartpole": cartpole}
+TASKS = {"frozenlake": frozen_lake, "sepsis": sepsis, "boat": boat, "cartpole": cartpole}
 
 
 def fitted(log):

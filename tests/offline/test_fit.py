@@ -106,6 +106,18 @@ def test_a_bandit_with_mixed_columns_gets_a_doubly_robust_verdict():
     ).items()
 
 
+def test_one_row_that_returns_to_its_own_state_does_not_trap_the_policy():
+    def visits(action, rewards):
+        episodes = {"episode": [f"{action}{n}" for n in range(len(rewards))]}
+        return pl.DataFrame(episodes | {"state": 0, "action": action, "reward": rewards})
+
+    run = natac.fit(pl.concat([visits("new", [1.0] * 50), visits("old", [0.0, 1.0] * 25)]))
+    looping = visits("new", [0.0]).with_columns(episode=pl.lit("old1"))
+    found = natac.evaluate(run, log=pl.concat([looping, visits("old", [0.0, 1.0] * 200)]))
+    # Taken at its word, that row makes "new" worth 0. It really led on to a reward of 0.5.
+    assert found["policy"]["value"] > 0.4
+
+
 def test_the_order_of_the_columns_makes_no_difference():
     log = Boat().log(100, 0)
     forward, backward = (natac.fit(x).result for x in (log, log.select(log.columns[::-1])))

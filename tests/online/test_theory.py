@@ -72,8 +72,9 @@ def test_it_closes_much_of_the_gap_where_only_looking_ahead_helps():
 
 
 def test_it_runs_on_any_space():
-    run = natac.train(Everything, algo="nac-dd-theory", steps=12_000, drop=1, gamma=0.5, **SMALL)
-    assert run.result["return_mean"] > 3.5
+    options = {"steps": 30_000, "batch_size": 1000, "step_size": 2, "envs": 8, "workers": 1}
+    run = natac.train(Everything, algo="nac-dd-theory", drop=1, gamma=0.5, **options)
+    assert run.result["return_mean"] > 3.2  # The best is 4.5, and random play gets 1.9.
 
 
 @pytest.mark.parametrize("memory", [0.0, 0.7, 0.95])

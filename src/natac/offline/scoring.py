@@ -17,7 +17,8 @@ from natac.offline.lstd import Lstd
 Policy = Callable[[States, np.ndarray], np.ndarray]
 """States and open actions to probabilities."""
 
-RIDGE = 0.01
+RIDGE = 0.5
+"""In rows. With none, a pair whose only row returns to its own state would trap the policy."""
 ANCHOR_ROWS = 20_000
 THIN_ROWS = 3
 """A state-action is barely covered if fewer rows like it than this are there to score it."""
@@ -113,7 +114,7 @@ class Scorer:
             weights, unfitted = shares[taken] / rows.propensity[:, 0], np.ones(len(rows))
         else:
             weights = rows.complete * (encoded @ self.visitation.q)[taken]
-            unfitted = (1 - self.critic.uncertainty(encoded)[taken]).clip(RIDGE)
+            unfitted = (1 - self.critic.uncertainty(encoded)[taken]).clip(0.01)
         value = starts * np.vecdot(shares, q)
         sums = Tally(
             starts=starts,

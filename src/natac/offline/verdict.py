@@ -12,6 +12,9 @@ from natac.offline.scoring import Coverage, Scores, Tally
 RESAMPLES = 1000
 MIN_GROUPS = 20
 MIN_EFFECTIVE_ROWS = 20
+BLUR = 0.3
+"""Radial features blur states alike in every basis, and that compounds over steps. This share of
+the gain allows for it. It was set on CartPole logs other than the benchmark's."""
 
 
 def judge(
@@ -34,6 +37,8 @@ def judge(
     if not scores[0].doubly_robust:
         misses = tally.logged_by_model - tally.logged
         model_errors.append(max(abs(misses.sum()) / starts - margin(misses), 0))
+    if len(scores) > 1 and not log.one_step:
+        model_errors.append(BLUR * abs(policy - logged))
     model_error = float(np.linalg.norm(model_errors))
     policy_margin = np.hypot(dependence * margin(tally.policy_left_out), model_error)
     gain_margin = np.hypot(dependence * margin(tally.policy_left_out - tally.logged), model_error)
