@@ -25,10 +25,11 @@ def sepsis(episodes, seed):
 
 
 def write_parquet(name, millions, folder):
+    """In step order, as a live system logs, so that episodes interleave."""
     episodes = EPISODES_PER_FILE[name]
     for seed in range(millions):
         log = sepsis(episodes, seed) if name == "sepsis" else Boat().log(episodes, seed)
-        log = log.with_columns(pl.col("episode") + seed * episodes).sort("episode", "step")
+        log = log.with_columns(pl.col("episode") + seed * episodes).sort("step", "episode")
         log.write_parquet(folder / f"{seed:02}.parquet")
     return sorted(folder.glob("*.parquet"))
 
@@ -37,6 +38,15 @@ def fit(label, log, folder):
     result, seconds, memory = measured("fit", log, "--out", folder / "run", "--overwrite")
     cells = label, f"{result['rows']:,}", f"{seconds:.1f}", f"{max(memory):,.0f}", result["verdict"]
     print(f"| {' | '.join(cells)} |", flush=True)
+    return result["gain"], (folder / "run" / "policy.safetensors").read_bytes()
+
+
+def split(log, parts, folder):
+    folder.mkdir()
+    frame = pl.read_parquet(log)
+    for number, part in enumerate(frame.iter_slices(len(frame) // parts + 1)):
+        part.write_parquet(folder / f"{number}.parquet")
+    return folder
 
 
 def main():
@@ -55,7 +65,11 @@ def main():
             files = write_parquet(task, max(sizes), folder)
             for millions in sizes:
                 pl.scan_parquet(files[:millions]).sink_parquet(folder / "log.parquet")
-                fit(f"Parquet, {label}", folder / "log.parquet", folder)
+                whole = fit(f"Parquet, {label}", folder / "log.parquet", folder)
+                if (task, millions) == ("sepsis", 10):
+                    parts = split(folder / "log.parquet", 7, folder / "parts")
+                    same = fit("The same in 7 files", parts, folder) == whole
+                    assert same, "the policy or the gain differs"
 
 
 if __name__ == "__main__":

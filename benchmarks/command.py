@@ -1,6 +1,7 @@
 """Running the natac command as a user does, and watching what it costs."""
 
 import json
+import signal
 import subprocess
 import sys
 import tempfile
@@ -21,8 +22,26 @@ def natac(*args):
     return json.loads(done.stdout)
 
 
-def measured(*args):
-    """The result, the wall time, and the memory of all its processes in MB, twice a second."""
+def paused(family, work):
+    """Returns how long the pause was."""
+
+    def send(number):
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                member.send_signal(number)
+
+    began = time.perf_counter()
+    send(signal.SIGSTOP)
+    work()
+    send(signal.SIGCONT)
+    return time.perf_counter() - began
+
+
+def measured(*args, in_pauses=None):
+    """The result, the wall time, and the memory of all its processes in MB, twice a second.
+
+    With `in_pauses`, the command is stopped for it every two seconds, and so is the clock.
+    """
     memory = []
     with tempfile.TemporaryFile("w+") as output:
         began = time.perf_counter()
@@ -34,6 +53,8 @@ def measured(*args):
             with suppress(psutil.NoSuchProcess):
                 family = [process, *process.children(recursive=True)]
                 memory.append(sum(member.memory_info().rss for member in family) / 1e6)
+                if in_pauses and len(memory) % 4 == 0:
+                    began += paused(family, in_pauses)
         seconds = time.perf_counter() - began
         output.seek(0)
         return json.load(output), seconds, memory

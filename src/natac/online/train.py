@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import platformdirs
 
 from natac import seeds
 from natac.errors import NatacError
 from natac.online.algorithms.common import Task
 from natac.online.autocorrelation import decorrelation_lag
+from natac.online.compiling import compiled
 from natac.online.distribution import Actor
 from natac.online.networks import Network
 from natac.online.policy import Policy
 from natac.online.rollout import Batch, Bookmark
 from natac.online.sampler import Sampler
-from natac.online.settings import Online, Sampling
+from natac.online.settings import Online, Sampling, TwoPhases
 from natac.seeds import Stream
 
 # `--drop auto` never takes so large an M that the run has fewer updates than this.
@@ -48,7 +48,6 @@ def train(
     critic_network: Network | None = None,
 ) -> Iterator[tuple[Snapshot, dict[str, float]]]:
     """Sample and update until `total_steps`, rounded up to a whole update."""
-    _use_compilation_cache()
     if isinstance(start, Snapshot):
         sampler.start(start.bookmarks)
         snapshot = start
@@ -67,10 +66,11 @@ def train(
     if snapshot.learner:
         state = _restore(state, snapshot.learner)
 
-    @jax.jit
-    def update(state: Any, batch: Batch, entropy: jax.Array, progress: jax.Array) -> Any:
+    def learn(state: Any, batch: Batch, entropy: jax.Array, progress: jax.Array) -> Any:
         return algorithm.update(task, state, batch, jax.random.key(entropy), progress)
 
+    # With two phases, the policy's step waits for the fitted critic.
+    update = compiled(learn, critic_apart=not isinstance(settings, TwoPhases))
     while snapshot.steps < total_steps or not snapshot.iteration:
         iteration, began = snapshot.iteration + 1, time.perf_counter()
         batch, bookmarks, episodes = sampler.collect(policy, sampling, iteration)
@@ -83,10 +83,9 @@ def train(
         )
         entropy = np.uint32(seeds.integer(seed, Stream.UPDATE, iteration))
         progress = np.float32(snapshot.steps / total_steps)
-        pending = update(state, normalised, entropy, progress)
+        state, metrics = update(state, normalised, entropy, progress)
         rows = batch.observations.reshape(-1, policy.observations.size)
         normaliser = policy.normaliser.updated(rows, policy.observations.is_quantity)
-        state, metrics = jax.tree.map(np.asarray, pending)
         learner = _named_arrays(state)
         if not all(np.isfinite(array).all() for array in learner.values()):
             raise NatacError(
@@ -145,10 +144,3 @@ def _restore(fresh: Any, stored: dict[str, np.ndarray]) -> Any:
                 f"The checkpoint's {name} does not fit: resume with the networks it trained with."
             )
     return jax.tree.unflatten(jax.tree.structure(fresh), [stored[name] for name in wanted])
-
-
-def _use_compilation_cache() -> None:
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        folder = platformdirs.user_cache_path("natac") / "jax"
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
