@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
@@ -17,7 +18,7 @@ import natac
 from natac.online.cluster import RayActor
 from natac.runs.metrics import read_metrics
 
-WAIT, STEPS = 0.005, 20_000
+WAIT, STEPS, SHORT = 0.005, 80_000, 20_000
 
 
 class Slow(gym.Wrapper):
@@ -26,63 +27,73 @@ class Slow(gym.Wrapper):
         return self.env.step(action)
 
 
-def train(env, **options):
-    with tempfile.TemporaryDirectory() as folder:
-        run = natac.train(env, ray=ADDRESS, out=folder, **{"steps": STEPS} | options)
-        return run, read_metrics(run.path)
-
-
 def slow_hopper():
     return Slow(gym.make("Hopper-v5"))
 
 
-def bytes_per_step(**options):
-    """Both ways, as the pickles of what a batch's requests and replies hold."""
-    sizes, send, receive = [], RayActor.send, RayActor.receive
+def train(env, steps, ray=ADDRESS, **options):
+    """The run, and an update's median seconds of sampling and of learning."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = natac.train(env, steps=steps, ray=ray, out=folder, **options)
+        metrics = read_metrics(run.path)
+    return run, np.median(metrics["sample_seconds"]), np.median(metrics["update_seconds"])
 
-    def counted(message):
-        sizes.append(len(pickle.dumps(message)))
-        return message
 
-    RayActor.send = lambda actor, *request: send(actor, *counted(request))
-    RayActor.receive = lambda actor: counted(receive(actor))
-    marks = []
-    train(
-        "Hopper-v5", workers=8, callback=lambda x: marks.append((sum(sizes), x["steps"])), **options
+def traffic(steps, **options):
+    """Bytes a step, both ways, as pickles; and the learner's CPU seconds for each worker's batch."""
+    totals, marks = np.zeros(2), []
+
+    def counted(method):
+        def call(actor, *request):
+            began = time.thread_time()
+            reply = method(actor, *request)
+            totals[1] += time.thread_time() - began
+            totals[0] += len(pickle.dumps(request or reply))
+            return reply
+
+        return call
+
+    def mark(row):
+        marks.append([*totals, row["steps"], 8 * row["iteration"]])
+
+    with patch.multiple(RayActor, send=counted(RayActor.send), receive=counted(RayActor.receive)):
+        train("Hopper-v5", steps, workers=8, callback=mark, **options)
+    size, seconds, steps, batches = np.subtract(marks[-1], marks[0])
+    return size / steps, seconds / batches
+
+
+def project(name, sampling, learning, message):
+    """Sampling divides among the workers. Learning and handling their messages do not."""
+    gains = [(sampling + learning) / (sampling / n + learning + n * message) for n in (16, 256)]
+    print(
+        f"{name}: serial share {learning / (sampling + learning):.2%}; "
+        f"projected {gains[0]:.0f}× on 16 cores and {gains[1]:.0f}× on 256"
     )
-    RayActor.send, RayActor.receive = send, receive
-    return np.divide(*np.subtract(marks[-1], marks[0]))
 
 
 def measure(nodes):
-    print("| workers | whole run, s | an update, s | of which the learner |\n|---|---|---|---|")
-    runs, times = {}, {}
-    for workers in (8, 1):
-        runs[workers], metrics = train(slow_hopper, workers=workers)
-        sampling, learning = (np.median(metrics[f"{x}_seconds"]) for x in ("sample", "update"))
-        times[workers] = runs[workers].result["seconds"], sampling + learning
-        print(
-            f"| {workers} | {times[workers][0]:.1f} | {sampling + learning:.2f} | {learning:.3f} |"
-        )
-    print("Speed-up: {:.1f}× in all, {:.1f}× an update".format(*np.divide(times[1], times[8])))
-    serial = learning / (sampling + learning)
-    print(f"Serial share at one worker: {serial:.2%}")
-    for cores in (16, 256):
-        print(f"Amdahl's projection to {cores} cores: {1 / (serial + (1 - serial) / cores):.0f}×")
-
     def kill_one(row):
         if row["iteration"] == 4:
             rollout_workers(nodes[1])[0].kill()
 
-    runs["8, one killed"] = train(slow_hopper, workers=8, callback=kill_one)[0]
-    with tempfile.TemporaryDirectory() as folder:
-        local = natac.train("Hopper-v5", steps=STEPS, out=folder).policy.weights
-    for name, run in runs.items():
-        print(f"Workers {name}: the local policy = {np.array_equal(run.policy.weights, local)}")
-    print(f"Bytes a step, nac: {bytes_per_step():.0f}")
-    theory = {"algo": "nac-dd-theory", "envs": 8, "batch_size": 1000, "steps": 30_000}
+    killed = train(slow_hopper, SHORT, workers=8, callback=kill_one)[0]
+    eight, one = (train(slow_hopper, STEPS, workers=workers) for workers in (8, 1))
+    for workers, (run, sampling, learning) in ((8, eight), (1, one)):
+        seconds = run.result["seconds"]
+        print(f"{workers} workers: {seconds:.1f} s in all, {sampling + learning:.2f} s an update")
+
+    for name, run in {"8 with one killed": killed, "8": eight[0], "1": one[0]}.items():
+        local = train("Hopper-v5", run.result["steps"], ray=None, workers=1)
+        same = np.array_equal(run.policy.weights, local[0].policy.weights)
+        print(f"Workers {name}: the same policy as a local run = {same}")
+
+    size, message = traffic(SHORT)
+    print(f"nac: {size:.0f} bytes a step; {1000 * message:.1f} ms for each worker's messages")
     for drop in (1, 5):
-        print(f"Bytes a step, nac-dd-theory, M = {drop}: {bytes_per_step(drop=drop, **theory):.0f}")
+        size = traffic(SHORT, algo="nac-dd-theory", envs=8, batch_size=1000, drop=drop)[0]
+        print(f"nac-dd-theory at M = {drop}: {size:.0f} bytes a step")
+    project("With the wait", *one[1:], message)
+    project("Without it", *local[1:], message)
 
 
 def main():
@@ -92,7 +103,7 @@ def main():
         measure(nodes)
     began = time.perf_counter()
     try:
-        train("Hopper-v5")
+        train("Hopper-v5", SHORT)
     except natac.NatacError as error:
         print(f"The stopped cluster, after {time.perf_counter() - began:.1f} s: {error}")
 

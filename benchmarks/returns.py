@@ -4,6 +4,7 @@ Runs are kept under --out, so the script picks up where it stopped.
 """
 
 import argparse
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import mean
@@ -34,6 +35,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time, one core each")
     parser.add_argument("--out", type=Path, default=Path("runs/returns"))
     args = parser.parse_args()
+    os.environ["NPROC"] = "1"  # XLA's thread count, on which its rounding depends.
     print("| task | steps | seeds 0 to 4 | mean | target |\n|---|---|---|---|---|")
     with ThreadPoolExecutor(args.jobs) as pool:
         started = {
