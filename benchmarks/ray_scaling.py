@@ -40,7 +40,7 @@ def train(env, steps, ray=ADDRESS, **options):
 
 
 def traffic(steps, **options):
-    """Bytes a step, both ways, as pickles; and the learner's CPU seconds for each worker's batch."""
+    """Bytes a step, both ways, as pickles; and the learner's CPU seconds per worker's batch."""
     totals, marks = np.zeros(2), []
 
     def counted(method):
