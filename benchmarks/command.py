@@ -22,6 +22,13 @@ def natac(*args):
     return json.loads(done.stdout)
 
 
+def trained(run, *args):
+    """Train on one core, or go on with the run if it was begun."""
+    if (run / "run.json").exists():
+        return natac("resume", run, "--workers", 1)
+    return natac("train", *args, "--workers", 1, "--out", run)
+
+
 def paused(family, work):
     """Returns how long the pause was."""
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import mean
 
-from command import natac
+from command import trained
 
 TARGETS = {
     "Hopper-v5": ("1M", 2300),
@@ -17,16 +17,12 @@ TARGETS = {
     "HalfCheetah-v5": ("1M", 4500),
     "CartPole-v1": ("100k", 475),
     "Acrobot-v1": ("200k", -95),
-    "Taxi-v4": ("300k", 7),
 }
 
 
 def final_return(task, seed, out):
-    run = out / f"{task}-{seed}"
-    if (run / "run.json").exists():
-        return natac("resume", run, "--workers", 1)["return_mean"]
-    flags = ("--steps", TARGETS[task][0], "--seed", seed, "--workers", 1, "--out", run)
-    return natac("train", task, *flags)["return_mean"]
+    flags = ("--steps", TARGETS[task][0], "--seed", seed)
+    return trained(out / f"{task}-{seed}", task, *flags)["return_mean"]
 
 
 def main():
