@@ -78,5 +78,5 @@ def draw_figures(curves, out):
         for axis in axes[:: len(curves)]:
             axis.set_ylabel("greedy return")
         legend = per_step.get_legend_handles_labels()
-        figure.legend(*legend, loc="outside lower center", ncols=len(entries), frameon=False)
+        figure.legend(*legend, loc="outside lower center", ncols=3 * len(curves), frameon=False)
         plots.save(figure, out / f"{name}.png")
