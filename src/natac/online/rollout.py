@@ -11,6 +11,7 @@ import numpy as np
 from natac import seeds
 from natac.errors import SimulatorError
 from natac.online import evaluation
+from natac.online.mujoco_hooks import without_profiler
 from natac.online.observations import Normaliser
 from natac.online.policy import Policy
 from natac.online.settings import Sampling
@@ -134,7 +135,7 @@ class RolloutWorker:
 
         batch = self._empty_batch(length)
         episodes: list[list[tuple[float, int]]] = [[] for _ in self.lanes]
-        with blame_simulator():
+        with blame_simulator(), without_profiler():
             for time, restart in enumerate(restarts.tolist()):
                 self._step(policy, batch, time, noise[time], restart, episodes)
 
@@ -212,7 +213,7 @@ class RolloutWorker:
         policy = replace(self.policy, weights=weights, normaliser=normaliser)
         with blame_simulator():
             env = self.make_env()
-        with closing(env):
+        with closing(env), without_profiler():
             return list(evaluation.play(env, policy.act, self.seed, episodes))
 
     def close(self) -> None:

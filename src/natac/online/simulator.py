@@ -12,6 +12,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from natac.errors import NatacError, SimulatorError
+from natac.online import mujoco_hooks
 
 EnvSource = str | Callable[..., gym.Env]
 MaskReader = Callable[[dict[str, Any]], Any]
@@ -38,14 +39,8 @@ def env_factory(
 
 def _make_copy(spec: EnvSpec, kwargs: Mapping[str, Any]) -> gym.Env:
     """MuJoCo would repeat its warnings about a model for every copy."""
-    if not (mujoco := sys.modules.get("mujoco")):
+    with mujoco_hooks.without_warnings():
         return gym.make(spec, **kwargs)
-    handler = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(lambda _: None)
-    try:
-        return gym.make(spec, **kwargs)
-    finally:
-        mujoco.set_mju_user_warning(handler)
 
 
 def _make_by_name(name: str, kwargs: Mapping[str, Any]) -> gym.Env:
