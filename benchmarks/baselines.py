@@ -1,31 +1,23 @@
 """Are natac's `ppo` and `trpo` as good as Stable-Baselines3's? Returns at 1M steps, 3 seeds.
 
 Each finished run adds a row to results/baselines.csv, and is not run again: delete rows to redo
-them. The peer is installed under --runs. Point pip at a CPU build of torch, or it fetches CUDA.
+them. The peer goes in runs/peers. Point pip at a CPU build of torch, or it fetches CUDA.
 """
 
 import argparse
 import os
 import subprocess
-import venv
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
+import peers
 import polars as pl
 from command import trained
 
 HERE = Path(__file__).parent
 TABLE = HERE / "results" / "baselines.csv"
 TASKS, ALGOS, SEEDS, STEPS = ("HalfCheetah-v5", "Hopper-v5"), ("ppo", "trpo"), range(3), 1_000_000
-PEER = ["torch==2.13.0", "stable-baselines3==2.9.2", "sb3-contrib", "gymnasium[mujoco]"]
-
-
-def install_peer(folder):
-    python = folder / "bin" / "python"
-    if not python.exists():
-        venv.create(folder, with_pip=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER], check=True)
 
 
 def add_row(runs, task, algo, library, seed):
@@ -33,7 +25,7 @@ def add_row(runs, task, algo, library, seed):
         flags = ("--algo", algo, "--steps", STEPS, "--seed", seed)
         value = trained(runs / f"{task}-{algo}-{seed}", task, *flags)["return_mean"]
     else:
-        script = [runs / "peer" / "bin" / "python", HERE / "sb3_defaults.py"]
+        script = [peers.installed("sb3"), HERE / "peers" / "sb3_defaults.py"]
         printed = subprocess.check_output([*script, task, algo, str(seed), str(STEPS)])
         value = float(printed.split()[-1])
     with TABLE.open("a") as table:
@@ -58,7 +50,7 @@ def main():
     done = pl.read_csv(TABLE).drop("return").rows()
     waiting = [job for job in product(TASKS, ALGOS, ("natac", "sb3"), SEEDS) if job not in done]
     if any("sb3" in job for job in waiting):
-        install_peer(args.runs / "peer")
+        peers.installed("sb3")  # Once, before two threads ask for it.
     with ThreadPoolExecutor(args.jobs) as pool:
         list(pool.map(lambda job: add_row(args.runs, *job), waiting))
     print_table()

@@ -1,0 +1,53 @@
+"""Fit one of d3rlpy's discrete algorithms with its default settings, and print ten checkpoints.
+
+With state ids a checkpoint is the action for each state; otherwise, the return in the simulator.
+"""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import d3rlpy
+import numpy as np
+import torch
+from scoring import Stopwatch, mean_return
+
+CHECKPOINTS, EPISODES = 10, 20
+
+
+def race(job):
+    d3rlpy.seed(job.seed)
+    log, clock, points = dict(np.load(job.log)), Stopwatch(job.launched), []
+    one_hot, scaler = np.eye(job.states, dtype=np.float32), None
+    if job.states:
+        log["observations"] = one_hot[log["observations"][:, 0]]
+    else:
+        scaler = d3rlpy.preprocessing.StandardObservationScaler()
+    dataset = d3rlpy.dataset.MDPDataset(**log, action_size=job.actions)
+    config = getattr(d3rlpy.algos, f"Discrete{job.algo}Config")
+    model = config(observation_scaler=scaler).create(device="cpu:0")
+
+    def outcome():
+        if job.states:
+            return model.predict(one_hot).tolist()
+        return mean_return(job.task, lambda x: int(model.predict(x[None])[0]), EPISODES, job.seed)
+
+    def after_epoch(_model, _epoch, updates):
+        with clock.paused() as seconds:
+            points.append({"updates": updates, "seconds": seconds, "outcome": outcome()})
+
+    model.fit(
+        dataset,
+        n_steps=job.updates,
+        n_steps_per_epoch=job.updates // CHECKPOINTS,
+        logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
+        show_progress=False,
+        epoch_callback=after_epoch,
+    )
+    return points
+
+
+if __name__ == "__main__":
+    job = SimpleNamespace(**json.loads(sys.argv[1]))
+    torch.set_num_threads(job.threads)
+    print(json.dumps(race(job)))

@@ -1,0 +1,58 @@
+"""Train one Stable-Baselines3, sb3-contrib or SBX algorithm, and print its greedy returns."""
+
+import json
+import sys
+from importlib import import_module
+from types import SimpleNamespace
+
+import torch
+from scoring import Stopwatch, mean_return
+from stable_baselines3.common import vec_env
+from stable_baselines3.common.env_util import make_vec_env
+from tuned import TUNED
+
+CHECK_EPISODES, FINAL_EPISODES = 3, 20
+
+
+def build(job):
+    settings = dict(TUNED[job.algo, job.task])
+    vector = getattr(vec_env, job.vector)
+    env = make_vec_env(job.task, settings.pop("n_envs", 1), job.seed, vec_env_cls=vector)
+    if settings.pop("normalize", False):
+        env = vec_env.VecNormalize(env, gamma=settings.get("gamma", 0.99))
+    if "policy_kwargs" in settings:
+        relu = import_module("jax.nn").relu if job.module == "sbx" else torch.nn.ReLU
+        settings["policy_kwargs"] = settings["policy_kwargs"] | {"activation_fn": relu}
+    algorithm = getattr(import_module(job.module), job.algo.upper())
+    return algorithm("MlpPolicy", env, seed=job.seed, device="cpu", **settings)
+
+
+def race(job):
+    model, clock, points = build(job), Stopwatch(job.launched), []
+    scaler = model.get_vec_normalize_env()
+
+    def act(observation):
+        seen = scaler.normalize_obs(observation) if scaler else observation
+        return model.predict(seen, deterministic=True)[0]
+
+    def score(seconds, episodes):
+        value = mean_return(job.task, act, episodes, job.seed)
+        points.append({"steps": model.num_timesteps, "seconds": seconds, "return": value})
+
+    def after_step(*_):
+        if model.num_timesteps % job.check_every == 0 and model.num_timesteps < job.steps:
+            with clock.paused() as seconds:
+                score(seconds, CHECK_EPISODES)
+        return clock.read() < job.seconds
+
+    model.learn(job.steps, callback=after_step)
+    score(clock.read(), FINAL_EPISODES)
+    model.env.close()
+    return {"points": points, "paused": clock.paused_seconds}
+
+
+if __name__ == "__main__":
+    job = SimpleNamespace(**json.loads(sys.argv[1]))
+    torch.set_num_threads(job.threads)
+    torch.distributions.Distribution.set_default_validate_args(False)  # Faster, and no different.
+    print(json.dumps(race(job)))

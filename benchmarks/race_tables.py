@@ -1,0 +1,102 @@
+"""The race's points as Markdown tables and a figure. A contender shows once all its seeds ran."""
+
+from statistics import geometric_mean
+
+import polars as pl
+
+from natac.runs import plots
+
+SEEDS = range(3)
+TASKS = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
+ON_POLICY = ("SB3 PPO", "SB3 TRPO", "SBX PPO")
+NOT_RUN = "not run"
+
+
+def finished(points):
+    return points.filter(pl.col("seed").n_unique().over("task", "name") == len(SEEDS))
+
+
+def endings(points, task, name):
+    return points.filter(task=task, name=name).group_by("seed").last().sort("seed")
+
+
+def mean_curve(points, task, name):
+    """Over the seeds, check by check. The runs' endings make the last point."""
+    rows = points.filter(task=task, name=name).with_columns(
+        check=pl.when(~pl.col("seed").is_last_distinct()).then(pl.col("steps"))
+    )
+    means = rows.group_by("check").agg(pl.mean("steps", "seconds", "return"), seeds=pl.len())
+    return means.filter(seeds=len(SEEDS)).sort("check", nulls_last=True)
+
+
+def seconds_to_reach(curve, level):
+    return curve.filter(pl.col("return") >= level)["seconds"][0]
+
+
+def markdown(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def number(value):
+    return f"{value:.3f}" if abs(value) < 1 else f"{value:,.{int(abs(value) < 100)}f}"
+
+
+def outcomes(points, tasks, names):
+    def cell(task, name):
+        ends = endings(points, task, name)
+        if ends.is_empty():
+            return NOT_RUN
+        each = " / ".join(map(number, ends["return"]))
+        return f"{number(ends['return'].mean())} ({each}) in {number(ends['seconds'].mean())} s"
+
+    return markdown(["", *tasks], [[name, *(cell(task, name) for task in tasks)] for name in names])
+
+
+def head_starts(points):
+    """Seconds to 90% of the lower of the two final returns."""
+
+    def times(task, name):
+        curves = [mean_curve(points, task, x) for x in ("natac", name)]
+        if any(curve.is_empty() for curve in curves):
+            return None
+        lower = min(curve["return"][-1] for curve in curves)
+        return [seconds_to_reach(curve, lower - 0.1 * abs(lower)) for curve in curves]
+
+    def cell(ours, theirs):
+        return f"{ours:,.0f} s, {theirs:,.0f} s: {theirs / ours:.1f}×"
+
+    rows = []
+    for name in ON_POLICY:
+        pairs = [times(task, name) for task in TASKS]
+        cells = [cell(*pair) if pair else NOT_RUN for pair in pairs]
+        overall = f"{geometric_mean(b / a for a, b in pairs):.1f}×" if all(pairs) else ""
+        rows.append([name, *cells, overall])
+    return markdown(["natac's time, the peer's", *TASKS, "geometric mean"], rows)
+
+
+def best_checkpoints(points, tasks, names):
+    def cell(task, name):
+        curve = mean_curve(points, task, name)
+        if curve.is_empty():
+            return NOT_RUN
+        best = curve.row(curve["return"].arg_max(), named=True)
+        return f"{number(best['return'])} after {number(best['seconds'])} s"
+
+    return markdown(["", *tasks], [[name, *(cell(task, name) for task in tasks)] for name in names])
+
+
+def draw_curves(points, names, path):
+    figure, axes = plots.panels(len(TASKS), 2, size=(4, 3))
+    for column, task in enumerate(TASKS):
+        per_step, per_second = axes[column :: len(TASKS)]
+        for name in names:
+            curve = mean_curve(points, task, name)
+            per_step.plot(curve["steps"], curve["return"], label=name)
+            per_second.plot(curve["seconds"], curve["return"])
+        per_step.set(title=task, ylabel="greedy return")
+        plots.steps_axis(per_step)
+        per_second.set(xscale="log", xlabel="seconds", ylabel="greedy return")
+    legend = per_step.get_legend_handles_labels()
+    figure.legend(*legend, loc="outside lower center", ncols=len(names), frameon=False)
+    plots.save(figure, path)
