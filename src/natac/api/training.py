@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -96,7 +97,9 @@ class Training:
             ) as sampler:
                 final = self._learn(path, sampler)
                 self._checkpoint(path, final)
-                scores = sampler.evaluate(final.policy, evaluation.EPISODES)
+                with ThreadPoolExecutor(1) as meanwhile:
+                    drawing = meanwhile.submit(self._draw_curve, path)
+                    scores = sampler.evaluate(final.policy, evaluation.EPISODES)
         except BaseException as error:
             if self.latest:
                 with suppress(NatacError):  # On a full disk, the last checkpoint stands.
@@ -105,7 +108,7 @@ class Training:
             error.add_note(f"{kept} is in {path}; `natac resume {path}` carries on.")
             raise
         evaluation.warn_if_capped(sum(x.capped for x in scores), len(scores), self.step_cap)
-        self._draw_curve(path)
+        drawing.result()
         returns = np.array([score.total for score in scores])
         result = {
             "algo": record["algo"],

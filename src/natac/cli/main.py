@@ -1,6 +1,8 @@
 """The `natac` command. Heavy imports wait until a command runs, so `--help` is quick."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -47,6 +49,9 @@ def build_parser() -> Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Pre-emption saves, like Ctrl-C.
+    # Imports leave many objects that live to the end: searching them for cycles is wasted.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         options = vars(build_parser().parse_args(argv))
         with warnings.catch_warnings(), _results_only() as results:
