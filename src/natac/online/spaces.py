@@ -1,5 +1,6 @@
 """Gymnasium spaces as flat lists of leaves, and as JSON."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,7 @@ class Leaf:
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.space.shape))
+        return math.prod(self.space.shape)
 
     def choices(self) -> tuple[np.ndarray, np.ndarray]:
         """How many values each entry takes, and the first of them. Not for a Box."""
