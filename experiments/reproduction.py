@@ -1,8 +1,7 @@
 """The NAC-DD paper's Figure 1, Figure 2 and Table 2, with its authors' settings and three seeds.
 
-250 outer loops take about one core-hour on HalfCheetah, and more on the slower simulators. Runs are
-kept under --runs, so it picks up where it stopped. Each task gets a table of curves; the figures
-show every task that has one.
+250 outer loops take about five core-hours. Runs are kept under --runs, so it picks up where it
+stopped. Each task gets a table of curves; the figures show every task that has one.
 """
 
 import argparse
