@@ -7,6 +7,7 @@ Then it rewrites its tables in docs/performance.md.
 
 import argparse
 import re
+from itertools import product
 from pathlib import Path
 
 import polars as pl
@@ -45,12 +46,12 @@ def run(task, name, seed, points, share):
 
 
 def write_tables(points, page):
-    logs, fitters = list(race_offline.LOGS), ("natac", *race_offline.PEERS)
+    logs = list(race_offline.LOGS)
     made = {
         "returns": tables.outcomes(points, TASKS, CONTENDERS[TASKS[0]]),
         "head starts": tables.head_starts(points),
         "short task": tables.outcomes(points, [SHORT_TASK], CONTENDERS[SHORT_TASK]),
-        "logs": tables.outcomes(points, logs, fitters),
+        "logs": tables.outcomes(points, logs, CONTENDERS[logs[0]]),
         "checkpoints": tables.best_checkpoints(points, logs, race_offline.PEERS),
     }
     print(*made.values(), sep="\n\n")
@@ -69,7 +70,7 @@ def main():
     out.mkdir(parents=True, exist_ok=True)
     points = read_points(out / "race.csv")
     for task in args.tasks:
-        for name, seed in ((name, seed) for name in CONTENDERS[task] for seed in SEEDS):
+        for name, seed in product(CONTENDERS[task], SEEDS):
             if points.filter(task=task, name=name, seed=seed).is_empty():
                 new = run(task, name, seed, points, share=0.02 if args.quick else 1)
                 rows = [{"task": task, "name": name, "seed": seed} | point for point in new]

@@ -38,6 +38,10 @@ def markdown(header, rows):
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def grid(tasks, names, cell):
+    return markdown(["", *tasks], [[name, *(cell(task, name) for task in tasks)] for name in names])
+
+
 def number(value):
     return f"{value:.3f}" if abs(value) < 1 else f"{value:,.{int(abs(value) < 100)}f}"
 
@@ -50,7 +54,7 @@ def outcomes(points, tasks, names):
         each = " / ".join(map(number, ends["return"]))
         return f"{number(ends['return'].mean())} ({each}) in {number(ends['seconds'].mean())} s"
 
-    return markdown(["", *tasks], [[name, *(cell(task, name) for task in tasks)] for name in names])
+    return grid(tasks, names, cell)
 
 
 def head_starts(points):
@@ -83,7 +87,7 @@ def best_checkpoints(points, tasks, names):
         best = curve.row(curve["return"].arg_max(), named=True)
         return f"{number(best['return'])} after {number(best['seconds'])} s"
 
-    return markdown(["", *tasks], [[name, *(cell(task, name) for task in tasks)] for name in names])
+    return grid(tasks, names, cell)
 
 
 def draw_curves(points, names, path):
