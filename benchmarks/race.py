@@ -23,7 +23,9 @@ CONTENDERS = {
     **dict.fromkeys(race_offline.LOGS, ("natac", *race_offline.PEERS)),
     **dict.fromkeys(TASKS, ("natac", *race_online.PEERS)),
 }
-COLUMNS = {"task": str, "name": str, "seed": int, "steps": int, "seconds": float, "return": float}
+COLUMNS = pl.Schema(
+    {"task": str, "name": str, "seed": int, "steps": int, "seconds": float, "return": float}
+)
 D3RLPY_UPDATES = 100_000  # As in its tutorials.
 
 

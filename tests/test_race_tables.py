@@ -1,3 +1,6 @@
+from importlib import import_module
+from pathlib import Path
+
 import polars as pl
 
 from benchmarks import race_tables as tables
@@ -30,3 +33,12 @@ def test_a_contender_shows_only_once_all_its_seeds_ran():
         "| natac | 3,000 (2,950 / 3,000 / 3,050) in 10.0 s |",
         "| SB3 PPO | not run |",
     ]
+
+
+def test_the_race_reads_back_the_points_that_it_saved(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(tables.__file__).parent)
+    race, path = import_module("race"), tmp_path / "race.csv"
+    assert race.read_points(path).is_empty()
+    rows = straight_runs("natac", tables.TASKS[0], 10, 3000)
+    pl.DataFrame(rows, race.COLUMNS).write_csv(path)
+    assert race.read_points(path).to_dicts() == rows
