@@ -5,9 +5,11 @@ from numpy.testing import assert_allclose
 
 import natac
 from natac.online.advantage import generalised_advantages
+from natac.online.critic import Critic
 from natac.online.networks import Mlp
 from natac.online.rollout import Batch
 from natac.online.samples import drop_and_flatten, minibatches
+from natac.online.settings import Nac
 from natac.runs.files import read_arrays
 
 from support import SMALL, Constant
@@ -21,6 +23,18 @@ def test_the_critic_learns_a_known_value(ending, length, value):
     run = natac.train(lambda: Constant(ending, length), steps=10_000, **options)
     weights = read_arrays(run.path / "checkpoint.safetensors")[0]["learner.critic.weights"]
     assert Mlp((1, 64, 64, 1)).apply(weights, np.ones(1)) == pytest.approx(value, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("gamma", "expected"), [(0.998, [0.99, 0.99, 0.994, 0.998, 0.998]), (0.9, [0.9] * 5)]
+)
+def test_a_high_gamma_is_reached_gradually_and_a_low_one_holds_throughout(gamma, expected):
+    critic = Critic(Mlp((1, 1)), Nac(gamma=gamma))
+    state = critic.init(np.random.default_rng(0))._replace(weights=np.array([0.0, 1.0]))  # V = 1
+    nothing, never = np.zeros((1, 1, 1)), np.zeros((1, 1), bool)
+    step = Batch(nothing, None, None, nothing[0], nothing, None, never, never)
+    targets = [critic.assess(state, step, x).targets.item() for x in (0, 0.1, 0.35, 0.6, 1)]
+    assert_allclose(targets, expected, rtol=1e-6)
 
 
 def test_lambda_one_is_monte_carlo_and_stops_at_both_kinds_of_end():

@@ -10,7 +10,7 @@ from natac.online.rollout import Batch
 
 
 def generalised_advantages(
-    batch: Batch, values: Array, next_values: Array, gamma: float, gae_lambda: Array | float
+    batch: Batch, values: Array, next_values: Array, gamma: Array | float, gae_lambda: Array | float
 ) -> Array:
     """A_t = δ_t + γλ·A_{t+1}, with δ_t = r_t + γ·V(s'_t) − V(s_t).
 

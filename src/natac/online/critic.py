@@ -44,6 +44,12 @@ class Critic:
         scale = state.scale.updated(batch, self.settings.gamma)
         return state._replace(scale=scale), batch._replace(rewards=batch.rewards / scale.deviation)
 
+    def gamma(self, progress: Array | float) -> Array:
+        """It rises from 10% to 60% of the run. A long horizon from the start teaches a robot to
+        stand still, and a short one to the end leaves it lunging and falling."""
+        gap = max(self.settings.gamma - self.settings.first_gamma, 0)
+        return self.settings.gamma - gap * jnp.clip((0.6 - progress) / 0.5, 0, 1)
+
     def gae_lambda(self, progress: Array | float) -> Array:
         """It rises over the first third of the run: a short horizon is the quickest way to a fair
         policy, and only a long one sees the falls that keep it from being a good one."""
@@ -54,7 +60,7 @@ class Critic:
         values = self.values(state.weights, batch.observations)
         next_values = self.values(state.weights, batch.next_observations)
         advantages = generalised_advantages(
-            batch, values, next_values, self.settings.gamma, self.gae_lambda(progress)
+            batch, values, next_values, self.gamma(progress), self.gae_lambda(progress)
         )
         targets = advantages + values
         return Samples(batch.observations, batch.masks, batch.actions, advantages, targets)

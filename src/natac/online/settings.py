@@ -19,6 +19,8 @@ from natac.settings import (
 )
 
 # An alias for each setting whose default differs between algorithms.
+Gamma = Annotated[float, Flag(FRACTION, "discount factor")]
+FirstGamma = Annotated[float, Flag(FRACTION, "a --gamma above this starts here, and rises")]
 Envs = Annotated[int, Flag(COUNT, "copies of the environment, shared out among the workers")]
 BatchSize = Annotated[int, Flag(COUNT, "samples kept per update (per phase, if there are two)")]
 Hidden = Annotated[tuple[int, ...], Flag(WIDTHS, "widths of the policy's hidden layers")]
@@ -46,7 +48,7 @@ StepSize = Annotated[float, Flag(POSITIVE, "the policy's step size")]
 Kl = Annotated[float, Flag(POSITIVE, "KL divergence that a policy step aims at")]
 Damping = Annotated[
     float | Literal["auto"],
-    Flag(or_auto(POSITIVE), "added to the Fisher matrix's diagonal; auto is 0.05, or 0.5 for Box"),
+    Flag(or_auto(POSITIVE), "added to the Fisher matrix's diagonal; auto is 0.05, or 0.2 for Box"),
 ]
 CgSteps = Annotated[int, Flag(COUNT, "conjugate-gradient steps")]
 FisherDrop = Annotated[int, Flag(COUNT, "the Fisher matrix uses one of every M kept samples")]
@@ -64,7 +66,7 @@ class Sampling(NamedTuple):
 
 @dataclass(frozen=True)
 class Online(Settings):
-    gamma: Annotated[float, Flag(FRACTION, "discount factor")] = 0.99
+    gamma: Gamma = 0.99
     envs: Envs = 16
     batch_size: BatchSize = 2000
     hidden: Hidden = (64, 64)
@@ -98,6 +100,7 @@ class Online(Settings):
 
 @dataclass(frozen=True)
 class ActorCritic(Online):
+    first_gamma: FirstGamma = 1.0
     gae_lambda: GaeLambda = 0.95
     lambda_rise: LambdaRise = 0.0
     scale_rewards: ScaleRewards = True
@@ -120,18 +123,20 @@ class Natural(ActorCritic):
     def damping_for(self, box_entries: int) -> float:
         """A Gaussian's Fisher matrix is the larger: it grows as one over the variance."""
         if self.damping == "auto":
-            return 0.5 if box_entries else 0.05
+            return 0.2 if box_entries else 0.05
         return self.damping
 
 
 @dataclass(frozen=True)
 class Nac(Natural):
-    gae_lambda: GaeLambda = 0.99
-    lambda_rise: LambdaRise = 0.09
+    gamma: Gamma = 0.997
+    first_gamma: FirstGamma = 0.99
+    gae_lambda: GaeLambda = 0.97
+    lambda_rise: LambdaRise = 0.07
+    critic_epochs: CriticEpochs = 5
     final_share: FinalShare = 0.05
     kl: Kl = 0.035
     damping: Damping = "auto"
-    cg_steps: CgSteps = 10
     fisher_drop: FisherDrop = 4
     drop: Drop = 1
 
