@@ -43,7 +43,7 @@ def run(task, name, seed, points, share):
         return race_online.run_natac(task, seed, steps)
     if name in ON_POLICY:
         return race_online.run_peer(name, task, seed, steps)
-    seconds = tables.endings(points, task, "natac")["seconds"].mean()
+    seconds = points.filter(task=task, name="natac", seed=seed)["seconds"][-1]
     return race_online.run_peer(name, task, seed, steps, seconds)
 
 
@@ -72,7 +72,8 @@ def main():
     out.mkdir(parents=True, exist_ok=True)
     points = read_points(out / "race.csv")
     for task in args.tasks:
-        for name, seed in product(CONTENDERS[task], SEEDS):
+        # Contenders take turns, so that a drift in the machine's speed falls on all alike.
+        for seed, name in product(SEEDS, CONTENDERS[task]):
             if points.filter(task=task, name=name, seed=seed).is_empty():
                 new = run(task, name, seed, points, share=0.02 if args.quick else 1)
                 rows = [{"task": task, "name": name, "seed": seed} | point for point in new]
