@@ -1,12 +1,16 @@
-"""natac beside its peers, one run at a time on the same cores. Run nothing else meanwhile.
+"""natac beside its peers on the same cores. Run nothing else meanwhile.
 
-It installs the peers under runs/peers: point pip at a CPU build of torch, or it fetches CUDA. Each
-finished run adds its points to results/race.csv and is not run again: delete rows to redo them.
-Then it rewrites its tables in docs/performance.md.
+It installs the peers under runs/peers: point pip at a CPU build of torch, or it fetches CUDA.
+The `curves` part makes the peers' long runs, one to a core, and keeps only steps and returns.
+The `clocks` part times one run at a time: a task's clocks must all come from one machine.
+What is already in results/race.csv or results/race_paces.csv is not run again: delete rows to
+redo them. Last, it rewrites its tables in docs/performance.md.
 """
 
 import argparse
+import os
 import re
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import product
 from pathlib import Path
 
@@ -14,41 +18,83 @@ import polars as pl
 import race_offline
 import race_online
 import race_tables as tables
+from race_offline import LOGS
 from race_tables import ON_POLICY, SEEDS, TASKS
 
 HERE = Path(__file__).parent
 SHORT_TASK = "CartPole-v1"
 CONTENDERS = {
     SHORT_TASK: ("natac", *ON_POLICY),
-    **dict.fromkeys(race_offline.LOGS, ("natac", *race_offline.PEERS)),
+    **dict.fromkeys(LOGS, ("natac", *race_offline.PEERS)),
     **dict.fromkeys(TASKS, ("natac", *race_online.PEERS)),
 }
-COLUMNS = pl.Schema(
-    {"task": str, "name": str, "seed": int, "steps": int, "seconds": float, "return": float}
-)
-D3RLPY_UPDATES = 100_000  # As in its tutorials.
+# In the logs' case these are d3rlpy's updates, as many as in its tutorials.
+STEPS = dict.fromkeys([SHORT_TASK, *LOGS], 100_000) | dict.fromkeys(TASKS, 1_000_000)
+LONG_RUNS = {*product(TASKS, ON_POLICY), *product(LOGS, race_offline.PEERS)}
+PARTS = ("curves", "clocks")
 
 
-def read_points(path):
-    return pl.read_csv(path, schema=COLUMNS) if path.exists() else pl.DataFrame(schema=COLUMNS)
+class Results:
+    """A CSV file that is saved after every run, so that the race can be resumed."""
+
+    def __init__(self, path, columns):
+        self.path = path
+        self.schema = pl.Schema({"task": str, "name": str, "seed": int} | columns)
+        self.rows = (
+            pl.read_csv(path, schema=self.schema) if path.exists() else self.schema.to_frame()
+        )
+
+    def lack(self, run):
+        return self.rows.filter(**run).is_empty()
+
+    def add(self, run, rows):
+        self.rows = pl.concat([self.rows, pl.DataFrame([run | x for x in rows], self.schema)])
+        self.rows.write_csv(self.path, float_precision=3)
 
 
-def run(task, name, seed, points, share):
-    if task in race_offline.LOGS:
-        if name == "natac":
+def runs(tasks):
+    """Contenders take turns, so that a drift in the machine's speed falls on all alike."""
+    for task in tasks:
+        for seed, name in product(SEEDS, CONTENDERS[task]):
+            yield {"task": task, "name": name, "seed": seed}, (task, name) in LONG_RUNS
+
+
+def arena(task):
+    return race_offline if task in LOGS else race_online
+
+
+def run_curves(tasks, points, share):
+    def curve(task, name, seed):
+        return arena(task).untimed_curve(name, task, seed, round(share * STEPS[task]))
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        waiting = [run for run, is_long in runs(tasks) if is_long and points.lack(run)]
+        started = {pool.submit(curve, **run): run for run in waiting}
+        for done in as_completed(started):
+            points.add(started[done], done.result())
+
+
+def run_clocks(tasks, points, paces, share):
+    def timed_curve(task, name, seed):
+        steps = round(share * STEPS[task])
+        if task in LOGS:
             return race_offline.run_natac(task, seed)
-        return race_offline.run_peer(name, task, seed, round(share * D3RLPY_UPDATES))
-    steps = round(share * (100_000 if task == SHORT_TASK else 1_000_000))
-    if name == "natac":
-        return race_online.run_natac(task, seed, steps)
-    if name in ON_POLICY:
-        return race_online.run_peer(name, task, seed, steps)
-    seconds = points.filter(task=task, name="natac", seed=seed)["seconds"][-1]
-    return race_online.run_peer(name, task, seed, steps, seconds)
+        if name == "natac":
+            return race_online.run_natac(task, seed, steps)
+        if name in ON_POLICY:
+            return race_online.run_peer(name, task, seed, steps)
+        allowed = points.rows.filter(task=task, name="natac", seed=seed)["seconds"][-1]
+        return race_online.run_peer(name, task, seed, steps, allowed)
+
+    for run, is_long in runs(tasks):
+        if is_long and paces.lack(run):
+            paces.add(run, [arena(run["task"]).fastest_pace(**run)])
+        elif not is_long and points.lack(run):
+            points.add(run, timed_curve(**run))
 
 
 def write_tables(points, page):
-    logs = list(race_offline.LOGS)
+    logs = list(LOGS)
     made = {
         "returns": tables.outcomes(points, TASKS, CONTENDERS[TASKS[0]]),
         "head starts": tables.head_starts(points),
@@ -66,23 +112,21 @@ def write_tables(points, page):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="*", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS)
     parser.add_argument("--quick", action="store_true", help="try it at 2%% length, under runs/")
     args = parser.parse_args()
-    out = Path("runs/quick") if args.quick else HERE / "results"
+    out, share = (Path("runs/quick"), 0.02) if args.quick else (HERE / "results", 1)
     out.mkdir(parents=True, exist_ok=True)
-    points = read_points(out / "race.csv")
-    for task in args.tasks:
-        # Contenders take turns, so that a drift in the machine's speed falls on all alike.
-        for seed, name in product(SEEDS, CONTENDERS[task]):
-            if points.filter(task=task, name=name, seed=seed).is_empty():
-                new = run(task, name, seed, points, share=0.02 if args.quick else 1)
-                rows = [{"task": task, "name": name, "seed": seed} | point for point in new]
-                points = pl.concat([points, pl.DataFrame(rows, COLUMNS)])
-                points.write_csv(out / "race.csv", float_precision=3)
-    points = tables.finished(points)
-    write_tables(points, None if args.quick else HERE.parent / "docs" / "performance.md")
-    if points["task"].is_in(TASKS).any():
-        tables.draw_curves(points, CONTENDERS[TASKS[0]], out / "race.png")
+    points = Results(out / "race.csv", {"steps": int, "seconds": float, "return": float})
+    paces = Results(out / "race_paces.csv", {"start_seconds": float, "steps_per_second": float})
+    if "curves" in args.parts:
+        run_curves(args.tasks, points, share)
+    if "clocks" in args.parts:
+        run_clocks(args.tasks, points, paces, share)
+    ready = tables.finished(tables.with_paced_seconds(points.rows, paces.rows))
+    write_tables(ready, None if args.quick else HERE.parent / "docs" / "performance.md")
+    if ready["task"].is_in(TASKS).any():
+        tables.draw_curves(ready, CONTENDERS[TASKS[0]], out / "race.png")
 
 
 if __name__ == "__main__":

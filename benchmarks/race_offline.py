@@ -5,7 +5,6 @@ Start-up and reading the log count. Valuing a policy does not.
 
 import tempfile
 import time
-from functools import cache
 from pathlib import Path
 
 import command
@@ -17,7 +16,7 @@ from known_logs import cartpole_log, icu_sepsis, policy_table
 import natac
 
 PEERS = {"d3rlpy CQL": "CQL", "d3rlpy BCQ": "BCQ", "d3rlpy BC": "BC"}
-TRIAL_UPDATES = 500
+TRIAL_UPDATES = 1_000
 
 
 class Sepsis:
@@ -82,23 +81,20 @@ def launch(name, problem, **request):
         return peers.run("d3rlpy", "offline.py", algo=PEERS[name], log=log, **request)[0]
 
 
-@cache
-def fastest_threads(name, task):
-    def learning_seconds(threads):
-        first, *_, last = launch(name, problem, seed=0, updates=TRIAL_UPDATES, threads=threads)
-        return last["seconds"] - first["seconds"]
+def fastest_pace(name, task, seed):
+    """With one torch thread or two."""
 
-    problem = LOGS[task](0)
-    return min((1, 2), key=learning_seconds)
+    def pace(threads):
+        first, *_, last = launch(name, problem, seed=seed, updates=TRIAL_UPDATES, threads=threads)
+        return peers.pace(first, last)
+
+    problem = LOGS[task](seed)
+    return max(map(pace, (1, 2)), key=lambda x: x["steps_per_second"])
 
 
-def run_peer(name, task, seed, updates):
-    problem, threads = LOGS[task](seed), fastest_threads(name, task)
+def untimed_curve(name, task, seed, updates):
+    problem = LOGS[task](seed)
     return [
-        {
-            "steps": point["updates"],
-            "seconds": point["seconds"],
-            "return": problem.value_of_outcome(point["outcome"]),
-        }
-        for point in launch(name, problem, seed=seed, updates=updates, threads=threads)
+        {"steps": x["steps"], "seconds": None, "return": problem.value_of_outcome(x["outcome"])}
+        for x in launch(name, problem, seed=seed, updates=updates, threads=1)
     ]

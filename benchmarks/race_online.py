@@ -24,7 +24,7 @@ PEERS = {
     "SBX SAC": ("sbx", "sbx", "sac"),
 }
 CHECK_EVERY = 20_000
-TRIAL_STEPS = 12_000
+ROLLOUT = 2048  # A whole number of every on-policy peer's batches on the MuJoCo tasks.
 
 
 def run_natac(task, seed, steps):
@@ -54,23 +54,35 @@ def launch(name, task, **request):
     return peers.run(library, "online.py", module=module, algo=algo, task=task, **request)
 
 
+def pace(name, task, seed, setup, rollouts):
+    trial = {"steps": (rollouts + 2) * ROLLOUT, "seconds": math.inf, "check_every": ROLLOUT}
+    # The first rollout pays for warming up, and the last point ends on an update.
+    first, *_, last, _ = launch(name, task, seed=seed, **trial, **setup)[0]["points"]
+    return peers.pace(first, last)
+
+
 @cache
 def fastest_setup(name, task):
     """Of both vector environments, with one torch thread or two. Trying also warms SBX's cache."""
-
-    def learning_seconds(setup):
-        trial = {"steps": TRIAL_STEPS, "seconds": math.inf, "check_every": TRIAL_STEPS // 2}
-        halfway, end = launch(name, task, seed=0, **trial, **setup)[0]["points"]
-        return end["seconds"] - halfway["seconds"]
-
     choices = product(("DummyVecEnv", "SubprocVecEnv"), (1, 2) if "SB3" in name else (1,))
-    return min(({"vector": x, "threads": n} for x, n in choices), key=learning_seconds)
+    setups = [{"vector": vector, "threads": threads} for vector, threads in choices]
+    best = max(setups, key=lambda x: pace(name, task, 0, x, rollouts=4)["steps_per_second"])
+    print(f"{name} on {task}: {best}", flush=True)
+    return best
+
+
+def fastest_pace(name, task, seed):
+    return pace(name, task, seed, fastest_setup(name, task), rollouts=10)
+
+
+def untimed_curve(name, task, seed, steps):
+    request = {"seed": seed, "steps": steps, "seconds": math.inf, "check_every": CHECK_EVERY}
+    result, _ = launch(name, task, **request, vector="DummyVecEnv", threads=1)
+    return [point | {"seconds": None} for point in result["points"]]
 
 
 def run_peer(name, task, seed, steps, seconds=math.inf):
-    setup = fastest_setup(name, task)
-    print(f"{name} on {task}: {setup}", flush=True)
     request = {"seed": seed, "steps": steps, "seconds": seconds, "check_every": CHECK_EVERY}
-    result, whole = launch(name, task, **request, **setup)
+    result, whole = launch(name, task, **request, **fastest_setup(name, task))
     *points, last = result["points"]
     return [*points, last | {"seconds": whole - result["paused"]}]

@@ -12,7 +12,18 @@ ON_POLICY = ("SB3 PPO", "SB3 TRPO", "SBX PPO")
 NOT_RUN = "not run"
 
 
+def with_paced_seconds(points, paces):
+    """An untimed run's seconds are those of the peer's fastest timed stretch, carried on."""
+    fastest = paces.group_by("task", "name").agg(
+        pl.min("start_seconds"), pl.max("steps_per_second")
+    )
+    paced = pl.col("start_seconds") + pl.col("steps") / pl.col("steps_per_second")
+    joined = points.join(fastest, ["task", "name"], how="left", maintain_order="left")
+    return joined.with_columns(pl.col("seconds").fill_null(paced)).select(points.columns)
+
+
 def finished(points):
+    points = points.drop_nulls()
     return points.filter(pl.col("seed").n_unique().over("task", "name") == len(SEEDS))
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import threading
 import time
 import venv
 from functools import cache
@@ -17,6 +18,7 @@ PACKAGES = {
     "sbx": [TORCH, "sbx-rl==0.28.0", *SIMULATORS],
     "d3rlpy": [TORCH, "d3rlpy==2.8.1"],
 }
+INSTALLING = threading.Lock()
 
 
 @cache
@@ -30,7 +32,8 @@ def installed(library):
 
 def run(library, script, **request):
     """The script's result, and the seconds that its whole process took."""
-    command = [installed(library), Path(__file__).parent / script]
+    with INSTALLING:
+        command = [installed(library), Path(__file__).parent / script]
     warm_cache = {
         "JAX_COMPILATION_CACHE_DIR": str(HOME / "jax"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
@@ -39,3 +42,9 @@ def run(library, script, **request):
     request = json.dumps(request | {"launched": launched})
     printed = subprocess.check_output([*command, request], env=os.environ | warm_cache)
     return json.loads(printed.splitlines()[-1]), time.time() - launched
+
+
+def pace(early, late):
+    """The straight line through two points of a timed run."""
+    rate = (late["steps"] - early["steps"]) / (late["seconds"] - early["seconds"])
+    return {"start_seconds": early["seconds"] - early["steps"] / rate, "steps_per_second": rate}

@@ -34,7 +34,7 @@ def race(job):
 
     def after_epoch(_model, _epoch, updates):
         with clock.paused() as seconds:
-            points.append({"updates": updates, "seconds": seconds, "outcome": outcome()})
+            points.append({"steps": updates, "seconds": seconds, "outcome": outcome()})
 
     model.fit(
         dataset,

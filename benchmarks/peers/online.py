@@ -12,6 +12,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from tuned import TUNED
 
 CHECK_EPISODES, FINAL_EPISODES = 3, 20
+FUSED_ADAM = {"optimizer_kwargs": {"fused": True, "eps": 1e-5}}  # The same update, sooner.
 
 
 def build(job):
@@ -23,6 +24,8 @@ def build(job):
     if "policy_kwargs" in settings:
         relu = import_module("jax.nn").relu if job.module == "sbx" else torch.nn.ReLU
         settings["policy_kwargs"] = settings["policy_kwargs"] | {"activation_fn": relu}
+    if job.module != "sbx":
+        settings["policy_kwargs"] = settings.get("policy_kwargs", {}) | FUSED_ADAM
     algorithm = getattr(import_module(job.module), job.algo.upper())
     return algorithm("MlpPolicy", env, seed=job.seed, device="cpu", **settings)
 
