@@ -15,6 +15,14 @@ from scoring import Stopwatch, mean_return
 CHECKPOINTS, EPISODES = 10, 20
 
 
+class FusedAdam(d3rlpy.optimizers.AdamFactory):
+    """The default optimiser's update, made sooner."""
+
+    def create_optimizer(self, named_modules, lr):
+        plain = super().create_optimizer(named_modules, lr)
+        return torch.optim.Adam(plain.param_groups[0]["params"], lr, fused=True)
+
+
 def race(job):
     d3rlpy.seed(job.seed)
     log, clock, points = dict(np.load(job.log)), Stopwatch(job.launched), []
@@ -25,7 +33,7 @@ def race(job):
         scaler = d3rlpy.preprocessing.StandardObservationScaler()
     dataset = d3rlpy.dataset.MDPDataset(**log, action_size=job.actions)
     config = getattr(d3rlpy.algos, f"Discrete{job.algo}Config")
-    model = config(observation_scaler=scaler).create(device="cpu:0")
+    model = config(observation_scaler=scaler, optim_factory=FusedAdam()).create(device="cpu:0")
 
     def outcome():
         if job.states:
@@ -50,4 +58,5 @@ def race(job):
 if __name__ == "__main__":
     job = SimpleNamespace(**json.loads(sys.argv[1]))
     torch.set_num_threads(job.threads)
+    torch.set_flush_denormal(True)  # Adam's moments for rare inputs decay to slow, tiny floats.
     print(json.dumps(race(job)))

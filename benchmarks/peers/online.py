@@ -57,5 +57,6 @@ def race(job):
 if __name__ == "__main__":
     job = SimpleNamespace(**json.loads(sys.argv[1]))
     torch.set_num_threads(job.threads)
+    torch.set_flush_denormal(True)  # Adam's moments for idle units decay to slow, tiny floats.
     torch.distributions.Distribution.set_default_validate_args(False)  # Faster, and no different.
     print(json.dumps(race(job)))
