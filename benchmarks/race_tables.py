@@ -107,11 +107,14 @@ def draw_curves(points, names, path):
         per_step, per_second = axes[column :: len(TASKS)]
         for name in names:
             curve = mean_curve(points, task, name)
-            per_step.plot(curve["steps"], curve["return"], label=name)
-            per_second.plot(curve["seconds"], curve["return"])
+            ending = {"marker": "o", "markevery": [-1]} if len(curve) else {}
+            per_step.plot(curve["steps"], curve["return"], label=name, **ending)
+            per_second.plot(curve["seconds"], curve["return"], **ending)
         per_step.set(title=task, ylabel="greedy return")
         plots.steps_axis(per_step)
         per_second.set(xscale="log", xlabel="seconds", ylabel="greedy return")
+        per_second.xaxis.set_major_formatter("{x:,.0f}")
+        per_second.xaxis.set_minor_formatter("")
     legend = per_step.get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=len(names), frameon=False)
     plots.save(figure, path)
