@@ -35,10 +35,30 @@ def test_a_contender_shows_only_once_all_its_seeds_ran():
     ]
 
 
-def test_the_race_reads_back_the_points_that_it_saved(tmp_path, monkeypatch):
+def test_an_untimed_run_takes_the_best_start_and_pace_and_a_timed_one_keeps_its_clock():
+    task = tables.TASKS[0]
+    timed = straight_runs("natac", task, 10, 3000, [0])
+    untimed = [row | {"seconds": None} for row in straight_runs("SB3 PPO", task, 9, 900, [0])]
+    paces = [
+        {"task": task, "name": name, "start_seconds": start, "steps_per_second": rate}
+        for name in ("natac", "SB3 PPO")
+        for start, rate in [(2.0, 25.0), (3.0, 50.0)]
+    ]
+    points = tables.with_paced_seconds(pl.DataFrame(timed + untimed), pl.DataFrame(paces))
+    assert points["seconds"].to_list() == [*range(1, 11), *range(4, 24, 2)]
+
+
+def test_the_race_resumes_from_the_points_that_it_saved(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(tables.__file__).parent)
     race, path = import_module("race"), tmp_path / "race.csv"
-    assert race.read_points(path).is_empty()
-    rows = straight_runs("natac", tables.TASKS[0], 10, 3000)
-    pl.DataFrame(rows, race.COLUMNS).write_csv(path)
-    assert race.read_points(path).to_dicts() == rows
+    columns = {"steps": int, "seconds": float, "return": float}
+    run = {"task": tables.TASKS[0], "name": "SB3 PPO", "seed": 0}
+    points = [{"steps": 100, "seconds": None, "return": 1.5}]
+    saved = race.Results(path, columns)
+    assert saved.lack(run)
+    saved.add(run, points)
+
+    resumed = race.Results(path, columns)
+    assert resumed.rows.to_dicts() == [run | points[0]]
+    assert not resumed.lack(run)
+    assert resumed.lack(run | {"seed": 1})
