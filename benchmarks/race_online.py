@@ -24,6 +24,7 @@ PEERS = {
     "SBX SAC": ("sbx", "sbx", "sac"),
 }
 CHECK_EVERY = 20_000
+EARLY_CHECKS = range(2000, CHECK_EVERY, 2000)  # A peer that ends low may get there this soon.
 ROLLOUT = 2048  # A whole number of every on-policy peer's batches on the MuJoCo tasks.
 
 
@@ -49,15 +50,17 @@ def run_natac(task, seed, steps):
     return [*points, last | {"return": result["return_mean"]}]
 
 
-def launch(name, task, **request):
+def launch(name, task, seed, steps, checks, setup, seconds=math.inf):
     library, module, algo = PEERS[name]
-    return peers.run(library, "online.py", module=module, algo=algo, task=task, **request)
+    job = {"module": module, "algo": algo, "task": task, "seed": seed, "steps": steps}
+    return peers.run(library, "online.py", **job, **setup, checks=list(checks), seconds=seconds)
 
 
 def pace(name, task, seed, setup, rollouts):
-    trial = {"steps": (rollouts + 2) * ROLLOUT, "seconds": math.inf, "check_every": ROLLOUT}
+    steps = (rollouts + 2) * ROLLOUT
+    result, _ = launch(name, task, seed, steps, range(ROLLOUT, steps, ROLLOUT), setup)
     # The first rollout pays for warming up, and the last point ends on an update.
-    first, *_, last, _ = launch(name, task, seed=seed, **trial, **setup)[0]["points"]
+    first, *_, last, _ = result["points"]
     return peers.pace(first, last)
 
 
@@ -76,13 +79,13 @@ def fastest_pace(name, task, seed):
 
 
 def untimed_curve(name, task, seed, steps):
-    request = {"seed": seed, "steps": steps, "seconds": math.inf, "check_every": CHECK_EVERY}
-    result, _ = launch(name, task, **request, vector="DummyVecEnv", threads=1)
+    checks = [*EARLY_CHECKS, *range(CHECK_EVERY, steps, CHECK_EVERY)]
+    result, _ = launch(name, task, seed, steps, checks, {"vector": "DummyVecEnv", "threads": 1})
     return [point | {"seconds": None} for point in result["points"]]
 
 
 def run_peer(name, task, seed, steps, seconds=math.inf):
-    request = {"seed": seed, "steps": steps, "seconds": seconds, "check_every": CHECK_EVERY}
-    result, whole = launch(name, task, **request, **fastest_setup(name, task))
+    checks = range(CHECK_EVERY, steps, CHECK_EVERY)
+    result, whole = launch(name, task, seed, steps, checks, fastest_setup(name, task), seconds)
     *points, last = result["points"]
     return [*points, last | {"seconds": whole - result["paused"]}]

@@ -43,7 +43,7 @@ def race(job):
         points.append({"steps": model.num_timesteps, "seconds": seconds, "return": value})
 
     def after_step(*_):
-        if model.num_timesteps % job.check_every == 0 and model.num_timesteps < job.steps:
+        if model.num_timesteps in job.checks:
             with clock.paused() as seconds:
                 score(seconds, CHECK_EPISODES)
         return clock.read() < job.seconds
