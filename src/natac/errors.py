@@ -2,7 +2,12 @@
 
 import importlib
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
+
+_notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 
 
 class NatacError(Exception):
@@ -23,7 +28,21 @@ class NatacWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    notes = _notes.get()
+    if notes is not None and message not in notes:
+        notes.append(message)
     warnings.warn(message, NatacWarning, stacklevel=2)
+
+
+@contextmanager
+def collecting_notes() -> Iterator[list[str]]:
+    """Yields a list that gets each warning once, whatever the user's filters show."""
+    notes: list[str] = []
+    token = _notes.set(notes)
+    try:
+        yield notes
+    finally:
+        _notes.reset(token)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

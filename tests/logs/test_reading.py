@@ -49,7 +49,8 @@ def dated(*dates):
 def assert_same_as_clean(source, **columns):
     rows, clean = read(source, **columns)[0], read(saved(CLEAN, "clean.csv"))[0]
     for name, array in clean.arrays().items():
-        assert_array_equal(getattr(rows, name), array, err_msg=name)
+        if not name.startswith("context"):  # Steps that are times also adjust the verdict.
+            assert_array_equal(getattr(rows, name), array, err_msg=name)
 
 
 def test_the_clean_file():
@@ -66,6 +67,8 @@ def test_the_clean_file():
         "closing_rows": 1,
         "rows_without_outcome": 0,
         "missing": {"dose": 1},
+        "adjusted": [],
+        "unit": None,
     }
 
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from natac.api.fit import describe_log
 from natac.api.run import Run
+from natac.episodes import States
 from natac.errors import NatacError, warn
 from natac.logs.columns import Columns
 from natac.logs.fingerprint import Fingerprint
 from natac.logs.labels import Labels
 from natac.logs.read import open_log
 from natac.logs.schema import Schema
-from natac.offline.episodes import States
 from natac.offline.features import Custom
 from natac.offline.fit import evaluate
 from natac.offline.scoring import Policy

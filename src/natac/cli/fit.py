@@ -18,6 +18,11 @@ ROLES = {
     "terminated": "flags an episode's true end",
     "truncated": "flags an episode that was cut short",
 }
+CONTEXT = {
+    "unit": ("COLUMN", "rows that share this id, such as a customer's, are not independent"),
+    "adjust": ("A,B", "known when deciding: the verdict uses them, and the policy may not"),
+    "ignore": ("A,B", "columns to use for nothing, such as what followed the decision"),
+}
 
 
 def add_commands(commands: Any) -> None:
@@ -39,6 +44,8 @@ def add_column_flags(parser: ArgumentParser, title: str) -> Any:
     group = parser.add_argument_group(title)
     for role, meaning in ROLES.items():
         group.add_argument(f"--{role}", metavar="COLUMN", help=meaning)
+    for flag, (metavar, meaning) in CONTEXT.items():
+        group.add_argument(f"--{flag}", metavar=metavar, help=meaning)
     group.add_argument("--one-step", action="store_true", help="each row stands alone: a bandit")
     group.add_argument("--continuing", action="store_true", help="the log is one long trajectory")
     add_spelling_flags(group)

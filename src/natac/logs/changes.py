@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from natac.episodes import Rows
 from natac.logs.schema import Schema
-from natac.offline.episodes import Rows
 from natac.offline.features import OneHot
 from natac.offline.policy import SoftmaxPolicy, softmax
 

@@ -37,9 +37,13 @@ class Columns:
     encoding: str = "utf-8"
     decimal: str | None = None
     date_order: str | None = None
+    unit: str | None = None
+    adjust: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    proposed: str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("state", "categorical"):
+        for name in ("state", "categorical", "adjust", "ignore"):
             if isinstance(text := getattr(self, name), str):
                 object.__setattr__(self, name, [x.strip() for x in text.split(",") if x.strip()])
         for name, choices in (("decimal", ("point", "comma")), ("date_order", ("dmy", "mdy"))):
@@ -47,6 +51,8 @@ class Columns:
                 object.__setattr__(self, name, one_of(*choices).parse(name, getattr(self, name)))
         if self.one_step + self.continuing + (self.episode is not None) > 1:
             raise NatacError("Give only one of --episode, --one-step and --continuing.")
+        if self.unit and self.continuing:
+            raise NatacError("One long trajectory has no units: give --episode, or no --unit.")
 
     def wanted(self) -> dict[str, str]:
         """The columns by which the header is found."""
@@ -63,6 +69,8 @@ class Layout:
     allowed: dict[str, str]
     quantities: list[str]
     categories: list[str]
+    spare: list[str]
+    """The columns that no flag names and that have no role, in the state or not."""
 
 
 def settle(
@@ -82,6 +90,10 @@ def settle(
     elif not _sum_to_one(table, numbers, list(probabilities.values())):
         probabilities = {key: name for key, name in probabilities.items() if key in actions}
     free = [name for name in free if name not in {*allowed.values(), *probabilities.values()}]
+    claimed = [columns.unit, columns.proposed, *columns.adjust]
+    taken = {find_column(table.names, name) for name in claimed if name}
+    taken |= {require(table, name, "named by --ignore") for name in columns.ignore}
+    free = [name for name in free if name not in taken]
 
     if known_state:
         quantities, categories = (
@@ -90,7 +102,7 @@ def settle(
         )
     else:
         quantities, categories = _state_columns(table, columns, numbers, roles, free)
-    return Layout(roles, probabilities, allowed, quantities, categories)
+    return Layout(roles, probabilities, allowed, quantities, categories, free)
 
 
 def require(table: Table, wanted: str, advice: str) -> str:

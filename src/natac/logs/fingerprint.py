@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from natac.offline.episodes import Rows
+from natac.episodes import Rows
 
 KEPT = 512
 

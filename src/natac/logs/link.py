@@ -3,15 +3,16 @@
 import numpy as np
 import polars as pl
 
+from natac.episodes import NO_ACTION, Rows
 from natac.errors import NatacError
+from natac.logs.context import Context
 from natac.logs.labels import label_key
 from natac.logs.schema import Schema, side_by_side
 from natac.logs.tables import Table
-from natac.offline.episodes import NO_ACTION, Rows
 
 
-def link(frame: pl.DataFrame, schema: Schema, continuing: bool) -> Rows:
-    """The rows are in no group yet."""
+def link(frame: pl.DataFrame, schema: Schema, context: Context, continuing: bool) -> Rows:
+    """Without a unit, the rows are in no group yet."""
     frame = frame.sort("episode", "order", maintain_order=True)
     table, count = Table(frame), len(frame)
     first = (frame["episode"] != frame["episode"].shift(1)).fill_null(True).to_numpy()
@@ -50,6 +51,7 @@ def link(frame: pl.DataFrame, schema: Schema, continuing: bool) -> Rows:
     quantities = [frame[f"q{place}"].to_numpy() for place in range(len(schema.quantities))]
     categories = [frame[f"c{place}"] for place in range(len(schema.categories))]
     position = np.arange(count, dtype=np.int32)
+    start = np.maximum.accumulate(position * first)
     return Rows(
         *schema.states(quantities, categories, count),
         allowed=allowed,
@@ -57,10 +59,10 @@ def link(frame: pl.DataFrame, schema: Schema, continuing: bool) -> Rows:
         reward=frame["reward"].to_numpy(),
         propensity=propensity,
         distribution=distribution,
-        step=position - np.maximum.accumulate(position * first),
+        step=position - start,
         terminal=terminal,
         linked=~last & ~terminal,
-        group=np.zeros(count, np.int16),
+        **context.link(table, schema.actions, action, start),
     )
 
 

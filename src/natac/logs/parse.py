@@ -10,6 +10,7 @@ import polars as pl
 from natac.errors import NatacError
 from natac.logs.cells import NO_VALUE, Numbers, Times, looks_like_time, number_share
 from natac.logs.columns import Columns, Layout, quantity_cure
+from natac.logs.context import Context
 from natac.logs.labels import Label, label_column, label_key
 from natac.logs.schema import category_cells
 from natac.logs.tables import PLACE, Table
@@ -23,7 +24,10 @@ class Parser:
     """Its frames have the columns `episode`, `order`, `action`, `reward`, `terminated`,
     `truncated`, `propensity`, and numbered `q`, `c`, `p:` and `allowed:` columns."""
 
-    def __init__(self, first: Table, columns: Columns, layout: Layout, numbers: Numbers) -> None:
+    def __init__(
+        self, first: Table, columns: Columns, layout: Layout, numbers: Numbers, seed: int
+    ) -> None:
+        self.context = Context(first, columns, layout, numbers, seed)
         self.columns, self.layout, self.numbers = columns, layout, numbers
         self.times = Times(columns.date_order)
         self.label_counts: dict[str, Counter[Label]] = {}
@@ -59,6 +63,7 @@ class Parser:
             parsed[f"c{place}"] = cells = category_cells(table, name)
             self.missing[name] += cells.null_count()
             self._count_labels(cells, name)
+        parsed |= self.context.parse(table, decided)
         self.rows += len(action)
         return pl.DataFrame(parsed).with_columns(table.frame[PLACE], table.frame[LINE])
 

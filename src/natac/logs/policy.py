@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from natac.episodes import States
 from natac.errors import NatacError, warn
 from natac.logs.cells import Numbers
 from natac.logs.columns import allowed_columns, require
 from natac.logs.labels import label_key
 from natac.logs.schema import Schema, category_cells, open_actions, side_by_side
 from natac.logs.tables import Table, read_tables
-from natac.offline.episodes import States
 from natac.offline.policy import SoftmaxPolicy
 from natac.seeds import Stream, generator
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from natac import progress
+from natac.episodes import MAX_GROUPS, NO_ACTION, Log, assign_groups
 from natac.errors import NatacError, warn
 from natac.logs.cells import Numbers
 from natac.logs.columns import Columns, Layout, settle
@@ -21,7 +23,6 @@ from natac.logs.parse import Parser
 from natac.logs.schema import Schema
 from natac.logs.spill import Shards, Sorter, check_order
 from natac.logs.tables import PLACE, Table, read_tables
-from natac.offline.episodes import MAX_GROUPS, NO_ACTION, Log, assign_groups
 from natac.seeds import Stream, generator
 
 
@@ -42,7 +43,7 @@ def open_log(
     with tempfile.TemporaryDirectory(prefix="natac-") as folder:
         sorter = Sorter(Path(folder), in_file_order=columns.continuing or columns.one_step)
         try:
-            parser, schema = _parse_all(source, columns, known, sorter)
+            parser, schema = _parse_all(source, columns, known, sorter, seed)
             opened = _link_all(sorter, Shards(Path(folder)), parser, schema, seed)
         except OSError as error:
             raise NatacError(
@@ -54,17 +55,18 @@ def open_log(
 
 
 def _parse_all(
-    source: Any, columns: Columns, known: Schema | None, sorter: Sorter
+    source: Any, columns: Columns, known: Schema | None, sorter: Sorter, seed: int
 ) -> tuple[Parser, Schema]:
     tables = read_tables(source, columns.wanted(), columns.encoding)
     first = next(tables)
     numbers = Numbers(Table(first.frame.head(5000).rechunk()), columns.decimal)
     known_state = (known.quantities, list(known.categories)) if known else None
     layout = settle(first, columns, numbers, known_state)
-    parser = Parser(first, columns, layout, numbers)
+    parser = Parser(first, columns, layout, numbers, seed)
     from_text = first.frame[PLACE][0].endswith("line")
     for table in chain([first], tables):
         sorter.add(parser.parse(table))
+        progress.report("reading rows", parser.rows)
 
     def labels(column: str, earlier: Labels | None) -> Labels:
         return (earlier or Labels()).extended(parser.label_counts[column], column, from_text)
@@ -89,14 +91,18 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
     block = max(isqrt(parser.rows), parser.rows // 300, 1)
     fingerprint, reached, rewards = Fingerprint(), -np.inf, []
     units = episodes = decisions = complete = linked = 0
+    context = parser.context
     for frame in sorter.shards():
+        progress.report("sorting rows into episodes", decisions, parser.rows)
         if continuing:
             reached = check_order(reached, frame)
-        rows = link(frame, schema, continuing)
+        rows = link(frame, schema, context, continuing)
         decided = rows.action != NO_ACTION
         # A closing row joins the block before it, which would otherwise be left with no decision.
         unit = (np.cumsum(decided) - 1) // block if continuing else np.cumsum(rows.step == 0) - 1
-        shards.append(replace(rows, group=assign_groups(unit, units, rng)))
+        shards.append(
+            rows if context.unit else replace(rows, group=assign_groups(unit, units, rng))
+        )
         fingerprint = fingerprint.including(rows)
         rewards += [rows.reward[decided].min(), rows.reward[decided].max()]
         units += int(unit[-1]) + 1
@@ -114,10 +120,11 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         actions=len(schema.actions),
         rows=decisions,
         episodes=1 if continuing else episodes,
-        groups=min(units, MAX_GROUPS),
+        groups=len(context.clusters[context.unit]) if context.unit else min(units, MAX_GROUPS),
         continuing=continuing,
         one_step=not linked,
         reward_range=(float(min(rewards)), float(max(rewards))),
+        names=context.names(parser.layout),
     )
     counts = {
         "episodes": log.episodes,
@@ -125,6 +132,8 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         "closing_rows": parser.rows - decisions,
         "rows_without_outcome": decisions - complete,
         "missing": {name: count for name, count in parser.missing.items() if count},
+        "adjusted": context.adjusted,
+        "unit": context.unit,
     }
     return OpenLog(log, schema, parser.layout, fingerprint, counts)
 

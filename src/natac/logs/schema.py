@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from natac.episodes import States
 from natac.logs.cells import NO_VALUE, Numbers, is_missing, number_share
 from natac.logs.labels import Labels, label_column, label_key
 from natac.logs.tables import Table
-from natac.offline.episodes import States
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 import safetensors.numpy
 
+from natac.episodes import Rows
 from natac.errors import NatacError
 from natac.logs.tables import Table
-from natac.offline.episodes import Rows
 
 BUCKETS = 256
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from natac.offline.episodes import Log, Rows, States
+from natac.episodes import Log, Rows, States
 from natac.offline.features import Features, OneHot
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from natac.episodes import Chunk, Log
 from natac.offline.anchors import Anchors
-from natac.offline.episodes import Chunk, Log
 from natac.offline.features import Features, OneHot
 from natac.offline.moments import Moments, moments_by_fold, total
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.cluster.vq import kmeans2
 from scipy.spatial.distance import cdist
 
+from natac.episodes import Log, States
 from natac.errors import NatacError, warn
-from natac.offline.episodes import Log, States
 from natac.offline.features import MAX_DENSE_FEATURES, OneHot, Radial, distinct_states
 
 MAX_STATE_ACTIONS = 5_000_000

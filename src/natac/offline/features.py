@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
+from natac.episodes import States
 from natac.errors import NatacError
-from natac.offline.episodes import States
 
 MAX_DENSE_FEATURES = 512
 

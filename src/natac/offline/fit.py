@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from natac.episodes import Chunk, Log, Rows, States
 from natac.errors import NatacError
 from natac.offline import nac
-from natac.offline.episodes import Chunk, Log, Rows, States
 from natac.offline.evidence import SAMPLE_ROWS, Evidence
 from natac.offline.feature_choice import check_dense_size, choose_features, radial_features
 from natac.offline.features import Custom, Radial

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from natac.offline.episodes import Chunk, Log
+from natac.episodes import Chunk, Log
 from natac.offline.features import Features, OneHot, one_hot
 
 

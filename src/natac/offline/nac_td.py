@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from natac.episodes import NO_ACTION, Rows
 from natac.errors import NatacError
-from natac.offline.episodes import NO_ACTION, Rows
 from natac.offline.evidence import Evidence
 from natac.offline.n_step_td import mean_update_is_stable, run_td, windows
 from natac.offline.policy import Linear, SoftmaxPolicy, clone_logger, softmax

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from natac.offline.episodes import Rows, States
+from natac.episodes import Rows, States
 from natac.offline.features import Features, OneHot
 from natac.offline.moments import Moments
 

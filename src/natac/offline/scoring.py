@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from natac.offline.episodes import Chunk, States
+from natac.episodes import Chunk, States
 from natac.offline.evidence import Evidence
 from natac.offline.lstd import Lstd
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from natac.offline.episodes import Log
+from natac.episodes import Log
 from natac.offline.scoring import Coverage, Scores, Tally
 
 RESAMPLES = 1000

@@ -22,6 +22,14 @@ class States(NamedTuple):
         return States(self.quantities[rows], self.categories[rows])
 
 
+class ColumnNames(NamedTuple):
+    """The user's names for the state's columns followed by the context's, and for the ids."""
+
+    quantities: list[str]
+    categories: list[str]
+    ids: list[str]
+
+
 @dataclass(frozen=True)
 class Rows:
     """Episodes end to end. `allowed`, `propensity` and `distribution` have no columns if absent."""
@@ -40,7 +48,12 @@ class Rows:
     linked: np.ndarray
     """Whether the next row holds the state that this one led to."""
     group: np.ndarray
-    """Whole episodes, or blocks of one long trajectory, that are held out and resampled as one."""
+    """Whole units, episodes, or blocks of one long trajectory, that are held out as one."""
+    context_quantities: np.ndarray
+    context_categories: np.ndarray
+    """Known when the decision was made, but not to the policy. A proposed action comes last."""
+    ids: np.ndarray
+    """(rows, columns): other groupings, by ids that repeat and were not named as the unit."""
 
     def __len__(self) -> int:
         return len(self.action)
@@ -87,6 +100,7 @@ class Log:
     continuing: bool
     one_step: bool
     reward_range: tuple[float, float]
+    names: ColumnNames
 
     @property
     def folds(self) -> range:

@@ -1,0 +1,219 @@
+"""Columns that the verdict uses and the policy may not: causes, times, units and proposals."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from natac.episodes import MAX_GROUPS, NO_ACTION, ColumnNames
+from natac.errors import NatacError, warn
+from natac.logs.cells import Numbers, Times, is_missing, looks_like_time, number_share
+from natac.logs.columns import Columns, Layout, quantity_cure, require
+from natac.logs.labels import Label, Labels, label_column
+from natac.logs.schema import category_cells, side_by_side
+from natac.logs.tables import Table, find_column, same_name
+
+HOUR = 3_600_000_000
+DAY_CODES = 4096
+MAX_EMPTY_TIMES = 0.05
+"""A time that is often empty, such as that of a purchase, is likely to follow the decision."""
+ID_NAME = r"(.*_)?(id|customer|user|client|account|member|patient|subject|person)(_?(id|no))?"
+
+
+class Clusters:
+    """Numbers an id's values in a random order. Past `MAX_GROUPS`, several share a number."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed, self._seen = seed, np.zeros(0, np.uint64)
+
+    def __len__(self) -> int:
+        return min(len(self._seen), MAX_GROUPS)
+
+    def hashes(self, column: pl.Series) -> np.ndarray:
+        text = column.cast(pl.String).str.replace(r"^(\d+)\.0+$", "$1")
+        hashes = text.hash(self._seed).to_numpy()
+        self._seen = np.union1d(self._seen, hashes)[: MAX_GROUPS + 1]
+        return hashes
+
+    def numbers(self, hashes: np.ndarray) -> np.ndarray:
+        few = len(self._seen) <= MAX_GROUPS
+        return (self._seen.searchsorted(hashes) if few else hashes % MAX_GROUPS).astype(np.int16)
+
+
+class Context:
+    """Settled on a log's first batch. `parse` then sees every batch, and `link` every shard."""
+
+    def __init__(
+        self, first: Table, columns: Columns, layout: Layout, numbers: Numbers, seed: int
+    ) -> None:
+        def named(flag: str) -> str | None:
+            given = getattr(columns, flag)
+            return require(first, given, f"named by --{flag}") if given else None
+
+        self._numbers, self._date_order = numbers, columns.date_order
+        self.unit, self.proposed = named("unit"), named("proposed")
+        state = [*layout.quantities, *layout.categories]
+        adjust = [require(first, name, "named by --adjust") for name in columns.adjust]
+        adjust = [name for name in dict.fromkeys(adjust) if name not in state]
+        for role in {"action", "reward", "terminated", "truncated"} & layout.roles.keys():
+            if (name := layout.roles[role]) in (*adjust, self.unit):
+                raise NatacError(
+                    f"Column {name!r} is not known before acting, so it can't be in --adjust or "
+                    "--unit: take it out."
+                )
+        spare = [name for name in layout.spare if name not in state]
+        step = [x for x in [layout.roles.get("step")] if x and looks_like_time(first.frame[x])]
+        self.times = [x for x in adjust if _is_time(first.frame[x])]
+        self.times += [x for x in (*step, *spare) if x not in adjust and _dates_rows(first, x)]
+        others = [name for name in adjust if name not in self.times]
+        labelled = {find_column(first.names, name) for name in columns.categorical}
+        self.quantities = [
+            x for x in others if x not in labelled and number_share(first.frame[x]) >= 0.5
+        ]
+        self.categories = [name for name in others if name not in self.quantities]
+        self._counts: dict[str, Counter[Label]] = {x: Counter() for x in self.categories}
+        self._labels: dict[str, Labels] = {}
+
+        suspects = [x for x in spare if x not in self.times]
+        suspects += [x for x in layout.quantities if re.fullmatch(ID_NAME, same_name(x))]
+        episode = None if columns.one_step else layout.roles.get("episode")
+        independent = not (self.unit or columns.continuing)
+        self.ids = [x for x in suspects if independent and _is_repeating_id(first, x, episode)]
+        for name in self.ids:
+            warn(
+                f"Column {name!r} looks like an id that repeats. If rows that share it are not "
+                f"independent, as one customer's are not, say --unit {name}."
+            )
+        self.clusters = {x: Clusters(seed) for x in (self.unit, *self.ids) if x}
+
+    @property
+    def adjusted(self) -> list[str]:
+        return [*self.quantities, *self.categories, *self.times]
+
+    def names(self, layout: Layout) -> ColumnNames:
+        clocks = [name for name in self.times for _ in ("day", "weekday", "hour")]
+        proposed = [self.proposed] if self.proposed else []
+        return ColumnNames(
+            [*layout.quantities, *self.quantities, *self.times],
+            [*layout.categories, *self.categories, *clocks, *proposed],
+            self.ids,
+        )
+
+    def parse(self, table: Table, decided: np.ndarray) -> dict[str, Any]:
+        parsed: dict[str, Any] = {}
+        for name in self.quantities:
+            parsed[f"cause:{name}"] = self._numbers.read(table, name, quantity_cure(name))
+        for name in self.categories:
+            parsed[f"cause:{name}"] = cells = category_cells(table, name)
+            self._counts[name].update(dict(cells.alias("label").value_counts().iter_rows()))
+        for name in self.times:
+            parsed[f"cause:{name}"], parsed[f"day:{name}"] = self._read_times(table, name)
+        for needed, what in ((self.unit, "names no unit"), (self.proposed, "proposes no action")):
+            if needed:
+                empty = table.frame[needed].is_null().to_numpy()
+                table.refuse(empty & decided, needed, f"{{}} {what}; fill it in")
+        for name, clusters in self.clusters.items():
+            parsed[f"id:{name}"] = clusters.hashes(table.frame[name])
+        if self.proposed:
+            parsed["proposed"] = label_column(table.frame[self.proposed])
+        return parsed
+
+    def _read_times(self, table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Microseconds, and a code for the day."""
+        column = table.frame[name]
+        filled = (~is_missing(column)).to_numpy()
+        moments = np.full(len(column), np.nan)
+        try:
+            moments[filled] = self._moments(Table(table.frame.filter(filled)), name)
+        except NatacError as error:
+            warn(f"{error} For now, the verdict takes each value of {name!r} as a label.")
+            return moments, (column.hash() % DAY_CODES).to_numpy().astype(np.int32)
+        return moments, (np.nan_to_num(moments) // (24 * HOUR) % DAY_CODES).astype(np.int32)
+
+    def _moments(self, table: Table, name: str) -> np.ndarray:
+        column = table.frame[name]
+        if column.dtype in (pl.Date, pl.Datetime):
+            return column.dt.epoch("us").to_numpy()
+        if column.dtype == pl.Time:
+            return column.to_physical().to_numpy() / 1000
+        if looks_like_time(column):
+            return Times(self._date_order).read(table, name)
+        # Counted from 1970, in a unit that the size shows. Any other number keeps its order.
+        counts = self._numbers.read(table, name)
+        return counts * 1000.0 ** np.clip(5 - np.log10(np.maximum(counts, 1)) // 3, -1, 2)
+
+    def link(self, table: Table, actions: Labels, action: np.ndarray, start: np.ndarray) -> Any:
+        """The fields of `Rows` that are ours. `start` is the first row of each row's episode."""
+        frame, count = table.frame, len(action)
+        for name in self._counts.keys() - self._labels.keys():
+            self._labels[name] = Labels().extended(self._counts[name], name, False)
+        causes = [frame[f"cause:{name}"].to_numpy() for name in (*self.quantities, *self.times)]
+        codes = [self._labels[name].codes(frame[f"cause:{name}"]) for name in self.categories]
+        for name in self.times:
+            hours = np.nan_to_num(frame[f"cause:{name}"].to_numpy()) // HOUR
+            codes += [frame[f"day:{name}"].to_numpy(), hours // 24 % 7, hours % 24]
+        if self.proposed:
+            codes.append(self._proposals(table, actions, action))
+        numbers = {
+            name: clusters.numbers(frame[f"id:{name}"].to_numpy()[start])
+            for name, clusters in self.clusters.items()
+        }
+        if self.unit:
+            units = frame[f"id:{self.unit}"].to_numpy()
+            problem = f"the episode's {self.unit!r} changes here; name a --unit that does not"
+            table.refuse((units != units[start]) & (action != NO_ACTION), None, problem)
+        return {
+            "context_quantities": side_by_side(causes, count, float),
+            "context_categories": side_by_side(codes, count, np.int32),
+            "ids": side_by_side([numbers[name] for name in self.ids], count, np.int16),
+            "group": numbers[self.unit] if self.unit else np.zeros(count, np.int16),
+        }
+
+    def _proposals(self, table: Table, actions: Labels, action: np.ndarray) -> np.ndarray:
+        codes = actions.codes(table.frame["proposed"])
+        unknown = codes == len(actions)
+        for row in np.flatnonzero(unknown & (action != NO_ACTION))[:1].tolist():
+            raise NatacError(
+                f"{table.where(row)}, column {self.proposed!r}: the log never took action "
+                f"{table.frame['proposed'][row]!r}, so it can't be judged; propose one of "
+                f"{', '.join(map(str, actions.labels[:20]))}."
+            )
+        return np.where(unknown, np.roll(codes, 1), codes)  # A closing row keeps the last one.
+
+
+def _is_time(column: pl.Series) -> bool:
+    if column.dtype == pl.Duration:
+        return False
+    named = re.search(r"(^|_)(timestamp|datetime|date)$", same_name(column.name))
+    return looks_like_time(column) or bool(named and number_share(column) == 1)
+
+
+def _dates_rows(first: Table, name: str) -> bool:
+    column = first.frame[name]
+    empty = is_missing(column).sum() / len(column)
+    if empty == 1 or not _is_time(column):
+        return False
+    if empty > MAX_EMPTY_TIMES:
+        warn(
+            f"The times in {name!r} are often missing, so they may follow the decision, and the "
+            f"verdict leaves them out; if they were known before it, say --adjust {name}."
+        )
+    return empty <= MAX_EMPTY_TIMES
+
+
+def _is_repeating_id(first: Table, name: str, episode: str | None) -> bool:
+    column = first.frame[name]
+    if episode:
+        pairs = pl.DataFrame([column, first.frame[episode]]).drop_nulls().unique()
+        if pairs[episode].n_unique() < len(pairs):
+            return False
+        column = pairs[name]
+    cells = column.drop_nulls().cast(pl.String)
+    numeric = number_share(column) >= 0.5
+    if numeric and not cells.str.contains(r"^\d+(\.0+)?$").all():
+        return False
+    fewest = 100 if numeric and not re.fullmatch(ID_NAME, same_name(name)) else 20
+    counts = cells.unique_counts().to_numpy()
+    return fewest <= len(counts) <= 0.9 * len(cells) and counts.max() < len(column) / 4
