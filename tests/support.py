@@ -134,6 +134,28 @@ class Everything(gym.Env):
         return self.observation, near + choice + sum(pair == cue) + (bit[0] == cue), True, False, {}
 
 
+class Doors(gym.Env):
+    """Two of four doors are open, and the observation says which."""
+
+    observation_space = spaces.Dict(action_mask=spaces.MultiBinary(4), light=spaces.Box(0, 1, (1,)))
+    action_space = spaces.Discrete(4)
+
+    def __init__(self, strict=True):
+        self.strict = strict
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.open = self.np_random.permutation(np.int8([0, 0, 1, 1]))
+        return {"action_mask": self.open, "light": np.ones(1, np.float32)}, {}
+
+    def step(self, action):
+        assert self.open[action] or not self.strict
+        return self.reset()[0], float(action), self.np_random.random() < 0.3, False, {}
+
+
+gym.register("Doors-v0", Doors)
+
+
 def offers(rows=3000, seed=0):
     """One decision a row. A call pays for Pro customers, and a discount for the young."""
     rng = np.random.default_rng(seed)

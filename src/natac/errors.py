@@ -1,17 +1,22 @@
 """How natac tells its user that something is wrong."""
 
 import importlib
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import ModuleType
 
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 
 
 class NatacError(Exception):
     """A problem that the user can cure. The message names the cause and the cure."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class SimulatorError(NatacError):
@@ -27,11 +32,22 @@ class NatacWarning(UserWarning):
     """Something that the user should know, but that does not stop the work."""
 
 
+def printable(text: str) -> str:
+    """One line that can't steer a terminal, whatever a log or an environment put in it."""
+    return _CONTROLS.sub(lambda x: " " if x[0] in "\t\n" else ascii(x[0])[1:-1], text)
+
+
 def warn(message: str) -> None:
+    message = printable(message)
     notes = _notes.get()
     if notes is not None and message not in notes:
         notes.append(message)
     warnings.warn(message, NatacWarning, stacklevel=2)
+
+
+def relay(message: Warning | str) -> None:
+    """Another library's warning as a note, without the colours that Gymnasium gives its own."""
+    warn(re.sub(r"\x1b\[\d+m(WARN: )?", "", str(message)))
 
 
 @contextmanager

@@ -23,6 +23,12 @@ def test_help_shows_an_example(name, capsys):
     assert f"example:\n  natac {name} " in capsys.readouterr().out
 
 
+def test_help_prints_in_a_windows_code_page(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    with pytest.raises(SystemExit, match="0"):
+        main(["compare", "--help"])
+
+
 def test_help_loads_no_numerical_library_and_fit_loads_no_jax():
     offers(200).write_csv("log.csv")
     script = (

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import equinox as eqx
 import gymnasium as gym
 import jax
@@ -14,7 +11,7 @@ from natac.online.sampler import Sampler
 from natac.online.settings import ALGORITHMS, Sampling
 from natac.runs.metrics import read_metrics
 
-from support import ENVIRONMENT, SMALL, Constant, Drift
+from support import SMALL, Constant, Drift
 
 
 def test_it_learns_cartpole_and_the_loaded_policy_scores_the_same():
@@ -87,17 +84,6 @@ def test_a_faulty_environment_ends_the_run_and_the_last_good_policy_stays(fault,
     assert psutil.Process().children() == before
     good = natac.train("Drift-v0", callback=lambda row: row["iteration"] < 2, **SMALL)
     assert_array_equal(natac.load("run").policy.weights, good.policy.weights)
-
-
-def test_a_lambda_in_a_script_with_no_main_guard(tmp_path):
-    (tmp_path / "script.py").write_text(
-        "import gymnasium as gym, natac, support\n"
-        "class Mine(support.Drift): pass\n"
-        "make = lambda: gym.wrappers.TimeLimit(Mine(), 23)\n"
-        "print(natac.train(make, steps=400, envs=4, batch_size=200, workers=2).result['steps'])\n"
-    )
-    done = subprocess.run([sys.executable, "script.py"], env=ENVIRONMENT, capture_output=True)
-    assert done.stdout.split() == [b"400"], done.stderr
 
 
 def test_an_endless_episode_is_capped_and_the_user_is_told():

@@ -29,3 +29,14 @@ def test_its_checkpoint_carries_on():
     shutil.copytree(STORED / "train-box", "run")
     assert natac.resume("run", steps=1200, workers=1).policy.normaliser.seen == 1200
     assert read_metrics(natac.load("run").path)["steps"].tolist() == list(range(200, 1201, 200))
+
+
+@pytest.mark.parametrize(("format", "reads_mask"), [("format-1", False), ("format-2", True)])
+def test_a_mask_in_the_observation_counts_from_format_2(format, reads_mask):
+    shutil.copytree(STORED.parent / format / "train-doors", "run")
+    stored = natac.load("run")
+    assert natac.evaluate(stored)["return_mean"] == pytest.approx(stored.result["return_mean"])
+    assert stored.config["env_kwargs"] == {"strict": () if reads_mask else False}
+    for run in (stored, natac.resume("run", steps=600, workers=1)):
+        shares = run.policy.probabilities({"action_mask": [1, 1, 0, 0], "light": [1.0]})
+        assert (shares[2:] == 0).all() == reads_mask

@@ -16,7 +16,7 @@ from natac.logs.observations import ObservationColumns
 from natac.logs.write import check_format, write_table
 from natac.online import evaluation
 from natac.online.actions import Actions
-from natac.online.simulator import EnvSource, env_factory
+from natac.online.simulator import EnvSource, open_env
 from natac.runs.files import replacing
 from natac.runs.folder import PathLike
 from natac.seeds import Stream
@@ -54,7 +54,7 @@ def collect(
     if run and env_kwargs is None and env == run.config.get("env"):
         env_kwargs = run.config["env_kwargs"]
 
-    with env_factory(env, env_kwargs)[1] as simulator:
+    with open_env(env, env_kwargs) as simulator:
         discrete_actions(simulator.action_space, "A log")
         player = player_for(run, simulator, greedy) if run else None
         recorder = Recorder(simulator, player, epsilon, evaluation.step_cap(simulator, max_steps))
@@ -63,7 +63,10 @@ def collect(
         player.finish()
     evaluation.warn_if_capped(recorder.capped, episodes, recorder.cap)
     with replacing(path) as partial:
-        write_table(frame, partial)
+        try:
+            write_table(frame, partial)
+        except pl.exceptions.ComputeError as error:  # How its Parquet writer reports a full disk.
+            raise OSError(str(error)) from error
     return {
         "log": str(path),
         "episodes": episodes,
@@ -87,7 +90,9 @@ class Recorder:
         rows: list[tuple[Any, ...]] = []
         for number in range(episodes):
             reset_seed = seeds.integer(seed, Stream.LOG_RESET, number)
-            rows += self._rows(evaluation.Episode(self.env, reset_seed, self.cap), number, rng)
+            observes_mask = not self.player or self.player.observes_mask
+            episode = evaluation.Episode(self.env, reset_seed, self.cap, observes_mask)
+            rows += self._rows(episode, number, rng)
             if len(rows) >= ROWS_AT_ONCE or number == episodes - 1:
                 yield self._frame(rows)
                 rows = []

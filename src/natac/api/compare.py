@@ -4,10 +4,12 @@ import csv
 import io
 import json
 import re
+import signal
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -15,10 +17,12 @@ from typing import Any, NamedTuple
 
 from natac.api.train import resume, train
 from natac.errors import NatacError
+from natac.interrupts import stopped_by
 from natac.online.processes import ChildProcess, available_cores
 from natac.online.settings import ALGORITHMS
-from natac.online.simulator import EnvSource, env_factory
+from natac.online.simulator import EnvSource, open_env
 from natac.runs import folder
+from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.files import write_bytes
 from natac.runs.folder import PathLike
 from natac.settings import COUNT, choose_settings
@@ -41,8 +45,9 @@ class Job(NamedTuple):
             return False
         record = folder.read_record(self.path)
         env = self.env if isinstance(self.env, str) else None
-        for key, wanted in (self._asdict() | {"env": env, "path": None}).items():
-            if record.get(key) != json.loads(json.dumps(wanted)):
+        as_stored = {"env": env, "path": None, "settings": json.loads(json.dumps(self.settings))}
+        for key, wanted in (self._asdict() | as_stored).items():
+            if record.get(key) != wanted:
                 raise NatacError(f"{self.path} was run with other {key}: choose another --out.")
         return bool(record.get("result"))
 
@@ -57,6 +62,7 @@ class Job(NamedTuple):
         """Nothing is left open."""
 
 
+@stopped_by(signal.SIGINT)
 def compare(
     env: EnvSource,
     *,
@@ -80,7 +86,7 @@ def compare(
     """
     from natac.runs.comparison import save_comparison, summarise
 
-    out, kwargs = Path(out), dict(env_kwargs or {})
+    out, kwargs = Path(out), from_json(to_json(dict(env_kwargs or {})))
     workers = available_cores() if workers is None else COUNT.parse("workers", workers)
     # A comma before a digit belongs to a setting, as in hidden=64,64.
     entries = re.split(r",(?!\d)", algo) if isinstance(algo, str) else algo
@@ -94,7 +100,7 @@ def compare(
             Job(env, kwargs, name, chosen, total, seed, out / f"{stem}-seed{seed}")
             for seed in range(COUNT.parse("seeds", seeds))
         ]
-    env_factory(env, kwargs)[1].close()
+    open_env(env, deepcopy(kwargs)).close()
 
     jobs = sorted((job for row in grid.values() for job in row), key=lambda job: job.seed)
     waiting = [job for job in jobs if not job.is_done()]
@@ -140,4 +146,4 @@ def _run_all(jobs: list[Job], workers: int, finished: Callable[[Job, int], Any])
             with lock:
                 stopping.set()
             for child in children:
-                child.kill()
+                child.stop()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from natac.api.players import player_for
 from natac.api.run import Run
 from natac.errors import NatacError
 from natac.online import evaluation
-from natac.online.simulator import EnvSource, env_factory
+from natac.online.simulator import EnvSource, open_env
 from natac.runs.folder import PathLike
 from natac.runs.video import check_renders, recording
 from natac.settings import COUNT, SEED
@@ -40,16 +41,17 @@ def evaluate_in_simulator(
         )
     kwargs = {**(run.config["env_kwargs"] if env in (None, own_env) else {}), **(env_kwargs or {})}
     if video is not None and isinstance(env or own_env, str):
-        with env_factory(env or str(own_env), kwargs)[1] as unrendered:
+        with open_env(env or str(own_env), kwargs) as unrendered:
             check_renders(unrendered)
         kwargs["render_mode"] = "rgb_array"
 
-    with env_factory(env or str(own_env), kwargs)[1] as simulator:
+    with open_env(env or str(own_env), kwargs) as simulator:
         player = player_for(run, simulator, greedy)
+        play = partial(evaluation.play, simulator, player.act, observes_mask=player.observes_mask)
         with ExitStack() as stack:
             watch = stack.enter_context(recording(simulator, Path(video))) if video else None
-            scores = list(evaluation.play(simulator, player.act, seed, [0], max_steps, watch))
-        scores += evaluation.play(simulator, player.act, seed, range(1, episodes), max_steps)
+            scores = list(play(seed, [0], max_steps, watch))
+        scores += play(seed, range(1, episodes), max_steps)
         cap = evaluation.step_cap(simulator, max_steps)
     player.finish()
     evaluation.warn_if_capped(sum(score.capped for score in scores), episodes, cap)

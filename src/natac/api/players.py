@@ -31,6 +31,7 @@ def mode(shares: np.ndarray) -> np.ndarray:
 class TrainedPlayer:
     def __init__(self, run: Run, env: gym.Env, greedy: bool) -> None:
         self.policy, self.greedy = run.policy, greedy
+        self.observes_mask = self.policy.observes_mask
         own_observations, own_actions = self.policy.observations, self.policy.actions
         fits = Observations(env.observation_space).shape == own_observations.shape
         if not fits or env.action_space != own_actions.space:
@@ -51,6 +52,8 @@ class TrainedPlayer:
 
 
 class FittedPlayer:
+    observes_mask = True
+
     def __init__(self, run: Run, env: gym.Env, greedy: bool) -> None:
         from natac.logs.labels import Labels
         from natac.logs.observations import ObservationColumns

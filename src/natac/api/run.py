@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from natac.errors import NatacError
-from natac.runs.folder import POLICY, PathLike, read_record
+from natac.runs.folder import POLICY, PathLike, home, read_record
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,10 @@ class Run:
     """Has `act`, `predict` and `probabilities`."""
     config: dict[str, Any] = field(repr=False)
     """What `run.json` holds."""
+
+    def __post_init__(self) -> None:
+        if self.config.get("result"):  # A finished draft moves into its run's folder.
+            object.__setattr__(self, "path", home(Path(self.path)))
 
     @property
     def result(self) -> dict[str, Any]:

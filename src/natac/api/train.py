@@ -1,6 +1,6 @@
 """`train` and `resume`: check what was asked, and hand it to a `Training`."""
 
-import json
+import signal
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -10,15 +10,18 @@ from typing import Any
 
 from natac.api.run import Run, load
 from natac.api.training import Callback, Training
-from natac.errors import NatacError, import_extra
+from natac.errors import NatacError, collecting_notes, import_extra, warn
+from natac.interrupts import stopped_by
 from natac.online.cluster import connect
 from natac.online.settings import ALGORITHMS
 from natac.online.simulator import EnvSource
 from natac.runs import folder
+from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.folder import PathLike
-from natac.settings import COUNT, SEED, choose_settings
+from natac.settings import COUNT, SEED, choose_settings, flag_name
 
 
+@stopped_by(signal.SIGINT)
 def train(
     env: EnvSource,
     *,
@@ -49,13 +52,11 @@ def train(
     """
     began = time.perf_counter()
     chosen = choose_settings(ALGORITHMS, algo, settings)
-    own = {"env": not isinstance(env, str), "network": network, "critic": critic}
     record = {
         "kind": "train",
         "algo": algo,
-        "env": env if isinstance(env, str) else None,
-        "env_kwargs": _storable(env_kwargs or {}),
-        "own": [name for name, given in own.items() if given],
+        **_made_with(env, network, critic),
+        "env_kwargs": from_json(to_json(dict(env_kwargs or {}))),
         "steps": COUNT.parse("steps", steps),
         "seed": SEED.parse("seed", seed),
         "settings": asdict(chosen),
@@ -63,12 +64,13 @@ def train(
     }
     if tensorboard:
         import_extra("tensorboardX", "tensorboard")
-    with connect(ray) if ray else nullcontext() as cluster:
+    with collecting_notes() as notes, connect(ray) if ray else nullcontext() as cluster:
         training = Training(record, env, workers, cluster, network, critic, callback, began)
         with folder.new_run(out, record["env"] or "train", overwrite, record) as path:
-            return training.run(path)
+            return training.run(path, notes)
 
 
+@stopped_by(signal.SIGINT)
 def resume(
     run: PathLike,
     *,
@@ -79,13 +81,21 @@ def resume(
     network: Callable[..., Any] | None = None,
     critic: Callable[..., Any] | None = None,
     callback: Callback | None = None,
+    **settings: Any,
 ) -> Run:
     """Carry on from the last checkpoint, to the run's own total or to a larger `steps`."""
+    if settings:
+        raise NatacError(
+            f"A run keeps its settings, so resume takes no {flag_name(next(iter(settings)))}: "
+            "leave it out, or train a new run."
+        )
     began, path = time.perf_counter(), Path(run)
     if folder.read_record(path)["kind"] != "train":
         raise NatacError(f"{path} came from natac fit, which has nothing to resume: fit again.")
-    with folder.locked(path):
+    with folder.locked(path), folder.moving_in(path), collecting_notes() as notes:
         record = folder.read_record(path)
+        if (draft := path / folder.DRAFT).exists():
+            warn(f"This is the old run. `natac resume {draft}` carries on with its replacement.")
         total = record["steps"] if steps is None else COUNT.parse("steps", steps)
         if total < record["steps"]:
             raise NatacError(f"--steps is the new total: give at least {record['steps']:,}.")
@@ -97,17 +107,22 @@ def resume(
                     f"{path} was trained with your own {name}: "
                     f"pass it again in Python, as natac.resume(run, {name}=...)."
                 )
-        record["steps"] = total
         source = env or record["env"]
+        if env and env != record["env"] and not ("env" in record["own"] and callable(env)):
+            warn(
+                f"The run began in {record['env'] or 'your own environment'}, and goes on in "
+                f"{env if isinstance(env, str) else 'your own environment'}."
+            )
+        record |= {"steps": total, **_made_with(source, network, critic)}
         with connect(ray) if ray else nullcontext() as cluster:
             training = Training(record, source, workers, cluster, network, critic, callback, began)
-            return training.run(path)
+            return training.run(path, notes)
 
 
-def _storable(kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        return json.loads(json.dumps(dict(kwargs)))
-    except TypeError as error:
-        raise NatacError(
-            f"env_kwargs are stored as JSON ({error}): pass a factory that supplies them instead."
-        ) from error
+def _made_with(env: EnvSource, network: Any, critic: Any) -> dict[str, Any]:
+    """A run stores no code, so its record lists what must be passed again."""
+    own = {"env": not isinstance(env, str), "network": network, "critic": critic}
+    return {
+        "env": env if isinstance(env, str) else None,
+        "own": [name for name, given in own.items() if given],
+    }

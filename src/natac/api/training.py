@@ -4,16 +4,17 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
 
 from natac import seeds
 from natac.api.run import Run
-from natac.errors import NatacError
-from natac.online import evaluation
+from natac.errors import NatacError, warn
+from natac.online import evaluation, masks
 from natac.online.actions import Actions
 from natac.online.cluster import Cluster
 from natac.online.networks import Mlp, Network
@@ -22,17 +23,18 @@ from natac.online.policy import Policy
 from natac.online.processes import available_cores
 from natac.online.sampler import Sampler
 from natac.online.settings import ALGORITHMS, ActorCritic
-from natac.online.simulator import EnvSource, env_factory
+from natac.online.simulator import EnvSource, check_separate, close_env, env_factory, open_env
+from natac.online.snapshot import Snapshot
 from natac.runs import folder, metrics, trained
 from natac.runs.tensorboard import tensorboard_writer
 from natac.settings import COUNT, choose_settings
 
-if TYPE_CHECKING:
-    from natac.online.train import Snapshot
-
 Callback = Callable[[dict[str, float]], Any]
 CHECKPOINT_SECONDS = 10.0
 MAX_BATCH_NUMBERS = 250_000_000
+SAMPLING_MARGIN = 0.1
+"""The share of the greedy return that sampling must add, to be worth a note."""
+RECENT_UPDATES = 5
 
 
 class Training:
@@ -54,12 +56,18 @@ class Training:
         cores = cluster.cores if cluster else available_cores()
         self.workers = cores if workers is None else COUNT.parse("workers", workers)
         self.host = cluster.host if cluster else None
-        self.make_env, sample = env_factory(env, record["env_kwargs"])
-        with sample:
+        sample = open_env(env, deepcopy(record["env_kwargs"]))
+        self.make_env = env_factory(env, record["env_kwargs"], sample)
+        try:
             observations = Observations(sample.observation_space)
             actions = Actions(sample.action_space)
             self.step_cap = evaluation.step_cap(sample, None)
-            has_masks = evaluation.Episode(sample, record["seed"], self.step_cap).mask is not None
+            first = evaluation.Episode(sample, record["seed"], self.step_cap)
+        finally:
+            close_env(sample)
+        if self.settings.envs > 1:
+            close_env(second := self.make_env())
+            check_separate([sample, second])
         steps_per_batch = self.settings.sampling().length * self.settings.envs
         if steps_per_batch * (observations.size + actions.outputs) > MAX_BATCH_NUMBERS:
             raise NatacError(
@@ -84,32 +92,36 @@ class Training:
             np.concatenate([weights, log_std]),
             Normaliser.neutral(observations.size),
             self.settings.observation_clip,
-            masked=has_masks and actions.logits > 0,
+            masked=first.mask is not None and actions.logits > 0,
+            observes_mask=first.read_mask is masks.from_observation,
         )
         self.latest: Snapshot | None = None
 
-    def run(self, path: Path) -> Run:
-        """Train to the end. The caller holds the folder's lock."""
-        record, envs = self.record, self.settings.envs
+    def run(self, path: Path, notes: list[str]) -> Run:
+        """Train to the end. The caller holds the folder's lock, and collects the notes."""
+        record, policy = self.record, self.first_policy
+        if (path / folder.CHECKPOINT).exists():
+            self.latest, earlier_seconds = trained.load_checkpoint(path, policy)
+            self.began, policy = self.began - earlier_seconds, self.latest.policy
+        self.resumed = self.latest
         try:
             with Sampler(
-                self.make_env, self.first_policy, envs, self.workers, record["seed"], self.host
+                self.make_env, policy, self.settings.envs, self.workers, record["seed"], self.host
             ) as sampler:
                 final = self._learn(path, sampler)
                 self._checkpoint(path, final)
+                sampler.stop()
+                history = metrics.read_metrics(path)
                 with ThreadPoolExecutor(1) as meanwhile:
-                    drawing = meanwhile.submit(self._draw_curve, path)
-                    scores = sampler.evaluate(final.policy, evaluation.EPISODES)
+                    drawing = meanwhile.submit(self._draw_curve, history, path)
+                    returns = self._score(sampler, final.policy, history)
+            drawing.result()
         except BaseException as error:
-            if self.latest:
+            if self.latest and self.latest is not self.resumed:
                 with suppress(NatacError):  # On a full disk, the last checkpoint stands.
                     self._checkpoint(path, self.latest)
-            kept = "The latest policy" if (path / folder.POLICY).exists() else "The run so far"
-            error.add_note(f"{kept} is in {path}; `natac resume {path}` carries on.")
+            error.add_note(_what_is_kept(path))
             raise
-        evaluation.warn_if_capped(sum(x.capped for x in scores), len(scores), self.step_cap)
-        drawing.result()
-        returns = np.array([score.total for score in scores])
         result = {
             "algo": record["algo"],
             "steps": final.steps,
@@ -117,20 +129,39 @@ class Training:
             "return_mean": float(returns.mean()),
             "return_std": float(returns.std()),
             "drop": final.drop,
+            "notes": notes,
         }
-        return Run(path, final.policy, folder.update_record(path, result=result))
+        return Run(path, final.policy, self._update_record(path, result))
 
-    def _learn(self, path: Path, sampler: Sampler) -> "Snapshot":
+    def _score(self, sampler: Sampler, policy: Policy, history: dict[str, Any]) -> np.ndarray:
+        """The greedy returns. Where states look alike, only a random policy may do well."""
+        scores = sampler.evaluate(policy, evaluation.EPISODES)
+        evaluation.warn_if_capped(sum(x.capped for x in scores), len(scores), self.step_cap)
+        greedy = np.array([score.total for score in scores])
+        margin = SAMPLING_MARGIN * abs(greedy.mean())
+        if _recent_return(history, self.step_cap) > greedy.mean() + margin:
+            scores = sampler.evaluate(policy, evaluation.EPISODES, greedy=False)
+            gains = np.array([score.total for score in scores]) - greedy
+            if gains.mean() > max(margin, 3 * gains.std() / len(gains) ** 0.5):
+                warn(
+                    f"The policy scores {greedy.mean():,.4g} when greedy, but "
+                    f"{(greedy + gains).mean():,.4g} when it samples, as it did in training: "
+                    "use it with --sample (greedy=False in Python)."
+                )
+        return greedy
+
+    def _update_record(self, path: Path, result: dict[str, Any] | None) -> dict[str, Any]:
+        return folder.update_record(
+            path, env=self.record["env"], own=self.record["own"], result=result
+        )
+
+    def _learn(self, path: Path, sampler: Sampler) -> Snapshot:
         # Imported late: the workers start up while JAX loads.
         from natac.online.train import train
 
-        record, resumed = self.record, None
-        if (path / folder.CHECKPOINT).exists():
-            resumed, earlier_seconds = trained.load_checkpoint(path, self.first_policy)
-            self.began -= earlier_seconds
+        record, resumed, saved_at = self.record, self.resumed, -np.inf
         metrics.keep_rows(path, resumed.iteration if resumed else 0)
-        folder.update_record(path, steps=record["steps"], result=None)
-        self.latest, saved_at = resumed, -np.inf
+        folder.update_record(path, steps=record["steps"])
 
         with ExitStack() as stack:
             mirror = record.get("tensorboard") and stack.enter_context(
@@ -141,6 +172,8 @@ class Training:
             for snapshot, row in train(
                 record["algo"], self.settings, sampler, start, total, seed, self.critic
             ):
+                if self.latest is resumed:  # Until now, the old result was true.
+                    self._update_record(path, result=None)
                 row["seconds"] = self._seconds()
                 metrics.append_row(path, row)
                 self.latest = snapshot
@@ -158,15 +191,31 @@ class Training:
     def _seconds(self) -> float:
         return time.perf_counter() - self.began
 
-    def _checkpoint(self, path: Path, snapshot: "Snapshot") -> None:
+    def _checkpoint(self, path: Path, snapshot: Snapshot) -> None:
         metrics.sync(path)
         trained.save_checkpoint(path, snapshot, self._seconds())
 
-    def _draw_curve(self, path: Path) -> None:
+    def _draw_curve(self, history: dict[str, Any], path: Path) -> None:
         from natac.runs.plots import save_learning_curve
 
         title = f"{self.record['algo']} on {self.record['env'] or 'your environment'}"
-        save_learning_curve(metrics.read_metrics(path), title, path / folder.CURVE)
+        save_learning_curve(history, title, path / folder.CURVE)
+
+
+def _recent_return(history: dict[str, Any], step_cap: int) -> float:
+    returns = history["episode_return"][-RECENT_UPDATES:]
+    if np.isnan(returns).all():
+        return history["step_reward"][-RECENT_UPDATES:].mean() * step_cap
+    return np.nanmean(returns)
+
+
+def _what_is_kept(path: Path) -> str:
+    saved = (path / folder.CHECKPOINT).exists()
+    if path == folder.home(path):
+        kept = "The latest policy" if saved else "The run so far"
+        return f"{kept} is in {path}; `natac resume {path}` carries on."
+    carry_on = f"; `natac resume {path}` carries on with the new one" if saved else ""
+    return f"The old run is still in {folder.home(path)}{carry_on}."
 
 
 def _own_network(

@@ -8,6 +8,7 @@ from typing import Any
 import natac
 from natac.cli import flags
 from natac.cli.train import ENV_HELP
+from natac.errors import printable
 from natac.online.settings import ALGORITHMS
 
 
@@ -27,7 +28,8 @@ def add_commands(commands: Any) -> None:
 
 def compare(as_json: bool = False, **options: Any) -> str:
     """Train several algorithms over several seeds, and set them side by side."""
-    print(f"Each run writes its progress to {options['out']}/*/metrics.csv", file=sys.stderr)
+    out = printable(options["out"])
+    print(f"Each run writes its progress to {out}/*/metrics.csv", file=sys.stderr)
     result = natac.compare(**flags.with_env_kwargs(options), callback=_announce)
     if as_json:
         return json.dumps(result) + "\n"
@@ -41,4 +43,4 @@ def compare(as_json: bool = False, **options: Any) -> str:
 
 
 def _announce(run: Path, done: int, total: int) -> None:
-    print(f"{done}/{total} runs done: {run}", file=sys.stderr)
+    print(f"{done}/{total} runs done: {printable(str(run))}", file=sys.stderr)

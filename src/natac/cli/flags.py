@@ -1,9 +1,11 @@
 """Flags that several commands share, and flags derived from settings."""
 
+import ast
 import json
 from argparse import ArgumentParser, ArgumentTypeError
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from natac.settings import Flag, Settings, flag_name
@@ -68,6 +70,9 @@ def _keyword(text: str) -> tuple[str, Any]:
     try:
         return name, json.loads(value)
     except json.JSONDecodeError:
+        if value.startswith(("(", "[", "{")):
+            with suppress(ValueError, SyntaxError, TypeError):
+                return name, ast.literal_eval(value)
         return name, value
 
 

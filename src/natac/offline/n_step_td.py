@@ -39,7 +39,7 @@ def windows(
     return Windows(*_slide(returns, carries, ~linked, min(n, len(rewards))))
 
 
-@numba.njit(cache=True)
+@numba.njit
 def _slide(
     returns: np.ndarray, carries: np.ndarray, stops: np.ndarray, n: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -81,7 +81,7 @@ def run_td(
         _dense_td(weights, encoded, actions, *spans, step_sizes)
 
 
-@numba.njit(cache=True, fastmath={"reassoc", "contract"})
+@numba.njit(fastmath={"reassoc", "contract"})
 def _dense_td(
     weights: np.ndarray,
     encoded: np.ndarray,
@@ -102,7 +102,7 @@ def _dense_td(
             weights[action, j] += change * encoded[k, j]
 
 
-@numba.njit(cache=True)
+@numba.njit
 def _sparse_td(
     weights: np.ndarray,
     offsets: np.ndarray,

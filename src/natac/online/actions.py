@@ -1,12 +1,12 @@
 """From a policy's samples to the actions that an environment takes."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from natac.errors import NatacError
+from natac.online import masks
 from natac.online.spaces import Leaf, leaves, nest
 
 MAX_OUTPUTS = 10_000
@@ -98,13 +98,15 @@ class Actions:
 
     def read_mask(self, mask: Any, rows: int = 1) -> np.ndarray:
         """To (rows, logits). Takes one flag per logit, flat or nested like the space."""
-        flags = _flatten_mask(self.space, mask)
-        if flags.size != rows * self.logits:
+        try:
+            flags = masks.flatten(self.space, mask, rows)
+            if flags.shape[1] != self.logits:
+                raise ValueError(f"it has {flags.shape[1]} entries")
+        except (ValueError, TypeError) as error:
             raise NatacError(
-                f"The action mask has {flags.size // rows} entries: give one for each of the "
-                f"{self.logits} discrete choices in {self.space}."
-            )
-        flags = flags.reshape(rows, self.logits)
+                f"The action mask does not fit ({error}): for each observation, give a 0 or 1 "
+                f"for each of the {self.logits} discrete choices in {self.space}."
+            ) from error
         if not all(flags[:, block].any(axis=1).all() for block in self.logit_blocks):
             raise NatacError("An action mask rules out every choice: leave at least one open.")
         return flags
@@ -117,18 +119,3 @@ def _box_part(leaf: Leaf, column: int) -> BoxPart:
     top = np.where(has_high, high, bottom + 2.0).astype(float)
     centre, half_range = np.array([(top + bottom) / 2, (top - bottom) / 2], np.float32)
     return BoxPart(slice(column, column + leaf.size), centre, half_range, low, high)
-
-
-def _flatten_mask(space: Any, mask: Any) -> np.ndarray:
-    if isinstance(mask, Mapping) and isinstance(space, spaces.Dict):
-        parts = [_flatten_mask(part, mask.get(key)) for key, part in space.items()]
-    elif isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
-        inner = space.spaces if isinstance(space, spaces.Tuple) else ()
-        if len(inner) != len(mask):
-            inner = (space,) * len(mask)
-        parts = [_flatten_mask(*pair) for pair in zip(inner, mask, strict=True)]
-    elif mask is None:
-        return np.ones(Actions(space).logits, bool)
-    else:
-        return np.asarray(mask, bool).ravel()
-    return np.concatenate(parts)

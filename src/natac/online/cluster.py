@@ -11,10 +11,9 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
-import cloudpickle
-
 from natac.errors import NatacError, import_extra
-from natac.online.processes import ONE_CPU_THREAD, WorkerLost
+from natac.online.parcel import Parcel
+from natac.online.processes import ONE_CPU_THREAD, Server, WorkerLost
 
 
 class Cluster:
@@ -28,7 +27,7 @@ class Cluster:
         # Past the free cores a worker reserves none, since Ray would let it wait for ever.
         self._free_cores = min(self._free_cores, self.ray.available_resources().get("CPU", 0)) - 1
         options = {"num_cpus": int(self._free_cores >= 0), "scheduling_strategy": "SPREAD"}
-        actor = self._actor_class.options(**options).remote(cloudpickle.dumps(build), sys.path[0])
+        actor = self._actor_class.options(**options).remote(Parcel(build), str(sys.path[0]))
         return RayActor(self.ray, actor)
 
 
@@ -44,29 +43,18 @@ class RayActor:
             reply = self._ray.get(self._pending)
         except self._ray.exceptions.RayError as error:
             raise WorkerLost(str(error).strip().splitlines()[-1]) from None
-        if isinstance(reply, NatacError):
-            raise reply
-        return reply
+        return reply.unwrap()
 
     def close(self) -> None:
-        self._ray.wait([self._actor.call.remote("close", ())], timeout=2)
+        self._ray.wait([self._actor.close.remote()], timeout=2)
         self._ray.kill(self._actor)
 
 
-class _Server:
-    def __init__(self, build: bytes, folder: str) -> None:
+class _Server(Server):
+    def __init__(self, parcel: Parcel, folder: str) -> None:
         os.environ.update(ONE_CPU_THREAD)
         sys.path.insert(0, folder)
-        self._build, self._served = build, None
-
-    def call(self, method: str, args: tuple[Any, ...]) -> Any:
-        try:
-            self._served = self._served or cloudpickle.loads(self._build)()
-            return getattr(self._served, method)(*args)
-        except ImportError as error:
-            return NatacError(f"A Ray node can't load the environment ({error}): install it there.")
-        except NatacError as error:
-            return error
+        super().__init__(parcel)
 
 
 @contextmanager
@@ -85,19 +73,40 @@ def connect(address: str) -> Iterator[Cluster]:
     try:
         if host:  # Ray itself would retry for minutes.
             socket.create_connection((host, port), timeout=10).close()
-        ray.init(address=address, logging_level="error")
     except OSError as error:
         raise NatacError(
             f"No Ray cluster answers at {address} ({error}): start one with `ray start --head`."
         ) from error
-    except ray.exceptions.RayError as error:
-        raise NatacError(f"Can't join the Ray cluster at {address}: {error}") from error
+    try:
+        ray.init(address=address, logging_level="error")
+    except (OSError, RuntimeError, ValueError, ImportError, ray.exceptions.RayError) as error:
+        ray.shutdown()
+        raise NatacError(_why_not_joined(address, error)) from error
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_terminate)
     try:
         yield Cluster(ray)
     finally:
         ray.shutdown()
+
+
+def _why_not_joined(address: str, error: Exception) -> str:
+    """Ray reports most causes as one ConnectionError, with the real one chained to it."""
+    said = " ".join(f"{error} {error.__cause__ or ''}".split()).rstrip(".")
+    if "Version mismatch" in said:
+        cure = "install the cluster's versions of Ray and Python here"
+    elif "AuthenticationError" in type(error).__name__ or "token" in said.lower():
+        cure = "set RAY_AUTH_MODE=token, and RAY_AUTH_TOKEN to the cluster's"
+    elif "://" in address:
+        cure = "run natac on a node of the cluster, and give the head's HOST:PORT without ray://"
+    elif address == "auto":
+        cure = "start one with `ray start --head`, or give the head's HOST:PORT"
+    elif "node info" in said.lower():
+        said = "it answers, but this machine is not one of its nodes"
+        cure = f"first run `ray start --address {address} --num-cpus 0` here"
+    else:
+        cure = "check that this is the head's port, and that this machine is one of its nodes"
+    return f"Can't join the Ray cluster at {address} ({said}): {cure}."
 
 
 def _host_and_port(address: str) -> tuple[str, int]:

@@ -1,13 +1,18 @@
 """An algorithm's update as compiled code."""
 
-from collections.abc import Callable
+import re
+import warnings
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import platformdirs
 
+CACHE_FAULT = r"Error \w+ persistent compilation cache entry for '(.+?)'"
 Update = Callable[..., tuple[Any, dict[str, Any]]]
 
 
@@ -38,6 +43,25 @@ def compiled(update: Update, critic_apart: bool) -> Update:
             return state._replace(critic=critic.result()), metrics
 
     return both
+
+
+@contextmanager
+def mending_cache() -> Iterator[None]:
+    """JAX writes an entry in place and never replaces it, so one that a full disk or a kill cut
+    short would be reported by every later run. A cache that can't be used only costs time."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", CACHE_FAULT)
+        yield
+    folder = Path(jax.config.values["jax_compilation_cache_dir"])
+    for warning in caught:
+        if fault := re.match(CACHE_FAULT, str(warning.message)):
+            with suppress(OSError):
+                for entry in folder.glob(f"{fault[1]}-*"):
+                    entry.unlink()
+        else:
+            warnings.showwarning(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )
 
 
 def _fetch(function: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:

@@ -8,7 +8,8 @@ import gymnasium as gym
 
 from natac import seeds
 from natac.errors import SimulatorError, warn
-from natac.online.simulator import blame_simulator, mask_reader
+from natac.online import masks
+from natac.online.simulator import as_reward, blame_simulator, time_limit
 from natac.seeds import Stream
 
 EPISODES = 20
@@ -22,20 +23,20 @@ class Score(NamedTuple):
 
 
 def step_cap(env: gym.Env, max_steps: int | None) -> int:
-    return max_steps or (env.spec and env.spec.max_episode_steps) or STEP_CAP
+    return max_steps or time_limit(env) or STEP_CAP
 
 
 class Episode:
     """An episode in play: look at `observation` and `mask`, then `step`, until it is `over`."""
 
-    def __init__(self, env: gym.Env, seed: int, cap: int) -> None:
+    def __init__(self, env: gym.Env, seed: int, cap: int, observes_mask: bool = True) -> None:
         self.env, self.cap = env, cap
         self.steps = 0
         self.terminated = self.truncated = False
         with blame_simulator():
             self.observation, info = env.reset(seed=seed)
-            self._read_mask = mask_reader(env, info)
-            self.mask = self._read_mask and self._read_mask(info)
+            self.read_mask = masks.mask_reader(env, info, observes_mask)
+            self.mask = self.read_mask and self.read_mask(self.observation, info)
 
     @property
     def capped(self) -> bool:
@@ -48,9 +49,11 @@ class Episode:
     def step(self, action: Any) -> float:
         with blame_simulator():
             self.observation, reward, self.terminated, self.truncated, info = self.env.step(action)
-            if self._read_mask and not self.terminated:
-                self.mask = self._read_mask(info)
-            reward = float(reward)
+            if self.read_mask and not self.terminated:
+                self.mask = self.read_mask(self.observation, info)
+        if not self.steps and not self.read_mask and masks.KEY in info:
+            warn(f"info[{masks.KEY!r}] is ignored, since reset gives none: give it there too.")
+        reward = as_reward(reward)
         self.steps += 1
         if not math.isfinite(reward):
             raise SimulatorError(
@@ -66,12 +69,14 @@ def play(
     episodes: Iterable[int],
     max_steps: int | None = None,
     watch: Callable[[], None] | None = None,
+    observes_mask: bool = True,
 ) -> Iterator[Score]:
     """Score `act(observation, mask=, rng=)`. The seed and its number decide an episode."""
     cap = step_cap(env, max_steps)
     for number in episodes:
         rng = seeds.generator(seed, Stream.EVALUATION_ACTIONS, number)
-        episode = Episode(env, seeds.integer(seed, Stream.EVALUATION_RESET, number), cap)
+        reset_seed = seeds.integer(seed, Stream.EVALUATION_RESET, number)
+        episode = Episode(env, reset_seed, cap, observes_mask)
         total = 0.0
         while not episode.over:
             if watch:

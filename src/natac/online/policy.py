@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from natac.errors import NatacError, warn
+from natac.online import masks
 from natac.online.actions import Actions
 from natac.online.networks import Network, weight_count
 from natac.online.observations import Normaliser, Observations
@@ -25,6 +26,8 @@ class Policy:
     normaliser: Normaliser
     clip: float
     masked: bool
+    observes_mask: bool = False
+    """The mask is `observation["action_mask"]`, unless one is given."""
     rng: np.random.Generator = field(default_factory=lambda: generator(0, Stream.ACT))
 
     def act(
@@ -68,6 +71,8 @@ class Policy:
         encoded = self.observations.encode(observation)
         if not np.isfinite(encoded).all():
             raise NatacError("The observation holds NaN or infinity: pass finite numbers.")
+        if mask is None and self.observes_mask:
+            mask = observation[masks.KEY]
         if mask is None and self.masked:
             warn("This policy learned with action masks: without one it may pick a closed action.")
         rows = encoded.reshape(-1, self.observations.size)

@@ -4,19 +4,22 @@ A plain subprocess, because `fork` hangs JAX, `spawn` reruns an unguarded script
 that avoid both leave helper processes running after the work is done.
 """
 
+import _thread
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol
+from queue import SimpleQueue
+from typing import IO, Any, NamedTuple, Protocol
 
-import cloudpickle
-
-from natac.errors import NatacError, SimulatorError
+from natac.errors import NatacError, SimulatorError, relay
+from natac.online.parcel import Parcel
 
 ONE_CPU_THREAD = {
     "OMP_NUM_THREADS": "1",
@@ -25,6 +28,11 @@ ONE_CPU_THREAD = {
     "VECLIB_MAXIMUM_THREADS": "1",
     "JAX_PLATFORMS": "cpu",
 }
+CLOSING_SECONDS = 2
+# Ctrl-C is for the parent, which saves and then stops its children.
+OWN_PROCESS_GROUP: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    OWN_PROCESS_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 
 
 class WorkerLost(Exception):
@@ -56,27 +64,60 @@ class ThisProcess:
         self._object.close()
 
 
-class ChildProcess:
-    def __init__(self, build: Callable[[], Any]) -> None:
+class Reply(NamedTuple):
+    outcome: Any
+    notes: list[str]
+
+    def unwrap(self) -> Any:
+        """As if the call had been made here."""
+        for note in self.notes:
+            relay(note)
+        if isinstance(self.outcome, NatacError):
+            raise self.outcome
+        return self.outcome
+
+
+class Server:
+    """The far end of a host. It builds its object for the first call."""
+
+    def __init__(self, parcel: Parcel) -> None:
+        self._parcel, self._object = parcel, None
+        self._notes: list[str] = []
+        warnings.showwarning = lambda message, *_, **__: self._notes.append(str(message))
+
+    def call(self, method: str, args: tuple[Any, ...]) -> Reply:
+        self._notes = []
         try:
-            self._unsent = [cloudpickle.dumps(build)]
-        except (pickle.PicklingError, TypeError) as error:
-            raise NatacError(
-                f"The environment's factory can't be sent to a worker ({error}): "
-                "let it open files and connections itself, or use --workers 1."
-            ) from error
+            self._object = self._object or self._parcel.open()
+            return Reply(getattr(self._object, method)(*args), self._notes)
+        except NatacError as error:
+            return Reply(error, self._notes)
+
+    def close(self) -> None:
+        if self._object:
+            self._object.close()
+
+
+class ChildProcess:
+    """It lives as long as its input is open. Its parent's id would not do: on Windows that is a
+    launcher's, and never changes."""
+
+    def __init__(self, build: Callable[[], Any]) -> None:
+        self._unsent = [pickle.dumps(Parcel(build))]
+        folders = os.pathsep.join(folder for folder in sys.path if isinstance(folder, str))
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(os.getpid())],
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()", *sys.argv[1:]],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | ONE_CPU_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            start_new_session=True,  # Ctrl-C is for the parent, which saves and then stops us.
+            env=os.environ | ONE_CPU_THREAD | {"PYTHONPATH": folders},
+            **OWN_PROCESS_GROUP,
         )
 
     def send(self, method: str, *args: Any) -> None:
         assert self._process.stdin
-        with suppress(BrokenPipeError):  # `receive` reports the death.
-            self._process.stdin.writelines([*self._unsent, pickle.dumps((method, args))])
+        with suppress(OSError):  # `receive` reports the death.
+            for message in (*self._unsent, pickle.dumps((method, args))):
+                pickle.dump(message, self._process.stdin)
             self._process.stdin.flush()
         self._unsent = []
 
@@ -89,52 +130,52 @@ class ChildProcess:
                 f"A worker died with exit status {self._process.wait()}, so the environment "
                 "crashed or the system killed it: rerun with --workers 1 to debug it."
             ) from None
-        if isinstance(reply, NatacError):
-            raise reply
-        return reply
+        return reply.unwrap()
 
-    def kill(self) -> None:
-        self._process.kill()
+    def stop(self) -> None:
+        """Interrupt its work. Any thread may call this."""
+        assert self._process.stdin
+        with suppress(OSError):
+            self._process.stdin.close()
 
     def close(self) -> None:
-        assert self._process.stdin and self._process.stdout
+        assert self._process.stdout
+        self.stop()
         self._process.stdout.close()
-        with suppress(BrokenPipeError):
-            self._process.stdin.close()
         try:
-            self._process.wait(timeout=2)
+            self._process.wait(CLOSING_SECONDS + 1)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
 
 
-def _exit_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
-
-
-def _serve(parent: int) -> None:
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+def serve() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # Whatever the environment prints must not mix with the replies.
-    served = None
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
-        build = pickle.load(requests)
+    # Whatever the environment reads or prints must not mix with the messages.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    inbox: SimpleQueue[bytes] = SimpleQueue()
+    server = None
+    with suppress(KeyboardInterrupt):
+        threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+        server = Server(pickle.loads(inbox.get()))
         while True:
-            method, args = pickle.load(requests)
-            try:
-                served = served or build()
-                reply = getattr(served, method)(*args)
-            except NatacError as error:
-                reply = error
-            replies.write(pickle.dumps(reply))
-            replies.flush()
-    if served:
-        served.close()
+            reply = server.call(*pickle.loads(inbox.get()))
+            with suppress(OSError):
+                pickle.dump(reply, replies)
+                replies.flush()
+    if server:
+        server.close()
     sys.stdout.flush()
     os._exit(0)  # Skips a last flush into a pipe that the parent has closed.
 
 
-if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+def _listen(requests: IO[bytes], inbox: SimpleQueue[bytes]) -> None:
+    with suppress(EOFError, OSError, pickle.UnpicklingError):
+        while True:
+            inbox.put(pickle.load(requests))
+    _thread.interrupt_main()
+    inbox.put(b"")  # Wakes the main thread, to meet that interrupt.
+    time.sleep(CLOSING_SECONDS)
+    os._exit(1)

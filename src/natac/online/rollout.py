@@ -1,8 +1,8 @@
 """The rollout worker: some environments and a copy of the policy. It runs in any process."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -11,11 +11,12 @@ import numpy as np
 from natac import seeds
 from natac.errors import SimulatorError
 from natac.online import evaluation
+from natac.online.masks import MaskReader, mask_reader
 from natac.online.mujoco_hooks import without_profiler
 from natac.online.observations import Normaliser
 from natac.online.policy import Policy
 from natac.online.settings import Sampling
-from natac.online.simulator import MaskReader, blame_simulator, mask_reader
+from natac.online.simulator import as_reward, blame_simulator, check_separate, close_env
 from natac.seeds import Stream
 
 
@@ -70,14 +71,14 @@ class Lane:
         seed = seeds.integer(self.seed, Stream.RESET, self.index, episode)
         observation, info = self.env.reset(seed=seed)
         if self.policy.masked:
-            self.read_mask = mask_reader(self.env, info)
+            self.read_mask = mask_reader(self.env, info, self.policy.observes_mask)
         self.observation = np.zeros_like(self.observation)
         self.policy.observations.write(self.observation, observation)
-        self.update_mask(info)
+        self.update_mask(observation, info)
 
-    def update_mask(self, info: dict[str, Any]) -> None:
+    def update_mask(self, observation: Any, info: dict[str, Any]) -> None:
         if self.read_mask:
-            self.mask = self.policy.actions.read_mask(self.read_mask(info))[0]
+            self.mask = self.policy.actions.read_mask(self.read_mask(observation, info))[0]
 
     def replay(self, bookmark: Bookmark) -> bool:
         """Return to a bookmark, or start the next episode if the environment does not repeat."""
@@ -87,10 +88,11 @@ class Lane:
             observation, reward, terminated, truncated, info = self.env.step(action)
             if ended := terminated or truncated:
                 break
-            self.total += float(reward)
+            self.total += as_reward(reward)
             self.length += 1
-            self.observation = self.policy.observations.encode(observation)
-            self.update_mask(info)
+            self.observation = np.zeros_like(self.observation)
+            self.policy.observations.write(self.observation, observation)
+            self.update_mask(observation, info)
         repeated = not ended and np.array_equal(self.observation, bookmark.observation)
         if not repeated:
             self.reset(bookmark.episode + 1)
@@ -104,11 +106,19 @@ class RolloutWorker:
         self, make_env: Callable[[], gym.Env], indices: Sequence[int], policy: Policy, seed: int
     ) -> None:
         self.make_env, self.policy, self.seed = make_env, policy, seed
-        with blame_simulator():
-            self.lanes = [Lane(make_env(), index, policy, seed) for index in indices]
+        self.indices = indices
+        self.lanes: list[Lane] = []
 
     def start(self, bookmarks: Sequence[Bookmark] | None) -> tuple[list[Bookmark], int]:
-        """Returns where each environment stands, and how many failed to replay."""
+        """Open the environments. Returns where each stands, and how many failed to replay."""
+        self.close()
+        for index in self.indices:
+            try:
+                self.lanes.append(Lane(self.make_env(), index, self.policy, self.seed))
+            except SimulatorError as error:
+                error.add_note("If only one copy of it can be open at a time, use --envs 1.")
+                raise
+        check_separate([lane.env for lane in self.lanes])
         places, failures = [], 0
         with blame_simulator():
             for number, lane in enumerate(self.lanes):
@@ -185,16 +195,16 @@ class RolloutWorker:
             observation, reward, terminated, truncated, info = lane.env.step(action)
             lane.observation = next_rows[number]
             write(lane.observation, observation)
-            rewards[number] = reward
-            lane.total += float(reward)
+            rewards[number] = reward = as_reward(reward)
+            lane.total += reward
             lane.length += 1
             if lane.total - lane.total != 0:  # NaN or infinity, without a function call.
                 self._check_finite()
             if policy.masked and not terminated:
-                lane.update_mask(info)
+                lane.update_mask(observation, info)
                 batch.next_masks[time, number] = lane.mask
             if terminated or truncated or restart[number]:
-                batch.terminated[time, number] = terminated
+                batch.terminated[time, number] = bool(terminated)
                 batch.ended[time, number] = True
                 if terminated or truncated:
                     episodes[number].append((lane.total, lane.length))
@@ -208,17 +218,20 @@ class RolloutWorker:
             _check_finite(lane)
 
     def evaluate(
-        self, weights: np.ndarray, normaliser: Normaliser, episodes: Sequence[int]
+        self, policy_state: tuple[np.ndarray, Normaliser], episodes: Sequence[int], greedy: bool
     ) -> list[evaluation.Score]:
-        policy = replace(self.policy, weights=weights, normaliser=normaliser)
-        with blame_simulator():
-            env = self.make_env()
-        with closing(env), without_profiler():
-            return list(evaluation.play(env, policy.act, self.seed, episodes))
+        policy = replace(self.policy, weights=policy_state[0], normaliser=policy_state[1])
+        act, env = partial(policy.act, greedy=greedy), self.make_env()
+        try:
+            with without_profiler():
+                observed = policy.observes_mask
+                return list(evaluation.play(env, act, self.seed, episodes, observes_mask=observed))
+        finally:
+            close_env(env)
 
     def close(self) -> None:
-        for lane in self.lanes:
-            lane.env.close()
+        while self.lanes:
+            close_env(self.lanes.pop().env)
 
 
 def _check_finite(lane: Lane) -> None:

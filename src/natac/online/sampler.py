@@ -1,6 +1,7 @@
 """Rollout workers as one: shares out the environments, and joins what comes back."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self
 
@@ -38,8 +39,11 @@ class Sampler:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for host in self._hosts:
-            host.close()
+        if len(self._hosts) == 1:
+            self._hosts[0].close()
+            return
+        with ThreadPoolExecutor(len(self._hosts)) as together:  # Each may take seconds.
+            list(together.map(lambda host: host.close(), self._hosts))
 
     def _ask(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         for host, args in zip(self._hosts, arguments, strict=True):
@@ -98,9 +102,20 @@ class Sampler:
             [episode for part in parts for episode in part.episodes],
         )
 
-    def evaluate(self, policy: Policy, episodes: int) -> list[Score]:
-        shares = _share_out(episodes, len(self._hosts))
-        replies = self._ask("evaluate", [(policy.weights, policy.normaliser, s) for s in shares])
+    def stop(self) -> None:
+        """Close the environments. `start` opens them again."""
+        self.bookmarks = []
+        self._ask("close", [()] * len(self._hosts))
+
+    def evaluate(self, policy: Policy, episodes: int, greedy: bool = True) -> list[Score]:
+        """On fresh copies. A run with one environment never has a second open."""
+        waiting = self.bookmarks if len(self.bookmarks) == 1 else None
+        if waiting:
+            self.stop()
+        state, shares = (policy.weights, policy.normaliser), _share_out(episodes, len(self._hosts))
+        replies = self._ask("evaluate", [(state, share, greedy) for share in shares])
+        if waiting:
+            self.start(waiting)
         return [score for scores in replies for score in scores]
 
 

@@ -1,46 +1,57 @@
 """Making an environment, and what natac asks of one."""
 
+import reprlib
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+import numpy as np
 
-from natac.errors import NatacError, SimulatorError
+from natac.errors import NatacError, SimulatorError, warn
 from natac.online import mujoco_hooks
 
 EnvSource = str | Callable[..., gym.Env]
-MaskReader = Callable[[dict[str, Any]], Any]
 
 
-def env_factory(
-    source: EnvSource, kwargs: Mapping[str, Any] | None = None
-) -> tuple[Callable[[], gym.Env], gym.Env]:
-    """A function that makes the environment in any process, and a first copy to look at."""
-    kwargs = kwargs or {}
+def open_env(source: EnvSource, kwargs: Mapping[str, Any] | None = None) -> gym.Env:
     if isinstance(source, gym.Env) or not (isinstance(source, str) or callable(source)):
         raise NatacError("Pass the environment's id, or a function that makes it: lambda: MyEnv().")
     if isinstance(source, str):
-        env = _make_by_name(source, kwargs)
-        assert env.unwrapped.spec is not None
-        # The spec travels, so an id that the user's script registered works in a worker too.
-        return partial(_make_copy, gym.spec(env.unwrapped.spec.id), kwargs), env
+        return _make_by_name(source, kwargs or {})
     with blame_simulator():
-        env = source(**kwargs)
+        env = source(**kwargs or {})
     if not isinstance(env, gym.Env):
         raise NatacError(f"The factory returned a {type(env).__name__}: return a gymnasium.Env.")
-    return partial(source, **kwargs), env
+    return env
 
 
-def _make_copy(spec: EnvSpec, kwargs: Mapping[str, Any]) -> gym.Env:
+def env_factory(
+    source: EnvSource, kwargs: Mapping[str, Any], first: gym.Env
+) -> Callable[[], gym.Env]:
+    """A function that makes more copies like `first`, in any process."""
+    if not isinstance(source, str):
+        return partial(_make_copy, source, kwargs)
+    assert first.unwrapped.spec is not None
+    return partial(_make_copy, partial(gym.make, gym.spec(first.unwrapped.spec.id)), kwargs)
+
+
+def _make_copy(make: Callable[..., gym.Env], kwargs: Mapping[str, Any]) -> gym.Env:
     """MuJoCo would repeat its warnings about a model for every copy."""
-    with mujoco_hooks.without_warnings():
-        return gym.make(spec, **kwargs)
+    with blame_simulator(), mujoco_hooks.without_warnings():
+        return make(**deepcopy(kwargs))
+
+
+def close_env(env: gym.Env) -> None:
+    try:
+        env.close()
+    except Exception as error:
+        warn(f"The environment raised {type(error).__name__} as it was closed: {error}")
 
 
 def _make_by_name(name: str, kwargs: Mapping[str, Any]) -> gym.Env:
@@ -59,14 +70,33 @@ def _make_by_name(name: str, kwargs: Mapping[str, Any]) -> gym.Env:
         raise _as_simulator_error(error) from error
 
 
-def mask_reader(env: gym.Env, info: dict[str, Any]) -> MaskReader | None:
-    """How to get this environment's action mask from a step's info, if it has one."""
-    if "action_mask" in info:
-        return lambda info: info["action_mask"]
-    if env.has_wrapper_attr("action_masks"):
-        method = env.get_wrapper_attr("action_masks")
-        return lambda _: method()
-    return None
+def check_separate(copies: Sequence[gym.Env]) -> None:
+    if len({id(env.unwrapped) for env in copies}) < len(copies):
+        raise NatacError(
+            "The factory returns the same environment twice, so its copies would step each "
+            "other: make a new one inside it, as in lambda: MyEnv(), or use envs=1."
+        )
+
+
+def as_reward(reward: Any) -> float:
+    """An array of one number will do, since a formula on a Box action gives one."""
+    if isinstance(reward, float | int | np.number):
+        return float(reward)
+    try:
+        return float(np.asarray(reward).item())
+    except (ValueError, TypeError):
+        raise SimulatorError(
+            f"The environment's reward is {reprlib.repr(reward)}: return one number."
+        ) from None
+
+
+def time_limit(env: gym.Env) -> int | None:
+    layer = env
+    while isinstance(layer, gym.Wrapper):
+        if isinstance(layer, gym.wrappers.TimeLimit):
+            return layer._max_episode_steps  # Without an id there is no spec to hold it.
+        layer = layer.env
+    return env.spec.max_episode_steps if env.spec else None
 
 
 @contextmanager

@@ -3,8 +3,9 @@
 import importlib
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,29 +14,19 @@ from natac import seeds
 from natac.errors import NatacError
 from natac.online.algorithms.common import Task
 from natac.online.autocorrelation import decorrelation_lag
-from natac.online.compiling import compiled
+from natac.online.compiling import compiled, mending_cache
 from natac.online.distribution import Actor
 from natac.online.networks import Network
 from natac.online.policy import Policy
-from natac.online.rollout import Batch, Bookmark
+from natac.online.rollout import Batch
 from natac.online.sampler import Sampler
 from natac.online.settings import Online, Sampling, TwoPhases
+from natac.online.snapshot import Snapshot
 from natac.seeds import Stream
 
 # `--drop auto` never takes so large an M that the run has fewer updates than this.
 MIN_UPDATES = 25
 CHECK_EPISODES = 3
-
-
-class Snapshot(NamedTuple):
-    """All that a run needs to go on exactly as if it had never stopped."""
-
-    iteration: int
-    steps: int
-    drop: int
-    policy: Policy
-    learner: dict[str, np.ndarray]
-    bookmarks: list[Bookmark]
 
 
 def train(
@@ -71,6 +62,7 @@ def train(
 
     # With two phases, the policy's step waits for the fitted critic.
     update = compiled(learn, critic_apart=not isinstance(settings, TwoPhases))
+    first = snapshot.iteration + 1
     while snapshot.steps < total_steps or not snapshot.iteration:
         iteration, began = snapshot.iteration + 1, time.perf_counter()
         batch, bookmarks, episodes = sampler.collect(policy, sampling, iteration)
@@ -83,7 +75,8 @@ def train(
         )
         entropy = np.uint32(seeds.integer(seed, Stream.UPDATE, iteration))
         progress = np.float32(snapshot.steps / total_steps)
-        state, metrics = update(state, normalised, entropy, progress)
+        with mending_cache() if iteration == first else nullcontext():
+            state, metrics = update(state, normalised, entropy, progress)
         rows = batch.observations.reshape(-1, policy.observations.size)
         normaliser = policy.normaliser.updated(rows, policy.observations.is_quantity)
         learner = _named_arrays(state)

@@ -3,6 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
+from natac.online import masks
 from natac.online.actions import BoxPart
 from natac.online.networks import Mlp, weight_count
 from natac.online.observations import is_one_hot
@@ -18,8 +19,7 @@ def export_trained(policy: Policy) -> bytes:
     if actions.logits:
         logits = graph.columns(outputs, slice(actions.continuous, actions.outputs))
         if policy.masked:
-            mask = graph.input("action_mask", bool, (actions.logits,))
-            logits = graph.op("Where", mask, logits, np.float32(-np.inf))
+            logits = graph.op("Where", _mask(graph, policy), logits, np.float32(-np.inf))
         blocks = [graph.columns(logits, block) for block in actions.logit_blocks]
 
     for leaf, part in zip(actions.leaves, actions.parts, strict=True):
@@ -35,6 +35,17 @@ def export_trained(policy: Policy) -> bytes:
         shares = graph.join([graph.op("Softmax", block, axis=1) for block in blocks])
         graph.output("probabilities", shares, np.float32, (actions.logits,))
     return graph.serialised({})
+
+
+def _mask(graph: Graph, policy: Policy) -> str:
+    if not policy.observes_mask:
+        return graph.input(masks.KEY, bool, (policy.actions.logits,))
+    observed = [leaf for leaf in policy.observations.leaves if leaf.path[0] == masks.KEY]
+    if isinstance(policy.actions.space, spaces.Dict) and all(x.path[1:] for x in observed):
+        order = list(policy.actions.space.spaces)
+        observed.sort(key=lambda leaf: order.index(str(leaf.path[1])))
+    flags = [graph.cast(graph.reshape(x.name("observation"), x.size), bool) for x in observed]
+    return graph.join(flags)
 
 
 def _network(graph: Graph, policy: Policy) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +12,10 @@ from natac.online.networks import Mlp, Network
 from natac.online.observations import Normaliser, Observations
 from natac.online.policy import Policy
 from natac.online.rollout import Bookmark
+from natac.online.snapshot import Snapshot
 from natac.online.spaces import describe, rebuild
 from natac.runs.files import prefixed, read_arrays, reading, under, write_arrays
 from natac.runs.folder import CHECKPOINT, POLICY
-
-if TYPE_CHECKING:
-    from natac.online.train import Snapshot
 
 
 def save_policy(run: Path, policy: Policy) -> None:
@@ -36,6 +34,7 @@ def _policy_details(policy: Policy) -> dict[str, Any]:
         "shapes": [list(shape) for shape in policy.network.shapes],
         "clip": policy.clip,
         "masked": policy.masked,
+        "observes_mask": policy.observes_mask,
     }
 
 
@@ -62,11 +61,11 @@ def load_policy(run: Path, build_network: Any = None) -> Policy:
                 "pass the network that it was trained with."
             )
         normaliser = Normaliser(**under("normaliser", arrays))
-        weights, clip, masked = arrays["weights"], details["clip"], details["masked"]
-        return Policy(observations, actions, network, weights, normaliser, clip, masked)
+        rest = details["clip"], details["masked"], details.get("observes_mask", False)
+        return Policy(observations, actions, network, arrays["weights"], normaliser, *rest)
 
 
-def save_checkpoint(run: Path, snapshot: "Snapshot", seconds: float) -> None:
+def save_checkpoint(run: Path, snapshot: Snapshot, seconds: float) -> None:
     arrays = _policy_arrays(snapshot.policy) | prefixed("learner", snapshot.learner)
     for index, bookmark in enumerate(snapshot.bookmarks):
         arrays |= prefixed(f"env{index}", bookmark._asdict())
@@ -82,14 +81,15 @@ def save_checkpoint(run: Path, snapshot: "Snapshot", seconds: float) -> None:
     save_policy(run, snapshot.policy)
 
 
-def load_checkpoint(run: Path, fresh: Policy) -> tuple["Snapshot", float]:
+def load_checkpoint(run: Path, fresh: Policy) -> tuple[Snapshot, float]:
     """The snapshot, and the seconds that training had taken by then."""
-    from natac.online.train import Snapshot
-
     arrays, details = read_arrays(run / CHECKPOINT)
     with reading(run / CHECKPOINT):
+        stored = {"observes_mask": False} | details["policy"]
+        if fresh.observes_mask and not stored["masked"]:  # Format 1 never looked there.
+            fresh = replace(fresh, masked=False, observes_mask=False)
         for key, value in _policy_details(fresh).items():
-            if details["policy"][key] != value:
+            if stored[key] != value:
                 raise NatacError(
                     f"{run} was trained with a different {key.replace('_', ' ')} setting: "
                     "resume it with the same environment and network."
