@@ -41,6 +41,11 @@ def stopped_by(number: int) -> Iterator[None]:
                 repeating = True
                 _thread.interrupt_main(signal.Signals(number))
 
+    def report(dropped: Any) -> None:
+        if dropped.exc_type is not KeyboardInterrupt:
+            usual_report(dropped)
+
+    usual_report, sys.unraisablehook = sys.unraisablehook, report
     repeater = threading.Thread(target=repeat, daemon=True)
     repeater.start()
     signal.signal(number, interrupt)
@@ -55,5 +60,6 @@ def stopped_by(number: int) -> Iterator[None]:
         left.set()
         repeater.join()
         signal.signal(number, previous)
+        sys.unraisablehook = usual_report
     if received:
         raise KeyboardInterrupt

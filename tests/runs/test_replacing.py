@@ -108,7 +108,7 @@ def in_an_import():
         raise ImportError("initialization failed") from None
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("swallow", [in_a_collection, in_a_bare_except, in_an_import])
 def test_a_swallowed_signal_still_stops_the_work_but_not_its_cleaning_up(swallow):
     done = []

@@ -39,5 +39,7 @@ def recording(env: gym.Env, path: Path) -> Iterator[Callable[[], None]]:
             frame = np.asarray(env.render())
         writer.append_data(frame)
 
-    with replacing(path) as partial, imageio.get_writer(partial, **options) as writer:
-        yield add_frame
+    with replacing(path) as partial:
+        with imageio.get_writer(partial, **options) as writer:
+            yield add_frame
+        imageio.get_reader(partial).close()  # FFmpeg's failure to finish the file is not raised.
