@@ -156,6 +156,22 @@ class Doors(gym.Env):
 gym.register("Doors-v0", Doors)
 
 
+def saved(text, name="log.csv"):
+    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return name
+
+
+def read_log(source, known=None, **columns):
+    """The opened log, its first shard, and the notes."""
+    # Workers import this file for its environments, and need none of these.
+    from natac.errors import collecting_notes
+    from natac.logs.columns import Columns
+    from natac.logs.read import open_log
+
+    with collecting_notes() as notes, open_log(source, Columns(**columns), 0, known) as opened:
+        return opened, opened.log.shards[0], notes
+
+
 def offers(rows=3000, seed=0):
     """One decision a row. A call pays for Pro customers, and a discount for the young."""
     rng = np.random.default_rng(seed)

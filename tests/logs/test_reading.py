@@ -13,9 +13,11 @@ from numpy.testing import assert_array_equal
 
 import natac
 from benchmarks.known_logs import Boat, Table
-from natac.logs import tables
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
+from natac.logs.readers import batches
+
+from support import saved
 
 CLEAN = """\
 episode,step,plan,dose,action,reward
@@ -31,11 +33,6 @@ HEADER, *LINES = CLEAN.splitlines()
 def read(source, **columns):
     with open_log(source, Columns(**columns), 0) as opened:
         return opened.log.shards[0], opened
-
-
-def saved(text, name="log.csv"):
-    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return name
 
 
 def dated(*dates):
@@ -188,10 +185,12 @@ def test_columns_that_are_no_state_are_left_out_and_named():
     rng = np.random.default_rng(0)
     reward, x = rng.normal(size=(2, 50))
     columns = {"x": x, "next_x": x, "profit": 2 * reward, "note": [f"call {n}" for n in range(50)]}
-    log = pl.DataFrame(columns | {"seen": "2024-01-05", "action": x > 0, "reward": reward})
+    log = pl.DataFrame(
+        columns | {"seen": "2024-01-05", "action": rng.random(50) < 0.5, "reward": reward}
+    )
     with pytest.warns(natac.NatacWarning) as caught:
         assert read(log, one_step=True)[1].schema.state_columns == ["x"]
-    assert [str(x.message).split("'")[1] for x in caught] == ["next_x", "profit", "note", "seen"]
+    assert [str(x.message).split("'")[1] for x in caught] == ["note", "seen", "next_x", "profit"]
 
 
 @pytest.mark.parametrize("chance", [0.3, 0.8])
@@ -229,9 +228,9 @@ def test_a_minari_dataset(monkeypatch, tmp_path, recwarn):
         assert rows.terminal.tolist() == [False, True, False, False, False]
 
 
-@pytest.mark.parametrize("batch_cells", [tables.BATCH_CELLS, 8000])
+@pytest.mark.parametrize("batch_cells", [batches.BATCH_CELLS, 8000])
 def test_a_log_split_over_files_gives_the_same_result_as_one_file(batch_cells, monkeypatch):
-    monkeypatch.setattr(tables, "BATCH_CELLS", batch_cells)
+    monkeypatch.setattr(batches, "BATCH_CELLS", batch_cells)
     log = Boat().log(300, seed=0)  # In step order, so every episode crosses the files.
     log.write_parquet("whole.parquet")
     Path("parts").mkdir()
@@ -248,7 +247,7 @@ def test_shards_on_disk_give_the_policy_that_memory_does(monkeypatch):
         fraction=1, shuffle=True, seed=0
     )
     in_memory = natac.fit(log)
-    monkeypatch.setattr(tables, "BATCH_CELLS", 24_000)
+    monkeypatch.setattr(batches, "BATCH_CELLS", 24_000)
     with open_log(log, Columns(), 0) as opened:
         assert len(opened.log.shards) > 5
     on_disk = natac.fit(log)

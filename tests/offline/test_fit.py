@@ -183,13 +183,6 @@ def test_a_closed_action_is_never_picked(algo):
     assert shares[1] == 0
 
 
-@pytest.mark.parametrize("row", [{"plan": "Gold", "age": 25}, {"plan": "Pro", "age": 900}])
-def test_an_unfamiliar_row_gets_the_logged_policy_and_is_counted(row):
-    policy = natac.fit(offers(), one_step=True).policy
-    with pytest.warns(natac.NatacWarning, match="1 of 1 rows"):
-        assert_allclose(policy.probabilities(row), 1 / 3, atol=0.15)
-
-
 def test_the_policy_starts_from_the_given_distribution():
     log = pl.DataFrame({"state": [1, 2] * 20, "action": ["a"] * 38 + ["b"] * 2, "reward": 0})
     given = log.with_columns(p_a=pl.col("state") / 4, p_b=1 - pl.col("state") / 4)

@@ -57,7 +57,8 @@ def assert_exports(run, rows):
         inputs["observation"] = (
             np.float32([rows[x] for x in schema.quantities]).reshape(-1, len(rows)).T
         )
-    inputs |= {name: rows[name].to_numpy() for name in schema.categories}
+    labels = rows.with_columns(pl.col(pl.String).fill_null(""), pl.col(pl.Int64).fill_null(-1))
+    inputs |= {name: labels[name].to_numpy() for name in schema.categories}
     if schema.masked:
         inputs["action_mask"] = np.c_[
             rows["allowed_call"].to_numpy(), np.ones((len(rows), 2), bool)
@@ -70,8 +71,12 @@ def assert_exports(run, rows):
 def with_gaps(log):
     return log.with_columns(
         age=pl.when(pl.col("age") < 65).then("age"),
-        allowed_call=(pl.col("age") > 30) | (pl.col("action") == "call"),
+        allowed_call=(pl.col("age") > 30).fill_null(True) | (pl.col("action") == "call"),
     )
+
+
+def without_some_plans(log):
+    return log.with_columns(pl.when(pl.col("age") > 30).then("plan"))
 
 
 @pytest.mark.parametrize(
@@ -79,15 +84,18 @@ def with_gaps(log):
     [
         with_gaps,
         lambda log: with_gaps(log.with_columns(pl.col("age") // 20 * 22)),
+        lambda log: without_some_plans(with_gaps(log)),
+        lambda log: without_some_plans(with_gaps(log.with_columns(pl.col("age") // 20 * 22))),
         lambda log: log.drop("age"),
         lambda log: log.drop("plan").with_columns(pl.col("age").cast(int)),
         lambda log: log.drop("plan", "age"),
         lambda log: log.with_columns(pl.format("near {}", pl.col("age").cast(int))).head(400),
     ],
-    ids=["radial", "few states", "a category", "a state id", "no state", "categories"],
+    ids=["radial", "few", "radial gaps", "few gaps", "category", "id", "no state", "categories"],
 )
 def test_a_fitted_policy_on_familiar_and_unfamiliar_rows(shape):
-    strange = pl.DataFrame({"plan": ["Gold", "PRO"], "age": [30.0, -500.0], "action": "none"})
+    plans, ages = ["Gold", "PRO", "Gold", None, "Pro"], [44.0, -500.0, 900.0, 50.0, None]
+    strange = pl.DataFrame({"plan": plans, "age": ages, "action": "none"})
     rows = pl.concat([strange, offers(1000, seed=1)], how="diagonal")
     assert_exports(natac.fit(shape(offers()), one_step=True), shape(rows))
 

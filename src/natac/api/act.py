@@ -1,5 +1,6 @@
 """`natac act`: a table of states in, the same table with actions out."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,12 +9,13 @@ import polars as pl
 
 from natac.api.run import Run
 from natac.errors import NatacError, warn
-from natac.logs.cells import Numbers
-from natac.logs.columns import Columns, allowed_columns, require
+from natac.logs.cells import FLAGS, Numbers, Spelling
+from natac.logs.columns import Columns, allowed_columns
 from natac.logs.labels import Labels, label_key
 from natac.logs.policy import choose
+from natac.logs.readers import read_tables
 from natac.logs.schema import open_actions
-from natac.logs.tables import Table, read_tables, same_name
+from natac.logs.tables import Table, require, same_name
 from natac.seeds import Stream, generator
 from natac.settings import SEED
 
@@ -31,10 +33,12 @@ def label_rows(
     greedy = trained if greedy is None else greedy
     rng = None if greedy else generator(SEED.parse("seed", seed), Stream.ACT)
     labels = chooser.actions.labels
-    for table in read_tables(
-        source, dict.fromkeys(chooser.columns, "the policy acts on it"), columns.encoding
-    ):
-        shares = chooser.shares(table, Numbers(table, columns.decimal))
+    wanted, numbers = dict.fromkeys(chooser.columns, "the policy acts on it"), None
+    for table in read_tables(source, wanted, columns.encoding, keep_empty=True):
+        if total := table.total_row():
+            warn(f"{total}, but gets an action like any row.")
+        numbers = numbers or Numbers(table, columns.decimal, chooser.spelling)
+        shares = chooser.shares(table, numbers)
         added = {"action": pl.Series(labels, strict=False).gather(choose(shares, rng))}
         if probabilities:
             added |= {f"p_{label}": pl.Series(x) for label, x in zip(labels, shares.T, strict=True)}
@@ -59,7 +63,9 @@ class _FittedChooser:
     def __init__(self, run: Run) -> None:
         self.policy = run.policy
         self.columns, self.actions = run.policy.state_columns, run.policy.schema.actions
-        self.rows = self.unfamiliar = self.masks = 0
+        self.spelling = run.policy.schema.spelling
+        self.rows = self.masks = 0
+        self.unfamiliar: Counter[str | None] = Counter()
 
     def shares(self, table: Table, numbers: Numbers) -> np.ndarray:
         states, allowed = self.policy.read_table(table, numbers)
@@ -81,14 +87,14 @@ class _TrainedChooser:
         if not isinstance(space, Discrete):
             raise NatacError(f"A table holds one Discrete action, not {space}: use run.policy.act.")
         self.layout = ObservationColumns(run.policy.observations.space)
-        self.columns = self.layout.names
+        self.columns, self.spelling = self.layout.names, Spelling("point", ",")
         self.actions = Labels(range(int(space.start), int(space.start + space.n)))
 
     def shares(self, table: Table, numbers: Numbers) -> np.ndarray:
         values = {}
         for wanted in self.columns:
             name = require(table, wanted, "the policy acts on it")
-            values[wanted] = numbers.read(table, name)
+            values[wanted] = numbers.read(table, name, words=FLAGS)
             table.refuse(np.isnan(values[wanted]), name, "{} is no observation; fill it in")
         masks = allowed_columns(table.names, set(map(label_key, self.actions.labels)))
         allowed = open_actions(table, masks, self.actions, numbers) if masks else None

@@ -52,8 +52,8 @@ def evaluate_on_log(
 
 
 def _columns(run: Run, given: dict[str, Any]) -> Columns:
-    """The roles carry over from the run. How a file is spelled does not."""
-    dropped = {"state", "categorical", "encoding", "decimal", "date_order"}
+    """The roles carry over from the run. Its spelling is only a fallback, in its schema."""
+    dropped = {"state", "categorical", "quantity", "encoding", "decimal", "date_order"}
     if given.keys() & {"episode", "one_step", "continuing"}:
         dropped |= {"episode", "one_step", "continuing"}
     stored = {key: x for key, x in run.config.get("columns", {}).items() if key not in dropped}
@@ -61,7 +61,8 @@ def _columns(run: Run, given: dict[str, Any]) -> Columns:
 
 
 def _refuse_training_log(run: Run, fingerprint: Fingerprint) -> None:
-    overlap = Fingerprint.from_json(run.config["fingerprint"]).overlap(fingerprint)
+    trained_on = Fingerprint.from_json(run.config["fingerprint"])
+    overlap = trained_on.overlap(fingerprint)
     if overlap > 0.9:
         raise NatacError(
             f"{run.path} was fitted on these episodes, so they would flatter it: "
@@ -71,6 +72,8 @@ def _refuse_training_log(run: Run, fingerprint: Fingerprint) -> None:
         warn(
             f"About {overlap:.0%} of the episodes are also in the training log, which flatters it."
         )
+    elif (seen := trained_on.rows_seen(fingerprint)) > 0.1:
+        warn(f"At least {seen:.0%} of the rows are also in the training log, which flatters it.")
 
 
 def _on_log_actions(policy: Policy, known: int, total: int, greedy: bool) -> Policy:

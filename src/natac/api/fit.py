@@ -34,16 +34,16 @@ def fit(
     Args:
         log: A file, a folder, a list of files, a pandas or Polars frame, or a Minari dataset.
         features: Your own function from a dict of state columns to an array (rows, features).
-        options: The column roles action, reward, episode, step, state, categorical, propensity,
-            terminated, truncated; one_step or continuing; encoding, decimal, date_order; and
-            the algorithm's settings, such as gamma=0.95.
+        options: The column roles action, reward, episode, step, state, categorical, quantity,
+            propensity, terminated, truncated; one_step or continuing; encoding, decimal,
+            date_order; and the algorithm's settings, such as gamma=0.95.
     """
     began, seed = time.perf_counter(), SEED.parse("seed", seed)
     columns = Columns(**{x.name: options.pop(x.name) for x in fields(Columns) if x.name in options})
     settings = choose_settings(ALGORITHMS, algo, options)
     if out is not None:
         folder.check_free(Path(out), overwrite)
-    with open_log(log, columns, seed) as opened:
+    with open_log(log, columns, seed, radial=features is None) as opened:
         function = features and opened.schema.feeding(features)
         learned = offline.fit(opened.log, settings, seed, function)
 
@@ -67,7 +67,9 @@ def fit(
         "settings": asdict(settings),
         "fingerprint": opened.fingerprint.to_json(),
     }
-    policy = FittedPolicy(learned.policy, opened.schema)
+    missing_codes = [known.code(None) for known in opened.schema.categories.values()]
+    softmax = learned.policy.with_gaps(missing_codes, learned.sample.states)
+    policy = FittedPolicy(softmax, opened.schema)
     with folder.new_run(out, (name or "fit").split(".")[0], overwrite, record) as path:
         fitted.save_policy(path, policy)
         for row in learned.history:

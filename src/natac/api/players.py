@@ -1,5 +1,6 @@
 """Either kind of stored policy, acting in a given simulator."""
 
+from collections import Counter
 from typing import Any
 
 import gymnasium as gym
@@ -69,7 +70,8 @@ class FittedPlayer:
             )
         self.layout = ObservationColumns(env.observation_space)
         self.columns = _match_columns(self.policy.state_columns, self.layout.names)
-        self.steps = self.unfamiliar = 0
+        self.steps = 0
+        self.unfamiliar: Counter[str | None] = Counter()
         self.masks_given = False
 
     def shares(self, observation: Any, mask: Any) -> np.ndarray:

@@ -28,7 +28,7 @@ CONTEXT = {
 def add_commands(commands: Any) -> None:
     example = "natac fit visits.csv --episode patient --action dose --reward outcome"
     parser = flags.add_command(commands, "fit", fit, example)
-    sources = "CSV, TSV, Parquet or JSON Lines files, a folder of them, or a Minari dataset"
+    sources = "CSV, TSV, Excel, Parquet or JSON Lines files, a folder of them, or a Minari dataset"
     flags.add_operand(parser, "log", sources, nargs="+")
     parser.add_argument("--algo", help=f"{', '.join(ALGORITHMS)} (default nac)")
     flags.add_seed(parser)
@@ -46,10 +46,11 @@ def add_column_flags(parser: ArgumentParser, title: str) -> Any:
         group.add_argument(f"--{role}", metavar="COLUMN", help=meaning)
     for flag, (metavar, meaning) in CONTEXT.items():
         group.add_argument(f"--{flag}", metavar=metavar, help=meaning)
+    group.add_argument("--quantity", metavar="A,B", help="whole numbers that are amounts, not ids")
     group.add_argument("--one-step", action="store_true", help="each row stands alone: a bandit")
     group.add_argument("--continuing", action="store_true", help="the log is one long trajectory")
     add_spelling_flags(group)
-    group.add_argument("--date-order", metavar="dmy|mdy", help="for steps such as 01/02/2024")
+    group.add_argument("--date-order", metavar="dmy|mdy|ymd", help="for steps such as 01/02/2024")
     return group
 
 

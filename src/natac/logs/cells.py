@@ -1,27 +1,29 @@
-"""Reading cells as numbers, flags and times: on purpose, and never by a silent guess."""
+"""Reading cells as numbers and flags: on purpose, and never by a silent guess."""
 
-import warnings
-from datetime import UTC, datetime
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from dateutil import parser as dates
 
 from natac.logs.tables import Table
 
 NO_VALUE = ["na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"]
 MISSING = [*NO_VALUE, "none", "-", "–", "—", "?", "."]
-FLAGS = {
-    **dict.fromkeys(["true", "yes", "t", "y", "wahr", "vrai"], 1.0),
-    **dict.fromkeys(["false", "no", "f", "n", "falsch", "faux"], 0.0),
+WORDS = {
+    **dict.fromkeys(["true", "yes", "wahr", "vrai"], 1.0),
+    **dict.fromkeys(["false", "no", "falsch", "faux"], 0.0),
 }
-_DAY_AND_MONTH = r"^(\d{1,2})[/.-](\d{1,2})[/.-]\d{2,4}\b"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_TIME = (
-    rf"(?i)^\d{{4}}[/.-]\d{{1,2}}[/.-]\d{{1,2}}|^\d{{4}}-\d\d$|{_DAY_AND_MONTH}|^\d{{1,2}}:\d\d"
-    rf"|\b{_MONTH}[ -]\d{{1,2}}\w*,? \d{{4}}|\d[ .-]+{_MONTH}[ ,-]+\d\d"
-)
+FLAGS = WORDS | {"t": 1.0, "y": 1.0, "f": 0.0, "n": 0.0}
+CURRENCY = "[$€£¥₹]"
+
+
+class Spelling(NamedTuple):
+    """How a run's log was written, for a later table whose own cells don't show it."""
+
+    decimal: str | None = None
+    dialect: str = ""
+    date_order: str | None = None
 
 
 def is_missing(column: pl.Series) -> pl.Series:
@@ -32,18 +34,25 @@ def is_missing(column: pl.Series) -> pl.Series:
 
 def _parse(column: pl.Series, mark: str) -> pl.Series:
     """Null where a cell is not a number with this decimal mark."""
+    plain = column if mark == "point" else column.str.replace_many([".", ","], ["_", "."])
+    values = plain.cast(pl.Float64, strict=False)
+    rest = (values.is_null() & column.is_not_null()).arg_true()
+    rest = rest.filter(column[rest].str.contains(r"\d")) if len(rest) else rest
+    return values.scatter(rest, _parse_formatted(column[rest], mark)) if len(rest) else values
+
+
+def _parse_formatted(column: pl.Series, mark: str) -> pl.Series:
+    """As spreadsheets show numbers: with thousands, a currency, a percent sign or brackets."""
     point, thousands = (r"\.", ",") if mark == "point" else (",", r"\.")
     text = (
         column.str.replace_all("[−–]", "-")
-        .str.replace_all(r"^'|\s*[$€£¥₹]\s*", "")
-        .str.replace_all(r"(\d)[\s'’](\d{3})\b", "$1$2")
-        .str.replace_all(r"(\d)[\s'’](\d{3})\b", "$1$2")
+        .str.replace_all(rf"^'|\s*{CURRENCY}\s*", "")
         .str.replace(r"^\((.*)\)$|^([\d.,]+)-$", "-$1$2")
     )
     divisor = 1 + 99 * text.str.ends_with("%").cast(pl.Int8)
-    text = text.str.replace(r"\s*%$", "")
-    shape = rf"^[+-]?(\d*|[1-9]\d{{0,2}}({thousands}\d{{3}})+)({point}\d*)?([eE][+-]?\d+)?$"
-    plain = text.str.replace_all(thousands, "").str.replace(point, ".")
+    text, gap = text.str.replace(r"\s*%$", ""), rf"[{thousands}\s'’]"
+    shape = rf"^[+-]?(\d*|[1-9]\d{{0,2}}({gap}\d{{3}})+)({point}\d*)?([eE][+-]?\d+)?$"
+    plain = text.str.replace_all(gap, "").str.replace(point, ".")
     return (plain.cast(pl.Float64, strict=False) / divisor).set(~text.str.contains(shape), None)
 
 
@@ -53,134 +62,107 @@ def number_share(column: pl.Series) -> float:
         return float(column.dtype.is_numeric())
     present = column.gather_every(len(column) // 20_000 + 1)
     present = present.filter(~is_missing(present))
-    either = _parse(present, "point").is_not_null() | _parse(present, "comma").is_not_null()
-    return float(either.sum()) / len(present) if len(present) else 1.0
-
-
-class Numbers:
-    """Reads one log's numbers, with the decimal mark that each column shows."""
-
-    def __init__(self, first: Table, decimal: str | None) -> None:
-        self._first, self._given = first, decimal
-        self._marks: dict[str, str] = {}
-
-    def read(self, table: Table, name: str, cure: str = "mend or empty the cell") -> np.ndarray:
-        """NaN where a cell is missing. Anything else that is no number is refused."""
-        column = table.frame[name]
-        if column.dtype == pl.String:
-            values = self._from_text(table, name)
-        elif column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
-            values = column.cast(pl.Float64)
-        else:
-            values = pl.Series([None] * len(column), dtype=pl.Float64)
-        bad = ~values.abs().lt(1e30).fill_null(False)
-        if bad.any():
-            table.refuse(bad & ~is_missing(column), name, f"{{}} is not a usable number; {cure}")
-        return values.to_numpy()
-
-    def _from_text(self, table: Table, name: str) -> pl.Series:
-        column = table.frame[name]
-        values = column.cast(pl.Float64, strict=False)
-        plain = values.null_count() == column.null_count()
-        # 1.234 alone may be a thousand; beside any other kind of fraction, it can't be.
-        fractions = column.filter(column.str.contains(".", literal=True))
-        if plain and self._given != "comma" and self._marks.get(name) != "comma":
-            if not len(fractions):
-                return values
-            if not fractions.str.contains(r"^[+-]?[1-9]\d{0,2}\.\d{3}$").all():
-                self._marks[name] = "point"
-                return values
-        flags = column.str.to_lowercase().replace_strict(FLAGS, default=None)
-        return _parse(column, self._mark(table, name)).fill_null(flags)
-
-    def _mark(self, table: Table, name: str) -> str:
-        if mark := self._given or self._marks.get(name):
-            return mark
-        column = table.frame[name]
-        shown = _shown_mark(column)
-        unclear = (_parse(column, "point") != _parse(column, "comma")).fill_null(False)
-        if not shown and unclear.any():
-            marks = {_shown_mark(self._first.frame[x].head(5000)) for x in self._first.names} - {
-                None
-            }
-            with_commas = column.filter(unclear).str.contains(",").any()
-            shown = marks.pop() if len(marks) == 1 else None if marks or with_commas else "point"
-            if not shown:
-                problem = "{} reads two ways; say --decimal point or --decimal comma"
-                table.refuse(unclear, name, problem)
-        if shown:
-            self._marks[name] = shown
-        return shown or "point"
-
-    def flags(self, table: Table, name: str) -> np.ndarray:
-        """1, 0, or NaN where the cell is empty."""
-        values = self.read(table, name, "write true or false, or 1 or 0")
-        bad = ~np.isnan(values) & (values != 0) & (values != 1)
-        table.refuse(bad, name, "{} is no flag; write true or false, or 1 or 0")
-        return values
+    words = present.filter(_parse(present, "point").is_null())
+    return 1 - _parse(words, "comma").null_count() / max(len(present), 1)
 
 
 def _shown_mark(column: pl.Series) -> str | None:
     """The mark under which more cells can be read."""
     if column.dtype != pl.String:
         return None
-    point, comma = (_parse(column, mark).null_count() for mark in ("point", "comma"))
-    return None if point == comma else "point" if point < comma else "comma"
+    marked = column.filter(column.str.contains_any([".", ","]))
+    for cells in (marked.head(200), marked):
+        point, comma = (_parse(cells, mark).null_count() for mark in ("point", "comma"))
+        if point != comma:
+            return "point" if point < comma else "comma"
+    return None
 
 
-def looks_like_time(column: pl.Series) -> bool:
-    if column.dtype != pl.String:
-        return column.dtype.is_temporal()
-    cells = column.drop_nulls().head(1000)
-    return len(cells) > 0 and 2 * cells.str.contains(_TIME).sum() > len(cells)
+class Numbers:
+    """Reads one table's numbers, with the decimal mark that each column shows."""
 
+    def __init__(self, first: Table, decimal: str | None, known: Spelling | None = None) -> None:
+        self._top, self._dialect = first.frame.head(5000).rechunk(), first.dialect
+        self._given, self.known = decimal, known or Spelling()
+        self._marks: dict[str, str] = {}
 
-class Times:
-    """Reads one log's times as microseconds. Only their order matters."""
+    def spelling(self, date_order: str | None) -> Spelling:
+        marks = {self._given} if self._given else set(self._marks.values())
+        return Spelling(marks.pop() if len(marks) == 1 else None, self._dialect, date_order)
 
-    def __init__(self, date_order: str | None) -> None:
-        self._order = date_order
-
-    def read(self, table: Table, name: str) -> np.ndarray:
+    def read(
+        self,
+        table: Table,
+        name: str,
+        cure: str = "mend or empty the cell",
+        words: dict[str, float] = WORDS,
+    ) -> np.ndarray:
+        """NaN where a cell is missing. `words` count only in a column that has no numbers."""
         column = table.frame[name]
-        if column.dtype != pl.String:
-            return column.to_physical().cast(pl.Float64).to_numpy()
-        first, second = (column.str.extract(_DAY_AND_MONTH, part).cast(pl.Int8) for part in (1, 2))
-        if self._order is None and (first > 12).any() != (second > 12).any():
-            self._order = "dmy" if (first > 12).any() else "mdy"
-        if self._order:
-            month = second if self._order == "dmy" else first
-            table.refuse(month > 12, name, f"{{}} is not in {self._order} order; use one order")
-            return self._read(table, name, self._order == "dmy")
-        times = self._read(table, name, day_first=False)
-        if (first != second).any():
-            other = self._read(table, name, day_first=True)
-            if (first > 12).any() or (
-                np.argsort(times, stable=True) != np.argsort(other, stable=True)
-            ).any():
-                problem = "{} may be day or month first; say --date-order dmy or --date-order mdy"
-                table.refuse(first != second, name, problem)
-        return times
+        if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+            values = column.cast(pl.Float64)
+            if name not in self._marks and (values != values.round()).any():
+                self._marks[name] = "point"
+        else:
+            column = column if column.dtype == pl.String else column.dt.to_string()
+            values = _parse(column, self._mark(table, column))
+            if not values.is_finite().any():
+                values = _as_flags(column, words)
+            if column.str.contains(CURRENCY).any():
+                signs = column.str.extract(f"({CURRENCY})")
+                problem = "{} is in another currency than the rows before; convert it"
+                table.refuse(signs != signs.drop_nulls()[0], name, problem)
+        bad = ~values.abs().lt(1e30).fill_null(False) & column.is_not_null()
+        if bad.any():
+            table.refuse(bad & ~is_missing(column), name, f"{{}} is not a usable number; {cure}")
+        return values.to_numpy()
 
-    def _read(self, table: Table, name: str, day_first: bool) -> np.ndarray:
+    def flags(self, table: Table, name: str) -> np.ndarray:
+        """1, 0, or NaN where the cell is empty."""
         column = table.frame[name]
-        cells = column.drop_nulls().unique()
-        parsed = pl.Series([_moment(cell, day_first) for cell in cells], dtype=pl.Float64)
-        times = column.replace_strict(cells, parsed, default=None, return_dtype=pl.Float64)
-        table.refuse(times.is_null(), name, "{} is not a time; write it as 2024-01-31 14:30")
-        return times.to_numpy()
+        if column.dtype == pl.String:
+            parsed = _as_flags(column, FLAGS).fill_null(_parse(column, "point"))
+            values = parsed.fill_null(_parse(column, "comma")).to_numpy()
+        else:
+            values = self.read(table, name)
+        bad = ~np.isin(values, (0, 1)) & ~is_missing(column).to_numpy()
+        table.refuse(bad, name, "{} is no flag; write true or false, or 1 or 0")
+        return values
+
+    def _mark(self, table: Table, column: pl.Series) -> str:
+        name = column.name
+        if mark := self._given or self._marks.get(name) or _shown_mark(column):
+            self._marks[name] = mark
+            return mark
+        if not column.str.contains_any([".", ","]).any():
+            return "point"
+        unclear = (_parse(column, "point") != _parse(column, "comma")).fill_null(False)
+        if not unclear.any():
+            return "point"
+        marks = self._marks_elsewhere | self._marks_by_habit(column.filter(unclear), column)
+        if len(marks) != 1:
+            problem = "{} reads two ways; say --decimal point or --decimal comma"
+            table.refuse(unclear, name, problem)
+        return self._marks.setdefault(name, marks.pop())
+
+    @cached_property
+    def _marks_elsewhere(self) -> set[str]:
+        numeric = (column for column in self._top if number_share(column) >= 0.5)
+        return {mark for column in numeric if (mark := _shown_mark(column))}
+
+    def _marks_by_habit(self, unclear: pl.Series, column: pl.Series) -> set[str]:
+        """That of the run's log, if this table is written like it; or that of a true CSV."""
+        known, commas = self.known, unclear.str.contains(",").any()
+        alike = self._dialect in (known.dialect, "")
+        if known.decimal == "comma":
+            return {"comma"} if alike else set()
+        if known.decimal == "point" and (alike or self._dialect == ","):
+            return set() if commas and self._dialect != "," else {"point"}
+        # Beside 882, 2.566 may well be thousands. Beside 1.250 and nothing else, it is not.
+        whole = column.str.contains(r"^-?\d+$").any()
+        plain = self._dialect == "," and not (commas or whole or self._marks_elsewhere)
+        return {"point"} if plain else set()
 
 
-def _moment(text: str, day_first: bool) -> Any:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                year_first = text[:4].isdigit()
-                moment = dates.parse(
-                    text, default=datetime(2000, 1, 1), dayfirst=day_first and not year_first
-                )
-        except (ValueError, OverflowError):
-            return None
-    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
+def _as_flags(column: pl.Series, words: dict[str, float]) -> pl.Series:
+    return column.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.Float64)

@@ -3,20 +3,23 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from natac.errors import NatacError, warn
-from natac.logs.cells import Numbers, is_missing, looks_like_time, number_share
+from natac.logs.cells import Numbers, is_missing, number_share
 from natac.logs.labels import label_key
-from natac.logs.tables import Table, find_column, same_name
-from natac.logs.text_tables import missing_columns
+from natac.logs.leaks import leak_by_name, leaks_by_content
+from natac.logs.tables import ROLES, Table, find_column, require, same_name
+from natac.logs.times import ORDERS, holds_times
 from natac.settings import flag_name, one_of
 
-ROLES = ("action", "reward", "episode", "step", "propensity", "terminated", "truncated")
 MAX_STATE_COLUMNS = 500
+FEW_IDS = 20
+ROWS_PER_ID = 3
+SERIAL_DAYS = (36_526, 51_136)
+"""The years 2000 to 2039, as spreadsheets number their days."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,13 @@ class Columns:
     adjust: Sequence[str] = ()
     ignore: Sequence[str] = ()
     proposed: str | None = None
+    quantity: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name in ("state", "categorical", "adjust", "ignore"):
+        for name in ("state", "categorical", "quantity", "adjust", "ignore"):
             if isinstance(text := getattr(self, name), str):
                 object.__setattr__(self, name, [x.strip() for x in text.split(",") if x.strip()])
-        for name, choices in (("decimal", ("point", "comma")), ("date_order", ("dmy", "mdy"))):
+        for name, choices in (("decimal", ("point", "comma")), ("date_order", ORDERS)):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, one_of(*choices).parse(name, getattr(self, name)))
         if self.one_step + self.continuing + (self.episode is not None) > 1:
@@ -95,6 +99,9 @@ def settle(
     taken |= {require(table, name, "named by --ignore") for name in columns.ignore}
     free = [name for name in free if name not in taken]
 
+    for name in columns.quantity:
+        require(table, name, "named by --quantity")
+
     if known_state:
         quantities, categories = (
             [require(table, name, "the policy acts on it") for name in names]
@@ -102,13 +109,8 @@ def settle(
         )
     else:
         quantities, categories = _state_columns(table, columns, numbers, roles, free)
-    return Layout(roles, probabilities, allowed, quantities, categories, free)
-
-
-def require(table: Table, wanted: str, advice: str) -> str:
-    if name := find_column(table.names, wanted):
-        return name
-    raise missing_columns("The table", [f"{wanted!r} ({advice})"], table.names)
+    spare = [name for name in free if not leak_by_name(table.frame[name])]
+    return Layout(roles, probabilities, allowed, quantities, categories, spare)
 
 
 def prefixed_columns(names: list[str], prefix: str) -> dict[str, str]:
@@ -141,16 +143,14 @@ def _find_roles(table: Table, columns: Columns) -> dict[str, str]:
             if name in roles.values():
                 raise NatacError(f"Column {name!r} has two roles: give each its own column.")
             roles[role] = name
+    ignored = {find_column(table.names, name) for name in columns.ignore}
     for role in ROLES:
-        if (
-            role not in roles
-            and (found := find_column(table.names, role))
-            and found not in roles.values()
-        ):
+        found = None if role in roles else find_column(table.names, role)
+        if found and found not in {*roles.values(), *ignored}:
             roles[role] = found
     if len({"action", "reward"} & roles.keys()) < 2:
         raise NatacError(
-            "One column is both action and reward: name them with --action and --reward."
+            "The action and the reward need a column each: name them with --action and --reward."
         )
     if columns.continuing and "episode" in roles and table.frame[roles["episode"]].n_unique() > 1:
         raise NatacError(
@@ -168,6 +168,9 @@ def _state_columns(
     table: Table, columns: Columns, numbers: Numbers, roles: dict[str, str], free: list[str]
 ) -> tuple[list[str], list[str]]:
     categorical = [require(table, name, "named by --categorical") for name in columns.categorical]
+    amounts = [require(table, name, "named by --quantity") for name in columns.quantity]
+    for name in {*categorical} & {*amounts}:
+        raise NatacError(f"Column {name!r} is in --categorical and in --quantity: choose one.")
     named = columns.state is not None
     candidates = [require(table, name, "named by --state") for name in columns.state or ()]
     candidates = list(dict.fromkeys(candidates)) if named else free
@@ -176,26 +179,23 @@ def _state_columns(
             f"The state has {len(candidates):,} columns, past the limit of {MAX_STATE_COLUMNS}: "
             "name those that matter with --state."
         )
-    state = []
-    for name in candidates:
-        if name in (roles["action"], roles["reward"]):
-            raise NatacError(f"Column {name!r} is not known before acting: take it out of --state.")
-        if leak := _leak(table, name, roles, numbers):
-            cure = "it is kept, as --state asks" if named else "it is left out of the state"
-            warn(f"Column {name!r} {leak}, which is not known before acting; {cure}.")
-        reason = None if named or leak or name in categorical else _not_a_state(table.frame[name])
-        if reason:
-            warn(f"Column {name!r} {reason}, so it is left out of the state.")
-        elif named or not leak:
-            state.append(name)
+    for name in {roles["action"], roles["reward"]} & {*candidates}:
+        raise NatacError(f"Column {name!r} is not known before acting: take it out of --state.")
+    if not named:
+        claimed = {*categorical, *amounts}
+        candidates = [x for x in candidates if x in claimed or _is_state(table.frame[x])]
+    state = _without_leaks(table, candidates, columns, numbers, roles)
     if not state:
         warn("The log has no state columns, so the policy acts alike on every row.")
 
-    quantities = [x for x in state if x not in categorical and number_share(table.frame[x]) >= 0.5]
-    if len(state) == len(quantities) == 1:
-        values = numbers.read(table, state[0], quantity_cure(state[0]))
-        if (np.isnan(values) | (values == np.round(values))).all():
-            return [], state
+    numeric = [x for x in state if x not in categorical and number_share(table.frame[x]) >= 0.5]
+    if len(state) == len(numeric) == 1 and not amounts and _is_id(table, state[0], numbers):
+        return [], state
+    for name in numeric:
+        days = table.frame[name].head(1000).cast(float, strict=False).drop_nulls()
+        if name not in amounts and len(days) and days.is_between(*SERIAL_DAYS).all():
+            warn(f"If column {name!r} holds a spreadsheet's date numbers, say --adjust {name}.")
+    quantities = [name for name in state if name in numeric or name in amounts]
     return quantities, [name for name in state if name not in quantities]
 
 
@@ -203,34 +203,58 @@ def quantity_cure(name: str) -> str:
     return f"mend or empty the cell, or say --categorical {name}"
 
 
-def _leak(table: Table, name: str, roles: dict[str, str], numbers: Numbers) -> str | None:
-    if re.search(r"^next_|_next$", same_name(name)):
-        return "seems to hold the next state"
-    if same_name(name) in ("done", "terminal", "timeout"):
-        return "seems to flag an episode's end (see --terminated and --truncated)"
-    column, reward = table.frame[name], table.frame[roles["reward"]]
-    if number_share(column) == 1 and reward.n_unique() > 1 and len(column) >= 20:
-        top = Table(table.frame.head(20_000))
-        values: Any = numbers.read(top, name, quantity_cure(name))
-        rewards = numbers.read(top, roles["reward"])
-        known = np.isfinite(values) & np.isfinite(rewards)
-        values, rewards = values[known], rewards[known]
-        varied = known.sum() >= 20 and np.ptp(values) > 0 and np.ptp(rewards) > 0
-        if varied and abs(np.corrcoef(values, rewards)[0, 1]) > 1 - 1e-9:
-            return "is a copy of the reward"
-    return None
+def _without_leaks(
+    table: Table, names: list[str], columns: Columns, numbers: Numbers, roles: dict[str, str]
+) -> list[str]:
+    leaks = {name: leak for name in names if (leak := leak_by_name(table.frame[name]))}
+    rest = [name for name in names if name not in leaks]
+    leaks |= leaks_by_content(table, rest, roles, numbers, columns.one_step)
+    named = columns.state is not None
+    for name, leak in leaks.items():
+        if leak.certain:
+            cure = "it is kept, as --state asks" if named else "it is left out of the state"
+            warn(f"Column {name!r} {leak.reason}, which is not known before acting; {cure}.")
+        elif columns.one_step or len(rest) > 1:  # A lone state is meant to tell everything.
+            cure = "take it out of --state" if named else f"say --ignore {name}"
+            warn(
+                f"Column {name!r} {leak.reason}, so it seems to follow the decision. It stays in "
+                f"the state, in case it is a cause; if it was not known before acting, {cure}."
+            )
+    return [name for name in names if named or name not in leaks or not leaks[name].certain]
+
+
+def _is_id(table: Table, name: str, numbers: Numbers) -> bool:
+    """Whether a lone column of numbers names states, or measures something."""
+    values = numbers.read(table, name, quantity_cure(name))
+    values = values[~np.isnan(values)]
+    distinct, whole = len(np.unique(values)), bool((values == values.round()).all())
+    if not whole or distinct <= FEW_IDS or re.fullmatch(r"state|obs|(.*_)?id", same_name(name)):
+        return whole
+    if repeats := distinct * ROWS_PER_ID <= len(values):
+        warn(
+            f"Column {name!r} is taken as a state's id; if it is an amount, say --quantity {name}."
+        )
+    else:
+        warn(f"Column {name!r} hardly repeats, so it is taken as an amount, unless --categorical.")
+    return repeats
+
+
+def _is_state(column: pl.Series) -> bool:
+    if reason := _not_a_state(column):
+        warn(f"Column {column.name!r} {reason}, so it is left out of the state.")
+    return not reason
 
 
 def _not_a_state(column: pl.Series) -> str | None:
-    name, distinct = same_name(column.name), column.n_unique()
+    name = same_name(column.name)
     if re.fullmatch(r"unnamed:_\d+(\.\d+)?|_index_level_\d+_", name):
         return "has no name, like a row index"
-    if is_missing(column).all():
+    if is_missing(column.head(100)).all() and is_missing(column).all():
         return "is empty"
-    if looks_like_time(column) or re.search(r"(^|_)(timestamp|datetime|date)$", name):
+    if holds_times(column):
         return "holds times"
-    if re.fullmatch(r"index|row|#|(.*_)?id", name) and distinct == len(column) >= 10:
+    if re.fullmatch(r"index|row|#|(.*_)?id", name) and column.n_unique() == len(column) >= 10:
         return "numbers the rows"
-    if number_share(column) < 0.5 and distinct > max(len(column) / 2, 10):
+    if number_share(column) < 0.5 and column.n_unique() > max(len(column) / 2, 10):
         return "holds text that hardly repeats"
     return None

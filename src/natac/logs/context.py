@@ -9,11 +9,12 @@ import polars as pl
 
 from natac.episodes import MAX_GROUPS, NO_ACTION, ColumnNames
 from natac.errors import NatacError, warn
-from natac.logs.cells import Numbers, Times, is_missing, looks_like_time, number_share
-from natac.logs.columns import Columns, Layout, quantity_cure, require
+from natac.logs.cells import Numbers, is_missing, number_share
+from natac.logs.columns import Columns, Layout, quantity_cure
 from natac.logs.labels import Label, Labels, label_column
 from natac.logs.schema import category_cells, side_by_side
-from natac.logs.tables import Table, find_column, same_name
+from natac.logs.tables import Table, find_column, require, same_name
+from natac.logs.times import Times, holds_times, looks_like_time
 
 HOUR = 3_600_000_000
 DAY_CODES = 4096
@@ -32,7 +33,7 @@ class Clusters:
         return min(len(self._seen), MAX_GROUPS)
 
     def hashes(self, column: pl.Series) -> np.ndarray:
-        text = column.cast(pl.String).str.replace(r"^(\d+)\.0+$", "$1")
+        text = column.cast(pl.String).str.replace(r"^(\d+)\.00?$", "$1")
         hashes = text.hash(self._seed).to_numpy()
         self._seen = np.union1d(self._seen, hashes)[: MAX_GROUPS + 1]
         return hashes
@@ -52,7 +53,7 @@ class Context:
             given = getattr(columns, flag)
             return require(first, given, f"named by --{flag}") if given else None
 
-        self._numbers, self._date_order = numbers, columns.date_order
+        self._numbers = numbers
         self.unit, self.proposed = named("unit"), named("proposed")
         state = [*layout.quantities, *layout.categories]
         adjust = [require(first, name, "named by --adjust") for name in columns.adjust]
@@ -67,6 +68,7 @@ class Context:
         step = [x for x in [layout.roles.get("step")] if x and looks_like_time(first.frame[x])]
         self.times = [x for x in adjust if _is_time(first.frame[x])]
         self.times += [x for x in (*step, *spare) if x not in adjust and _dates_rows(first, x)]
+        self.clocks = {x: Times(columns.date_order, numbers.known.date_order) for x in self.times}
         others = [name for name in adjust if name not in self.times]
         labelled = {find_column(first.names, name) for name in columns.categorical}
         self.quantities = [
@@ -78,6 +80,7 @@ class Context:
 
         suspects = [x for x in spare if x not in self.times]
         suspects += [x for x in layout.quantities if re.fullmatch(ID_NAME, same_name(x))]
+        suspects = [x for x in suspects if not find_column([*columns.quantity], x)]
         episode = None if columns.one_step else layout.roles.get("episode")
         independent = not (self.unit or columns.continuing)
         self.ids = [x for x in suspects if independent and _is_repeating_id(first, x, episode)]
@@ -134,12 +137,8 @@ class Context:
 
     def _moments(self, table: Table, name: str) -> np.ndarray:
         column = table.frame[name]
-        if column.dtype in (pl.Date, pl.Datetime):
-            return column.dt.epoch("us").to_numpy()
-        if column.dtype == pl.Time:
-            return column.to_physical().to_numpy() / 1000
         if looks_like_time(column):
-            return Times(self._date_order).read(table, name)
+            return self.clocks[name].read(table, name)
         # Counted from 1970, in a unit that the size shows. Any other number keeps its order.
         counts = self._numbers.read(table, name)
         return counts * 1000.0 ** np.clip(5 - np.log10(np.maximum(counts, 1)) // 3, -1, 2)
@@ -184,10 +183,7 @@ class Context:
 
 
 def _is_time(column: pl.Series) -> bool:
-    if column.dtype == pl.Duration:
-        return False
-    named = re.search(r"(^|_)(timestamp|datetime|date)$", same_name(column.name))
-    return looks_like_time(column) or bool(named and number_share(column) == 1)
+    return column.dtype != pl.Duration and holds_times(column)
 
 
 def _dates_rows(first: Table, name: str) -> bool:

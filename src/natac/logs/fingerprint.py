@@ -1,5 +1,7 @@
 """Recognising a log's episodes again, in any file format and any order."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from natac.episodes import Rows
 
 KEPT = 512
+WIDTHS = (1, 2, 4, 8, 16, 32, 64)
 
 
 class Fingerprint(NamedTuple):
@@ -14,20 +17,30 @@ class Fingerprint(NamedTuple):
     """The sum of every episode's hash."""
     smallest: tuple[int, ...] = ()
     """The smallest hashes, which are a fair sample of the episodes."""
+    stretches: tuple[Counter[int], ...] = tuple(Counter() for _ in WIDTHS)
+    """The same, with counts, for each run of so many rows. They tell where episodes repeat."""
 
     def including(self, rows: Rows) -> "Fingerprint":
-        hashes = rows.step.astype(np.uint64)
-        values = [*rows.quantities.T, *rows.categories.T, rows.action, rows.reward]
-        for column in values:
+        hashes, content = rows.step.astype(np.uint64), np.zeros(len(rows), np.uint64)
+        for column in (*rows.quantities.T, *rows.categories.T, rows.action, rows.reward):
             bits = np.nan_to_num(column + 0.0, nan=np.inf).astype(np.float32).view(np.uint32)
             hashes = _mix(hashes ^ (bits.astype(np.uint64) << np.uint64(32)))
+            content = content * np.uint64(0x100000001B3) + bits
+        stretches = []
+        for width, earlier in zip(WIDTHS, self.stretches, strict=True):
+            content = _mix(content)
+            distinct, counts = (x[:KEPT].tolist() for x in np.unique(content, return_counts=True))
+            merged = earlier + Counter(dict(zip(distinct, counts, strict=True)))
+            stretches.append(Counter(dict(sorted(merged.items())[:KEPT])))
+            content = content[:-width] + _mix(content[width:])
         starts = np.flatnonzero(rows.step == 0)
         episodes = _mix(np.add.reduceat(hashes, starts))
         distinct, counts = np.unique(episodes, return_counts=True)
         # Where episodes repeat within a log, they will also repeat between honest logs.
         telling = distinct if (counts == 1).sum() > 0.9 * len(episodes) else distinct[:0]
         smallest = sorted({*self.smallest, *telling[:KEPT].tolist()})[:KEPT]
-        return Fingerprint((self.total + int(episodes.sum())) % 2**64, tuple(smallest))
+        total = (self.total + int(episodes.sum())) % 2**64
+        return Fingerprint(total, tuple(smallest), tuple(stretches))
 
     def overlap(self, other: "Fingerprint") -> float:
         """The share of the smaller log's episodes that the other also has, or 0 if unknowable."""
@@ -38,12 +51,33 @@ class Fingerprint(NamedTuple):
         fewer = min(len(own), len(theirs))
         return len(own & theirs) / fewer if fewer >= 5 else 0.0
 
-    def to_json(self) -> dict[str, str]:
-        return {"total": f"{self.total:x}", "smallest": " ".join(f"{h:x}" for h in self.smallest)}
+    def rows_seen(self, other: "Fingerprint") -> float:
+        """The least share of the other log's rows that this stored one has, in the same order."""
+        for own, theirs in zip(self.stretches, other.stretches, strict=True):
+            if own:
+                comparable = [h for h in theirs if len(own) < KEPT or h <= max(own)]
+                return sum(h in own for h in comparable) / max(len(comparable), 5)
+        return 0.0
+
+    def to_json(self) -> dict[str, Any]:
+        stored: dict[str, Any] = {"total": f"{self.total:x}", "smallest": _hex(self.smallest)}
+        # Only the shortest stretches that hardly repeat, which another log won't share by chance.
+        for width, counts in zip(WIDTHS, self.stretches, strict=True):
+            if list(counts.values()).count(1) > 0.97 * counts.total():
+                return stored | {"width": width, "stretches": _hex(counts)}
+        return stored
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Fingerprint":
-        return cls(int(stored["total"], 16), tuple(int(h, 16) for h in stored["smallest"].split()))
+        smallest, kept = (
+            [int(h, 16) for h in stored.get(x, "").split()] for x in ("smallest", "stretches")
+        )
+        stretches = tuple(Counter(kept if x == stored.get("width") else ()) for x in WIDTHS)
+        return cls(int(stored["total"], 16), tuple(smallest), stretches)
+
+
+def _hex(hashes: Iterable[int]) -> str:
+    return " ".join(f"{h:x}" for h in hashes)
 
 
 def _mix(values: np.ndarray) -> np.ndarray:

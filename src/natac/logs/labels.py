@@ -30,6 +30,11 @@ def label_key(label: Label) -> str:
     return text
 
 
+def _as_typed(label: Label) -> str:
+    """Without the differences that a program, and not a person, makes: 1.0, or a loose accent."""
+    return re.sub(r"[.,]00?$", "", unicodedata.normalize("NFC", str(label)).casefold())
+
+
 def label_column(column: pl.Series) -> pl.Series:
     """The column in a type that JSON can hold."""
     if column.dtype.is_integer() or column.dtype in (pl.Boolean, pl.String, pl.Float64):
@@ -66,8 +71,13 @@ class Labels:
         spellings: dict[str, Label] = {}
         for label in sorted(counts, key=lambda label: (-counts[label], str(label))):
             kept = spellings.setdefault(label_key(label), label)
-            if str(kept) != str(label) and str(kept).casefold() == str(label).casefold():
+            if str(kept).casefold() == str(label).casefold() and str(kept) != str(label):
                 warn(f"In column {column!r}, labels that differ only in letter case count as one.")
+            elif _as_typed(kept) != _as_typed(label):
+                warn(
+                    f"In column {column!r}, {kept!r} and {label!r} count as one label: "
+                    "if they are two, tell them apart with a letter."
+                )
         for key, label in spellings.items():
             if key != (bare := key.strip(STRAY)) and bare in spellings:
                 warn(

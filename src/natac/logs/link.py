@@ -4,20 +4,25 @@ import numpy as np
 import polars as pl
 
 from natac.episodes import NO_ACTION, Rows
-from natac.errors import NatacError
-from natac.logs.context import Context
+from natac.errors import NatacError, warn
 from natac.logs.labels import label_key
+from natac.logs.parse import Parser
 from natac.logs.schema import Schema, side_by_side
-from natac.logs.tables import Table
+from natac.logs.tables import Table, same_name
+from natac.logs.times import DAY
 
 
-def link(frame: pl.DataFrame, schema: Schema, context: Context, continuing: bool) -> Rows:
+def link(frame: pl.DataFrame, schema: Schema, parser: Parser) -> Rows:
     """Without a unit, the rows are in no group yet."""
-    frame = frame.sort("episode", "order", maintain_order=True)
+    context, continuing = parser.context, parser.columns.continuing
+    frame = frame.with_row_index("arrival").sort("episode", "order", maintain_order=True)
     table, count = Table(frame), len(frame)
     first = (frame["episode"] != frame["episode"].shift(1)).fill_null(True).to_numpy()
     last = np.roll(first, -1)
-    _refuse_repeated_step(table, first)
+    if step := parser.layout.roles.get("step"):
+        _check_steps(table, first, step, parser.times.clock_only)
+    else:
+        _check_file_order(table, first, context.times)
 
     closing = frame["action"].is_null().to_numpy()
     table.refuse(
@@ -66,14 +71,42 @@ def link(frame: pl.DataFrame, schema: Schema, context: Context, continuing: bool
     )
 
 
-def _refuse_repeated_step(table: Table, first: np.ndarray) -> None:
-    order = table.frame["order"].to_numpy()
-    for row in np.flatnonzero(~first & (order == np.roll(order, 1)))[:1].tolist():
+def _check_steps(table: Table, first: np.ndarray, name: str, clock_only: bool) -> None:
+    frame = table.frame
+    gaps = np.diff(frame["order"].to_numpy(), prepend=0)
+    for row in np.flatnonzero(~first & (gaps == 0))[:1].tolist():
+        cure = f"say --ignore {name}" if same_name(name) == "step" else "leave out --step"
         raise NatacError(
-            f"{table.where(row)}: step {table.frame['step'][row]} of episode "
-            f"{table.frame['episode'][row]} is also at {table.where(row - 1)}; "
-            "delete the copy, or give each decision its own step."
+            f"{table.where(row)}: step {frame['step'][row]} of episode {frame['episode'][row]} is "
+            f"also at {table.where(row - 1)}; delete the copy, give each decision its own step, "
+            f"or {cure} to take the rows in file order."
         )
+    if clock_only:
+        moved = np.diff(frame["arrival"].cast(int).to_numpy(), prepend=0) < 0
+        problem = f"{name!r} has no date, and the episode may pass midnight; add the dates"
+        table.refuse(~first & (moved | (gaps > DAY / 2)), None, problem)
+
+
+def _check_file_order(table: Table, first: np.ndarray, times: list[str]) -> None:
+    """Without a step, some time column should run forwards within episodes."""
+    backwards = {}
+    for name in times:
+        moments = table.frame[f"cause:{name}"].to_numpy()
+        gaps = np.nan_to_num(np.diff(moments, prepend=0)) * ~first
+        if (moments < DAY).all():  # Times of day go round at midnight.
+            gaps = (gaps + DAY / 2) % DAY - DAY / 2
+        if gaps.any():
+            backwards[name] = (gaps < 0).sum() / np.count_nonzero(gaps), int((gaps < 0).argmax())
+    if backwards and min(backwards.values())[0] > 0:
+        name = min(backwards, key=lambda name: backwards[name])
+        share, row = backwards[name]
+        message = (
+            f"{table.where(row)}: the times in {name!r} run backwards within an episode; "
+            f"say --step {name} to follow them, or --ignore {name} to keep the file's order."
+        )
+        if share > 0.9:
+            raise NatacError(message)
+        warn(message)
 
 
 def _allowed(table: Table, schema: Schema, action: np.ndarray) -> np.ndarray:

@@ -6,9 +6,10 @@ import numpy as np
 from gymnasium import spaces
 
 from natac.errors import NatacError
-from natac.logs.columns import ROLES
-from natac.logs.tables import same_name
+from natac.logs.tables import ROLES, same_name
 from natac.online.spaces import Leaf, leaves, nest
+
+RESERVED = ("p", "allowed", "next", "done", "terminal", "timeout", "date")
 
 
 class ObservationColumns:
@@ -47,16 +48,7 @@ class ObservationColumns:
 
 def _leaf_columns(leaf: Leaf) -> list[str]:
     stem = "_".join(map(str, leaf.path))
-    taken = same_name(stem) in (
-        *ROLES,
-        "p",
-        "allowed",
-        "next",
-        "done",
-        "terminal",
-        "timeout",
-        "date",
-    )
+    taken = same_name(stem) in (*ROLES, *RESERVED)
     taken |= same_name(stem).startswith(("p_", "allowed_", "next_"))
     if not leaf.path and isinstance(leaf.space, spaces.Discrete):
         stem = "state"

@@ -1,6 +1,5 @@
 """One batch of a log's rows, checked cell by cell and turned into typed columns."""
 
-import re
 from collections import Counter
 from typing import Any
 
@@ -8,16 +7,18 @@ import numpy as np
 import polars as pl
 
 from natac.errors import NatacError
-from natac.logs.cells import NO_VALUE, Numbers, Times, looks_like_time, number_share
+from natac.logs.cells import FLAGS, NO_VALUE, Numbers, number_share
 from natac.logs.columns import Columns, Layout, quantity_cure
 from natac.logs.context import Context
 from natac.logs.labels import Label, label_column, label_key
 from natac.logs.schema import category_cells
-from natac.logs.tables import PLACE, Table
-from natac.logs.text_tables import LINE
+from natac.logs.tables import LINE, PLACE, Table
+from natac.logs.times import Times, looks_like_time
 
 MAX_ACTIONS = 500
 MAX_LABELS = 1_000_000
+DAY_AND_MONTH = r"^([0-3]\d\.(0[1-9]|[1-3]\d)\.?|[0-3]\d(0[1-9]|[1-3]\d)((19|20)\d\d|[12]\d))$"
+"""Dates that pass for numbers: 31.12, 311223 and 31122023."""
 
 
 class Parser:
@@ -29,7 +30,7 @@ class Parser:
     ) -> None:
         self.context = Context(first, columns, layout, numbers, seed)
         self.columns, self.layout, self.numbers = columns, layout, numbers
-        self.times = Times(columns.date_order)
+        self.times = Times(columns.date_order, numbers.known.date_order)
         self.label_counts: dict[str, Counter[Label]] = {}
         self.missing: Counter[str] = Counter()
         self.rows = self._flagged_ends = 0
@@ -39,7 +40,8 @@ class Parser:
 
     def parse(self, table: Table) -> pl.DataFrame:
         roles, layout, numbers = self.layout.roles, self.layout, self.numbers
-        _refuse_summary_row(table)
+        if total := table.total_row():
+            raise NatacError(f"{total}; delete that row.")
         action, reward = self._action_and_reward(table)
         decided = action.is_not_null().to_numpy()
         parsed: dict[str, Any] = {"action": action, "reward": np.nan_to_num(reward)}
@@ -69,7 +71,7 @@ class Parser:
 
     def _action_and_reward(self, table: Table) -> tuple[pl.Series, np.ndarray]:
         action_name, reward_name = self.layout.roles["action"], self.layout.roles["reward"]
-        reward = self.numbers.read(table, reward_name, "mend the cell")
+        reward = self.numbers.read(table, reward_name, "mend the cell", FLAGS)
         action, no_reward = label_column(table.frame[action_name]), pl.Series(np.isnan(reward))
         if action.dtype == pl.String:
             no_value = action.str.to_lowercase().is_in(NO_VALUE).fill_null(False)
@@ -77,7 +79,8 @@ class Parser:
         table.refuse(
             action.is_null() & ~no_reward,
             action_name,
-            "there is a reward but no action; fill it in, or delete the row if it is a total",
+            "there is a reward but no action, since {} counts as missing; name the action "
+            "otherwise, or delete the row if it is a total",
         )
         table.refuse(
             action.is_not_null() & no_reward,
@@ -100,7 +103,9 @@ class Parser:
         counts = self.label_counts.setdefault(name, Counter())
         counts.update(dict(cells.alias("label").value_counts().iter_rows()))
         if len(counts) > MAX_LABELS:
-            raise NatacError(f"Column {name!r} has over {MAX_LABELS:,} labels: use a coarser one.")
+            raise NatacError(
+                f"Column {name!r} is past the limit of {MAX_LABELS:,} labels: --ignore it."
+            )
 
     def _position(
         self, table: Table, parsed: dict[str, Any], decided: np.ndarray
@@ -118,7 +123,7 @@ class Parser:
         elif "episode" in roles:
             episode = table.frame[roles["episode"]]
             table.refuse(episode.is_null(), roles["episode"], "{} names no episode; fill it in")
-            episode = episode.cast(pl.String).str.replace(r"^(\d+)\.0+$", "$1")
+            episode = episode.cast(pl.String).str.replace(r"^(\d+)\.00?$", "$1")
         else:
             ends = parsed.get("terminated", False) | parsed.get("truncated", False) | ~decided
             # A closing observation belongs with the rows before it, even if one flagged the end.
@@ -128,12 +133,19 @@ class Parser:
         if "step" not in roles:
             return {"episode": episode, "order": number}
         name = roles["step"]
-        cure = "steps are numbers, or times such as 2024-01-31 14:30"
-        order = (
-            self.times.read(table, name) if self._timed else self.numbers.read(table, name, cure)
-        )
+        order = self.times.read(table, name) if self._timed else self._step_numbers(table, name)
         table.refuse(np.isnan(order), name, "{} gives no step; fill it in")
         return {"episode": episode, "order": order, "step": table.frame[name]}
+
+    def _step_numbers(self, table: Table, name: str) -> np.ndarray:
+        cure = "steps are numbers, or times such as 2024-01-31 14:30"
+        order, cells = self.numbers.read(table, name, cure), table.frame[name]
+        if cells.dtype == pl.String:
+            date = cells.str.contains(DAY_AND_MONTH).all() & cells.str.starts_with("0")
+            ragged = cells.str.extract(r"\.(\d+)$").str.len_bytes().drop_nulls().n_unique() > 1
+            version = ragged & cells.str.contains(r"\.\d*[1-9]0+$")
+            table.refuse(date | version, name, f"{{}} may not sort as the number it seems; {cure}")
+        return order
 
     def _probability(self, table: Table, name: str, decided: np.ndarray, taken: bool) -> np.ndarray:
         values = self.numbers.read(table, name, "mend the cell")
@@ -141,12 +153,3 @@ class Parser:
         limits = "above 0 and at most 1, for the logged action" if taken else "from 0 to 1"
         table.refuse(decided & ~valid, name, f"{{}} must be a probability {limits}")
         return np.where(decided, values, 1.0)
-
-
-def _refuse_summary_row(table: Table) -> None:
-    last = Table(table.frame.tail(1))
-    for name in table.names:
-        cell = last.frame[name][0]
-        summary = isinstance(cell, str) and re.fullmatch(r"(?i)(grand |sub)?totals?:?|sum:?", cell)
-        if summary and (table.frame[name] == cell).sum() == 1:
-            last.refuse([True], name, "{} looks like a spreadsheet's total; delete that row")

@@ -1,5 +1,6 @@
 """A fitted policy as its user meets it: rows of named columns in, labels out."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,10 +10,11 @@ import polars as pl
 from natac.episodes import States
 from natac.errors import NatacError, warn
 from natac.logs.cells import Numbers
-from natac.logs.columns import allowed_columns, require
+from natac.logs.columns import allowed_columns
 from natac.logs.labels import label_key
+from natac.logs.readers import read_tables
 from natac.logs.schema import Schema, category_cells, open_actions, side_by_side
-from natac.logs.tables import Table, read_tables
+from natac.logs.tables import Table, require
 from natac.offline.policy import SoftmaxPolicy
 from natac.seeds import Stream, generator
 
@@ -90,13 +92,25 @@ class FittedPolicy:
         codes = [[known.code(cell) for cell in values[:, n].tolist()] for n, known in vocabularies]
         return States(values[:, :split].astype(float), side_by_side(codes, len(values), np.int32))
 
-    def count_unfamiliar(self, states: States) -> int:
-        return int((~self.softmax.features.familiar(states)).sum())
+    def count_unfamiliar(self, states: States) -> Counter[str | None]:
+        """By column, the cells unlike any in the log; under None, the rows left to the logger."""
+        strange = states.take(~self.softmax.features.familiar(states))
+        if not len(strange.quantities):
+            return Counter()
+        cells = self.softmax.features.unknown(strange).sum(axis=0).tolist()
+        logged = int(np.isnan(self.softmax.logits_with_gaps(strange)[:, 0]).sum())
+        return +Counter(dict(zip([None, *self.state_columns], [logged, *cells], strict=True)))
 
-    def warn_of(self, unfamiliar: int, rows: int, masks_given: bool) -> None:
-        if unfamiliar:
+    def warn_of(self, unfamiliar: Counter[str | None], rows: int, masks_given: bool) -> None:
+        fate = "" if self.softmax.gaps is None else ", which is treated as missing"
+        for name in filter(unfamiliar.get, self.state_columns):
             warn(
-                f"{unfamiliar:,} of {rows:,} rows have a state or category that the log never had; "
+                f"In {unfamiliar[name]:,} of {rows:,} rows, column {name!r} has a value, or an "
+                f"empty cell, that the log never had{fate}."
+            )
+        if unfamiliar[None]:
+            warn(
+                f"{unfamiliar[None]:,} of {rows:,} rows have a state that the log never had; "
                 "they get the logged policy's choice."
             )
         if self.schema.masked and not masks_given:
@@ -117,7 +131,8 @@ class FittedPolicy:
             rows = pl.DataFrame(
                 {name: [np.asarray(value).item()] for name, value in rows.items()} or {"": [0]}
             )
-        parts = [self.read_table(x, Numbers(x, None)) for x in read_tables(rows, {}, "utf-8", True)]
+        tables, spelling = read_tables(rows, {}, "utf-8", keep_empty=True), self.schema.spelling
+        parts = [self.read_table(table, Numbers(table, None, spelling)) for table in tables]
         states = States(*map(np.concatenate, zip(*(part[0] for part in parts), strict=True)))
         return states, np.concatenate([part[1] for part in parts]), single
 

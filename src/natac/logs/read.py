@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from natac import progress
 from natac.episodes import MAX_GROUPS, NO_ACTION, Log, assign_groups
@@ -17,12 +18,14 @@ from natac.errors import NatacError, warn
 from natac.logs.cells import Numbers
 from natac.logs.columns import Columns, Layout, settle
 from natac.logs.fingerprint import Fingerprint
-from natac.logs.labels import Labels
+from natac.logs.labels import Labels, label_key
 from natac.logs.link import link
 from natac.logs.parse import Parser
+from natac.logs.readers import read_tables
 from natac.logs.schema import Schema
 from natac.logs.spill import Shards, Sorter, check_order
-from natac.logs.tables import PLACE, Table, read_tables
+from natac.logs.tables import PLACE
+from natac.offline.feature_choice import FEW_STATES, check_dense_size
 from natac.seeds import Stream, generator
 
 
@@ -37,13 +40,16 @@ class OpenLog(NamedTuple):
 
 @contextmanager
 def open_log(
-    source: Any, columns: Columns, seed: int, known: Schema | None = None
+    source: Any, columns: Columns, seed: int, known: Schema | None = None, radial: bool = False
 ) -> Iterator[OpenLog]:
-    """Read a log. With a policy's `known` schema, its state columns and codes are kept."""
+    """Read a log. With a policy's `known` schema, its state columns and codes are kept.
+
+    `radial` says that a policy with natac's own features is to be fitted, so their limit holds.
+    """
     with tempfile.TemporaryDirectory(prefix="natac-") as folder:
         sorter = Sorter(Path(folder), in_file_order=columns.continuing or columns.one_step)
         try:
-            parser, schema = _parse_all(source, columns, known, sorter, seed)
+            parser, schema = _parse_all(source, columns, known, sorter, seed, radial)
             opened = _link_all(sorter, Shards(Path(folder)), parser, schema, seed)
         except OSError as error:
             raise NatacError(
@@ -55,22 +61,27 @@ def open_log(
 
 
 def _parse_all(
-    source: Any, columns: Columns, known: Schema | None, sorter: Sorter, seed: int
+    source: Any, columns: Columns, known: Schema | None, sorter: Sorter, seed: int, radial: bool
 ) -> tuple[Parser, Schema]:
     tables = read_tables(source, columns.wanted(), columns.encoding)
     first = next(tables)
-    numbers = Numbers(Table(first.frame.head(5000).rechunk()), columns.decimal)
+    numbers = Numbers(first, columns.decimal, known.spelling if known else None)
     known_state = (known.quantities, list(known.categories)) if known else None
     layout = settle(first, columns, numbers, known_state)
     parser = Parser(first, columns, layout, numbers, seed)
     from_text = first.frame[PLACE][0].endswith("line")
-    for table in chain([first], tables):
-        sorter.add(parser.parse(table))
+    parsed = parser.parse(first)
+    del first
+    if radial:
+        _check_width(parsed, len(layout.quantities))
+    for frame in chain([parsed], map(parser.parse, tables)):
+        sorter.add(frame)
         progress.report("reading rows", parser.rows)
 
     def labels(column: str, earlier: Labels | None) -> Labels:
         return (earlier or Labels()).extended(parser.label_counts[column], column, from_text)
 
+    clocks = [parser.times, *parser.context.clocks.values()]
     earlier = known.categories if known else dict.fromkeys(layout.categories)
     pairs = zip(layout.categories, earlier.items(), strict=True)
     return parser, Schema(
@@ -78,7 +89,16 @@ def _parse_all(
         {name: labels(column, vocabulary) for column, (name, vocabulary) in pairs},
         labels(layout.roles["action"], known.actions if known else None),
         masked=bool(layout.allowed),
+        spelling=numbers.spelling(next((x.order for x in clocks if x.order), None)),
     )
+
+
+def _check_width(parsed: pl.DataFrame, quantities: int) -> None:
+    """On the first batch, so that a long log is not read to its end only to be refused."""
+    columns = [parsed[f"q{place}"].head(2 * FEW_STATES) for place in range(quantities)]
+    if columns and pl.DataFrame(columns).n_unique() > FEW_STATES:
+        size = 1 + sum((x.drop_nans().n_unique() > 1) + x.is_nan().any() for x in columns)
+        check_dense_size(size, len(set(map(label_key, parsed["action"].drop_nulls().unique()))))
 
 
 def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, seed: int) -> OpenLog:
@@ -96,7 +116,7 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         progress.report("sorting rows into episodes", decisions, parser.rows)
         if continuing:
             reached = check_order(reached, frame)
-        rows = link(frame, schema, context, continuing)
+        rows = link(frame, schema, parser)
         decided = rows.action != NO_ACTION
         # A closing row joins the block before it, which would otherwise be left with no decision.
         unit = (np.cumsum(decided) - 1) // block if continuing else np.cumsum(rows.step == 0) - 1

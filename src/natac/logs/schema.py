@@ -1,14 +1,14 @@
 """What a fitted policy knows of its table: the state columns, and the labels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from natac.episodes import States
-from natac.logs.cells import NO_VALUE, Numbers, is_missing, number_share
+from natac.logs.cells import NO_VALUE, Numbers, Spelling, is_missing, number_share
 from natac.logs.labels import Labels, label_column, label_key
 from natac.logs.tables import Table
 
@@ -20,6 +20,7 @@ class Schema:
     actions: Labels
     masked: bool
     """Whether the log had `allowed_` columns."""
+    spelling: Spelling = field(default_factory=Spelling)
 
     @property
     def state_columns(self) -> list[str]:
@@ -50,12 +51,14 @@ class Schema:
             "categories": {name: known.labels for name, known in self.categories.items()},
             "actions": self.actions.labels,
             "masked": self.masked,
+            "spelling": self.spelling._asdict(),
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Schema":
         categories = {name: Labels(labels) for name, labels in stored["categories"].items()}
-        return cls(stored["quantities"], categories, Labels(stored["actions"]), stored["masked"])
+        actions, spelling = Labels(stored["actions"]), Spelling(**stored["spelling"])
+        return cls(stored["quantities"], categories, actions, stored["masked"], spelling)
 
 
 def side_by_side(columns: list[Any], rows: int, dtype: Any) -> np.ndarray:

@@ -6,8 +6,9 @@ from pathlib import Path
 import polars as pl
 
 from natac.errors import NatacError
-from natac.logs.tables import JSON_LINES, PARQUET, TABLES, table_format
+from natac.logs.readers.files import JSON_LINES, PARQUET, table_format
 
+TABLES = (".csv", ".tsv", *PARQUET, *JSON_LINES)
 # A spreadsheet runs a cell that starts like this, unless it is a plain number.
 _FORMULA = r"^[=+\-@\t\r]"
 _NUMBER = r"^[+-]?[\d.,]+([eE][+-]?\d+)?%?$|^[+-]$"
@@ -32,6 +33,7 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
 
 def to_csv(frame: pl.DataFrame, separator: str = ",", header: bool = True) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    frame = frame.with_columns(pl.selectors.duration().dt.to_string())
     safe = pl.DataFrame([_as_text(x) if x.dtype == pl.String else x for x in frame])
     safe.columns = _as_text(pl.Series(frame.columns)).to_list()
     return safe.write_csv(separator=separator, include_header=header)

@@ -23,6 +23,17 @@ class Features(Protocol):
     def familiar(self, states: States) -> np.ndarray:
         """False where a state is unlike all that the log had."""
 
+    def unknown(self, states: States) -> np.ndarray:
+        """(rows, quantities + categories): True where a cell is unlike all in its column."""
+
+    def frequencies(self, sample: States) -> np.ndarray:
+        """How common each state or category level is, for `average`."""
+
+    def average(
+        self, states: States, gaps: np.ndarray, frequencies: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """ψᵀweights, averaged over what the log had in the `gaps`. NaN where it had nothing."""
+
 
 @dataclass(frozen=True)
 class OneHot:
@@ -51,6 +62,35 @@ class OneHot:
 
     def familiar(self, states: States) -> np.ndarray:
         return self.index(states) >= 0
+
+    def unknown(self, states: States) -> np.ndarray:
+        columns = zip(state_cells(states).T, state_cells(self.states).T, strict=True)
+        return np.column_stack([~np.isin(cells, known) for cells, known in columns])
+
+    def frequencies(self, sample: States) -> np.ndarray:
+        return np.maximum(np.bincount(self.index(sample), minlength=self.size), 1.0)
+
+    def average(
+        self, states: States, gaps: np.ndarray, frequencies: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        # A state that the log had, gaps and all, needs no average.
+        gaps = gaps & ~self.familiar(states)[:, None]
+        known, cells = state_cells(self.states), state_cells(states)
+        weighted = np.column_stack([frequencies, frequencies[:, None] * weights])
+        sums = np.zeros((len(cells), weighted.shape[1]))
+        for pattern in np.unique(gaps, axis=0):
+            rows = (gaps == pattern).all(axis=1)
+            rest = np.where(pattern, 0, np.vstack([known, cells[rows]]))
+            groups = np.unique(rest, axis=0, return_inverse=True)[1]
+            totals = one_hot(groups[: self.size], groups.max() + 1).T @ weighted
+            sums[rows] = totals[groups[self.size :]]
+        return sums[:, 1:] / np.where(sums[:, :1] > 0, sums[:, :1], np.nan)
+
+
+def state_cells(states: States) -> np.ndarray:
+    """Quantities and then codes, as float32 that can be compared: missing is infinite."""
+    quantities = np.nan_to_num(states.quantities + 0.0, nan=np.inf)
+    return np.hstack([quantities, states.categories], dtype=np.float32)
 
 
 def one_hot(index: np.ndarray, size: int) -> sparse.csr_array:
@@ -115,7 +155,9 @@ class Radial:
         return bumps / bumps.sum(axis=1, keepdims=True)
 
     def __call__(self, states: States) -> np.ndarray:
-        atoms = self.atoms(states)
+        return self._products(self.atoms(states))
+
+    def _products(self, atoms: np.ndarray) -> np.ndarray:
         features = atoms.take(self.pairs[:, 1], axis=1)
         crossed = np.flatnonzero(self.pairs[:, 0])
         features[:, crossed] *= atoms.take(self.pairs[crossed, 0], axis=1)
@@ -127,10 +169,25 @@ class Radial:
         return self.low - reach, self.high + reach
 
     def familiar(self, states: States) -> np.ndarray:
+        return np.all(~self.unknown(states), axis=1)
+
+    def unknown(self, states: States) -> np.ndarray:
         low, high = self.familiar_range()
         values = states.quantities
         usual = np.where(np.isnan(values), self.may_be_missing, (low <= values) & (values <= high))
-        return np.all(np.hstack([usual, states.categories < self.level_counts]), axis=1)
+        return np.hstack([~usual, states.categories >= self.level_counts])
+
+    def frequencies(self, sample: States) -> np.ndarray:
+        return np.array([np.mean(sample.categories[:, n] == code) for n, code in self.levels])
+
+    def average(
+        self, states: States, gaps: np.ndarray, frequencies: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """A missing quantity is already at its mean. A missing category's flags become shares."""
+        atoms, flags = self.atoms(states), slice(1, 1 + len(self.levels))
+        unseen = (states.categories >= self.level_counts)[:, self.levels[:, 0]]
+        atoms[:, flags] += unseen * frequencies
+        return self._products(atoms) @ weights
 
 
 @dataclass(frozen=True)
@@ -158,6 +215,17 @@ class Custom:
 
     def familiar(self, states: States) -> np.ndarray:
         return np.ones(len(states.quantities), bool)
+
+    def unknown(self, states: States) -> np.ndarray:
+        return np.zeros(np.hstack(states).shape, bool)
+
+    def frequencies(self, sample: States) -> np.ndarray:
+        return np.zeros(0)
+
+    def average(
+        self, states: States, gaps: np.ndarray, frequencies: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        return self(states) @ weights
 
 
 def _checked(function: Callable[[States], Any], states: States) -> np.ndarray:

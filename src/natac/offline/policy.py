@@ -1,6 +1,6 @@
 """A softmax-linear policy, and the clone of the logging policy that it starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,20 +31,52 @@ class Linear(NamedTuple):
         return self.bias + encoded @ self.weights
 
 
+class Gaps(NamedTuple):
+    """What a policy needs in order to act around a cell that its log never had."""
+
+    missing_codes: np.ndarray
+    """For each category column, the code of an empty cell."""
+    frequencies: np.ndarray
+
+
 @dataclass(frozen=True)
 class SoftmaxPolicy:
-    """Acts as `learned`, and as `logger` where the state is unfamiliar."""
+    """Acts as `learned`, taking unknown cells as missing, and as `logger` where that leaves
+    nothing to go on. Without `gaps`, one unknown cell is enough to fall back on `logger`."""
 
     features: Features
     logger: Linear
     learned: Linear
+    gaps: Gaps | None = None
 
     def __call__(self, states: States, allowed: np.ndarray) -> np.ndarray:
         encoded = self.features(states)
         logits = self.learned.logits(encoded)
         strange = np.flatnonzero(~self.features.familiar(states))
-        logits[strange] = self.logger.logits(encoded[strange])
+        if len(strange):
+            partial = self.logits_with_gaps(states.take(strange))
+            logged = self.logger.logits(encoded[strange])
+            logits[strange] = np.where(np.isnan(partial), logged, partial)
         return softmax(logits, allowed)
+
+    def logits_with_gaps(self, states: States) -> np.ndarray:
+        """For unfamiliar states. NaN in the rows that are left to `logger`."""
+        if self.gaps is None:
+            return np.full((len(states.quantities), len(self.learned.bias)), np.nan)
+        amounts, labels = np.hsplit(self.features.unknown(states), [states.quantities.shape[1]])
+        states = States(
+            np.where(amounts, np.nan, states.quantities),
+            np.where(labels, self.gaps.missing_codes, states.categories),
+        )
+        gaps = np.hstack(
+            [np.isnan(states.quantities), states.categories == self.gaps.missing_codes]
+        )
+        average = self.features.average(states, gaps, self.gaps.frequencies, self.learned.weights)
+        return np.where(gaps.all(axis=1, keepdims=True), np.nan, self.learned.bias + average)
+
+    def with_gaps(self, missing_codes: list[int], sample: States) -> "SoftmaxPolicy":
+        gaps = Gaps(np.array(missing_codes, np.int32), self.features.frequencies(sample))
+        return replace(self, gaps=gaps)
 
 
 def clone_logger(features: Features, moments: Moments, sample: Rows) -> Linear:

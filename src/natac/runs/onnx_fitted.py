@@ -7,7 +7,7 @@ import numpy as np
 
 from natac.logs.labels import Labels, label_key
 from natac.logs.policy import FittedPolicy
-from natac.offline.features import OneHot, Radial
+from natac.offline.features import OneHot, Radial, state_cells
 from natac.offline.policy import SoftmaxPolicy
 from natac.runs.onnx_graph import Graph
 
@@ -74,36 +74,85 @@ def _looked_up(
     columns = [graph.cast(code, np.float32) for code in codes]
     if quantities:
         missing = graph.op("IsNaN", quantities)
-        columns.append(graph.op("Where", missing, np.float32(np.inf), quantities))
+        columns.insert(0, graph.op("Where", missing, np.float32(np.inf), quantities))
     # A column of zeros in front, so that a policy with no state still has something to match.
-    state = graph.op("Pad", graph.join(columns), [0, 1, 0, 0])
-    stored = [
-        np.zeros((table.size, 1)),
-        table.categories,
-        np.nan_to_num(table.quantities, nan=np.inf),
-    ]
-    equal = graph.op(
-        "Equal", graph.op("Unsqueeze", state, [1]), np.hstack(stored, dtype=np.float32)
-    )
-    matches = graph.op("ReduceMin", graph.cast(equal, np.int32), [2], keepdims=0)
-    padded = graph.op("Pad", matches, [0, 0, 0, 1], np.int32(1))
-    return graph.op("Gather", logits, graph.op("ArgMax", padded, axis=1, keepdims=0))
+    state = graph.op("Unsqueeze", graph.op("Pad", graph.join(columns), [0, 1, 0, 0]), [1])
+    stored = np.pad(state_cells(table.states), [(0, 0), (1, 0)])
+    equal = graph.op("Equal", state, stored)
+    weights = _every_cell(graph, equal)
+    if policy.gaps:
+        blank = np.array(
+            [0, *[np.inf] * table.quantities.shape[1], *policy.gaps.missing_codes], "f4"
+        )
+        seen = graph.cast(graph.op("ReduceMax", graph.cast(equal, np.int32), [1]), bool)
+        state = graph.op("Where", seen, state, blank)
+        equal, gaps = graph.op("Equal", state, stored), graph.op("Equal", state, blank)
+        alike = _every_cell(graph, graph.op("Or", equal, gaps))
+        alike = graph.op("Mul", alike, policy.gaps.frequencies)
+        partial = _unless_empty(graph, _every_cell(graph, equal), alike)
+        partial = graph.op("Mul", partial, graph.op("Sub", 1.0, _every_cell(graph, gaps)))
+        weights = _unless_empty(graph, weights, partial)
+    weights = graph.op("Pad", weights, [0, 0, 0, 1])
+    weights = _unless_empty(graph, weights, np.eye(1, len(logits), table.size))
+    return graph.op("Div", graph.op("MatMul", weights, logits), graph.op("ReduceSum", weights, [1]))
+
+
+def _every_cell(graph: Graph, flags: str) -> str:
+    """(batch, states, columns) of flags to (batch, states) of 0 and 1."""
+    return graph.cast(graph.op("ReduceMin", graph.cast(flags, np.int32), [2], keepdims=0), float)
+
+
+def _unless_empty(graph: Graph, weights: str, otherwise: Any) -> str:
+    some = graph.op("Greater", graph.op("ReduceSum", weights, [1]), 0.0)
+    return graph.op("Where", some, weights, otherwise)
 
 
 def _from_basis(
     graph: Graph, policy: SoftmaxPolicy, basis: Radial, quantities: str | None, codes: list[str]
 ) -> str:
-    atoms, checks = [], []
+    known, present = [], []
+    categories = graph.join(codes) if codes else None
+    values = graph.cast(quantities, float) if quantities else None
+    blanked, emptied = categories, values
+    if categories:
+        known.append(graph.op("Less", categories, basis.level_counts.astype(np.int64)))
+        if policy.gaps:
+            missing_codes = policy.gaps.missing_codes.astype(np.int64)
+            blanked = graph.op("Where", known[-1], categories, missing_codes)
+            present.append(graph.op("Not", graph.op("Equal", blanked, missing_codes)))
+    if values:
+        present.append(graph.op("Equal", graph.clip(values, *basis.familiar_range()), values))
+        missing = graph.op("And", graph.op("IsNaN", values), basis.may_be_missing)
+        known.append(graph.op("Or", present[-1], missing))
+        emptied = graph.op("Where", present[-1], values, np.nan)
+
+    usable = graph.all_columns(graph.join(known))
+    features = partial = _basis(graph, basis, categories, values, None)
+    if policy.gaps:
+        partial = _basis(graph, basis, blanked, emptied, policy.gaps.frequencies)
+        empty = graph.all_columns(graph.op("Not", graph.join(present)))
+        usable = graph.op("Or", usable, graph.op("Not", empty))
+    learned, logger = (
+        graph.op("Add", graph.op("MatMul", encoded, basis.gains[:, None] * x.weights), x.bias)
+        for encoded, x in ((partial, policy.learned), (features, policy.logger))
+    )
+    return graph.op("Where", usable, learned, logger)
+
+
+def _basis(
+    graph: Graph, basis: Radial, codes: str | None, values: str | None, shares: np.ndarray | None
+) -> str:
+    """With `shares`, they stand in for the flags of a category that the log never had."""
+    atoms = []
     if codes:
-        categories = graph.join(codes)
-        checks.append(graph.op("Less", categories, basis.level_counts.astype(np.int64)))
-        flags = graph.op("Equal", graph.columns(categories, basis.levels[:, 0]), basis.levels[:, 1])
-        atoms.append(graph.cast(flags, float))
-    if quantities:
-        values = graph.cast(quantities, float)
-        missing = graph.op("IsNaN", quantities)
-        inside = graph.op("Equal", graph.clip(values, *basis.familiar_range()), values)
-        checks.append(graph.op("Or", inside, graph.op("And", missing, basis.may_be_missing)))
+        columns, levels = basis.levels.T
+        own = graph.columns(codes, columns)
+        atoms.append(graph.cast(graph.op("Equal", own, levels), float))
+        if shares is not None:
+            seen = graph.op("Less", own, basis.level_counts[columns].astype(np.int64))
+            atoms[0] = graph.op("Where", seen, atoms[0], shares)
+    if values:
+        missing = graph.op("IsNaN", values)
         centred = graph.op("Sub", graph.clip(values, basis.low, basis.high), basis.mean)
         scaled = graph.op("Where", missing, 0.0, graph.op("Div", centred, basis.spread))
         atoms += [graph.cast(missing, float), scaled]
@@ -113,11 +162,5 @@ def _from_basis(
             atoms.append(
                 graph.op("Softmax", graph.op("Div", distances, -2 * basis.widths**2), axis=1)
             )
-
     joined = graph.op("Pad", graph.join(atoms), [0, 1, 0, 0], 1.0)
-    features = graph.op("Mul", *(graph.columns(joined, side) for side in basis.pairs.T))
-    learned, logger = (
-        graph.op("Add", graph.op("MatMul", features, basis.gains[:, None] * x.weights), x.bias)
-        for x in (policy.learned, policy.logger)
-    )
-    return graph.op("Where", graph.all_columns(graph.join(checks)), learned, logger)
+    return graph.op("Mul", *(graph.columns(joined, side) for side in basis.pairs.T))

@@ -1,0 +1,91 @@
+"""Data that comes typed: Polars and pandas frames, Python records, and Parquet."""
+
+from collections.abc import Iterable, Iterator
+from datetime import date, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from natac.errors import NatacError
+from natac.logs.readers.header import Request, column_names
+from natac.logs.tables import Table
+
+CELLS_AT_ONCE = 8_000_000
+_NATIVE = (str, int, float, Decimal, date, time, timedelta, list, tuple, dict, np.ndarray)
+
+
+def read_parquet(path: Path, _: Request) -> Iterator[Table]:
+    path.stat()
+    scan = pl.scan_parquet(path.absolute(), glob=False)
+    size = max(CELLS_AT_ONCE // max(len(scan.collect_schema()), 8), 1)
+    starts = range(0, max(scan.select(pl.len()).collect().item(), 1), size)
+    return numbered((scan.slice(start, size).collect() for start in starts), str(path))
+
+
+def numbered(frames: Iterable[pl.DataFrame], source: str) -> Iterator[Table]:
+    first = 1
+    for frame in frames:
+        frame = pl.DataFrame([part for column in frame for part in _flat_columns(column)])
+        frame.columns = column_names(frame.columns, source)
+        yield Table.at(frame, f"{source}, row", np.arange(first, first + len(frame)))
+        first += len(frame)
+
+
+def _flat_columns(column: pl.Series) -> Iterator[pl.Series]:
+    """A column of vectors or records becomes one column per entry."""
+    if column.dtype == pl.Struct:
+        parts = [(part.name, part) for part in column.struct.unnest()]
+    elif column.dtype in (pl.List, pl.Array):
+        lists = column.arr.to_list() if column.dtype == pl.Array else column
+        width = int(lists.list.len().max() or 0)  # type: ignore[arg-type]
+        parts = [(str(n), lists.list.get(n, null_on_oob=True)) for n in range(width)]
+    else:
+        column = series_of(column.name, list(column)) if column.dtype == pl.Object else column
+        yield column.bin.encode("hex") if column.dtype == pl.Binary else column
+        return
+    for key, part in parts:
+        yield from _flat_columns(part.alias(f"{column.name}_{key}"))
+
+
+def as_polars(source: Any) -> pl.DataFrame:
+    """A Polars or pandas frame, a dict of columns, or a list of records."""
+    if isinstance(source, pl.LazyFrame):
+        return source.collect()
+    if type(source).__module__.startswith("pandas") and hasattr(source, "columns"):
+        if levels := [x for x in source.index.names if x and x not in source.columns]:
+            source = source.reset_index(levels)
+        names = column_names(list(map(str, source.columns)), "The table")
+        return pl.DataFrame([_from_pandas(x, source.iloc[:, n]) for n, x in enumerate(names)])
+    try:
+        return pl.DataFrame(source, strict=False, infer_schema_length=None)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise NatacError(
+            f"A {type(source).__name__} can't be read as a table ({error}): "
+            "pass a path, or a pandas or Polars frame."
+        ) from error
+
+
+def _from_pandas(name: str, column: Any) -> pl.Series:
+    """Column by column, since Polars's own converter needs PyArrow and refuses mixed objects."""
+    values = (column.dt.start_time if str(column.dtype).startswith("period") else column).to_numpy()
+    if values.dtype.kind in "mM" and "[ns]" not in values.dtype.str:
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    if values.dtype.kind in "biufmM":
+        return pl.Series(name, values)
+    return series_of(
+        name, [None if gap else x for x, gap in zip(values, column.isna(), strict=True)]
+    )
+
+
+def series_of(name: str, cells: list[Any]) -> pl.Series:
+    """Typed if the cells are of one plain kind, and otherwise text."""
+    cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+    kinds = {type(cell) for cell in cells if cell is not None}
+    if kinds == {int, float}:
+        return pl.Series(name, cells, pl.Float64, strict=False)
+    if len(kinds) > 1 or not all(issubclass(kind, _NATIVE) for kind in kinds):
+        cells = [None if cell is None else str(cell) for cell in cells]
+    return pl.Series(name, cells, strict=False)

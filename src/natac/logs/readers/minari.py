@@ -1,0 +1,81 @@
+"""Local Minari datasets as tables. Nothing is ever downloaded."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from natac.errors import NatacError, import_extra
+
+
+def _data_folder(source: str | os.PathLike[str]) -> Path | None:
+    for folder in (Path(source) / "data", Path(source)):
+        record = folder / "metadata.json"
+        if record.is_file() and re.search(b"minari_version|total_episodes", record.read_bytes()):
+            return folder
+        if (folder / "main_data.hdf5").is_file():
+            return folder
+    return None
+
+
+def is_dataset(source: Any) -> bool:
+    """A dataset object, its folder, or an id such as `group/name-v0`."""
+    if not isinstance(source, str | os.PathLike):
+        return type(source).__name__ == "MinariDataset"
+    is_id = re.fullmatch(r"[\w-][\w/-]*-v\d+", str(source)) and not Path(source).exists()
+    return bool(is_id or _data_folder(source))
+
+
+def read_dataset(source: Any, id_prefix: str) -> Iterator[pl.DataFrame]:
+    minari, dataset, folder = import_extra("minari", "minari"), source, None
+    try:
+        if isinstance(source, str | os.PathLike):
+            folder = _data_folder(source)
+            dataset = minari.MinariDataset(folder) if folder else minari.load_dataset(str(source))
+        yield from _episodes(dataset, id_prefix)
+    except (OSError, ValueError, KeyError, AssertionError, ImportError) as error:
+        if isinstance(error, FileNotFoundError) and not folder:
+            problem = "is neither a file nor a local Minari dataset: see `minari list local`"
+        else:
+            cause = " ".join(str(error).split())[:300] or type(error).__name__
+            problem = f"is damaged, or too new for this Minari ({cause}): fetch it again or upgrade"
+        raise NatacError(f"{source} {problem}.") from error
+
+
+def _episodes(dataset: Any, id_prefix: str) -> Iterator[pl.DataFrame]:
+    from gymnasium import spaces
+
+    from natac.logs.observations import ObservationColumns
+
+    def as_cells(space: Any) -> Any:
+        """Text takes one column, as a Discrete does."""
+        if isinstance(space, spaces.Dict):
+            return spaces.Dict([(key, as_cells(part)) for key, part in space.items()])
+        if isinstance(space, spaces.Tuple):
+            return spaces.Tuple(map(as_cells, space.spaces))
+        return spaces.Discrete(1) if isinstance(space, spaces.Text) else space
+
+    actions = dataset.action_space
+    if not isinstance(actions, spaces.Discrete):
+        raise NatacError(f"The dataset's actions are {actions}: fit needs one Discrete action.")
+    layout = ObservationColumns(as_cells(dataset.observation_space))
+    for episode in dataset.iterate_episodes():
+        # T actions come with T + 1 observations, the last of which closes the episode.
+        steps, seen = len(episode.rewards), episode.observations
+        columns = {
+            "episode": np.full(steps + 1, f"{id_prefix}{episode.id}"),
+            **layout.columns([leaf.pick(seen) for leaf in layout.leaves]),
+            "action": [*np.ravel(episode.actions).tolist(), None],
+            "reward": [*np.asarray(episode.rewards, float).tolist(), None],
+            "terminated": np.append(episode.terminations, False),
+        }
+        found = {**(seen if isinstance(seen, dict) else {}), **(episode.infos or {})}
+        if "action_mask" in found:
+            masks = np.asarray(found["action_mask"], bool).reshape(-1, actions.n)
+            masks = np.vstack([masks, np.ones(actions.n, bool)])[: steps + 1]
+            columns |= {f"allowed_{n}": x for n, x in enumerate(masks.T, int(actions.start))}
+        yield pl.DataFrame(columns).head(steps if episode.terminations[-1] else steps + 1)
