@@ -40,3 +40,19 @@ def test_a_mask_in_the_observation_counts_from_format_2(format, reads_mask):
     for run in (stored, natac.resume("run", steps=600, workers=1)):
         shares = run.policy.probabilities({"action_mask": [1, 1, 0, 0], "light": [1.0]})
         assert (shares[2:] == 0).all() == reads_mask
+
+
+@pytest.mark.filterwarnings("ignore::natac.NatacWarning")
+@pytest.mark.parametrize("name", ["fit-one-hot", "fit-radial"])
+def test_a_new_cell_is_missing_from_format_2(name):
+    folder = STORED.parent / "format-2"
+    then = json.loads((folder / "answers.json").read_text())[name]
+    shares = natac.load(folder / name).policy.probabilities(then["given"])
+    assert_allclose(shares, then["answer"], rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::natac.NatacWarning")
+def test_in_format_1_a_new_cell_still_gives_its_row_to_the_logged_policy():
+    policy = natac.load(STORED / "fit-radial").policy
+    with pytest.warns(natac.NatacWarning, match="logged policy's choice"):
+        assert_allclose(policy.probabilities({"plan": "Pro", "age": 900}), 1 / 3, atol=0.2)
