@@ -52,6 +52,13 @@ def test_an_open_quote_is_refused_where_it_opens(last):
         rows_of(saved('plan,note\na,ok\nb,"oops\n' + last))
 
 
+def test_a_header_that_can_not_be_used_is_named():
+    with pytest.raises(natac.NatacError, match="line 1: a quote opens here"):
+        rows_of(saved('plan,"note\na,ok\n'))
+    with pytest.raises(natac.NatacError, match="like a pattern"):
+        rows_of(saved("plan,^a$\na,ok\n"))
+
+
 def test_stray_quotes_are_text_unless_they_swallow_rows():
     frame, _ = rows_of(saved('plan,note\na,5" disk\nb, "x, y" \nc,3" disk\n'))
     assert frame["note"].to_list() == ['5" disk', "x, y", '3" disk']
@@ -155,6 +162,7 @@ def test_what_pandas_can_hold():
         }
     )
     frame = frame.set_index("episode", drop=False).set_index("band", append=True)
+    assert read_log(frame.reset_index(1), one_step=True, ignore="episode")[0].counts["rows"] == 4
     for step in ("seconds", "quarter", "waited", "zoned"):
         opened, rows, _ = read_log(frame, step=step)
         assert rows.reward.tolist() == [3, 2, 1, 0]

@@ -73,7 +73,7 @@ def _refuse_training_log(run: Run, fingerprint: Fingerprint) -> None:
             f"About {overlap:.0%} of the episodes are also in the training log, which flatters it."
         )
     elif (seen := trained_on.rows_seen(fingerprint)) > 0.1:
-        warn(f"At least {seen:.0%} of the rows are also in the training log, which flatters it.")
+        warn(f"About {seen:.0%} of the rows are also in the training log, which flatters it.")
 
 
 def _on_log_actions(policy: Policy, known: int, total: int, greedy: bool) -> Policy:

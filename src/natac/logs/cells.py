@@ -60,10 +60,12 @@ def number_share(column: pl.Series) -> float:
     """How many of the cells that hold something look like a number."""
     if column.dtype != pl.String:
         return float(column.dtype.is_numeric())
-    present = column.gather_every(len(column) // 20_000 + 1)
-    present = present.filter(~is_missing(present))
-    words = present.filter(_parse(present, "point").is_null())
-    return 1 - _parse(words, "comma").null_count() / max(len(present), 1)
+    sample = column.gather_every(len(column) // 5000 + 1).drop_nulls()
+    numbers = sample.cast(pl.Float64, strict=False).is_not_nan().fill_null(False)
+    rest = sample.filter(~numbers)
+    rest = rest.filter(~is_missing(rest))
+    words = _parse(rest.filter(_parse(rest, "point").is_null()), "comma").null_count()
+    return 1 - words / max(int(numbers.sum()) + len(rest), 1)
 
 
 def _shown_mark(column: pl.Series) -> str | None:
@@ -108,7 +110,7 @@ class Numbers:
             values = _parse(column, self._mark(table, column))
             if not values.is_finite().any():
                 values = _as_flags(column, words)
-            if column.str.contains(CURRENCY).any():
+            if column.drop_nulls().head(1000).str.contains(CURRENCY).any():
                 signs = column.str.extract(f"({CURRENCY})")
                 problem = "{} is in another currency than the rows before; convert it"
                 table.refuse(signs != signs.drop_nulls()[0], name, problem)

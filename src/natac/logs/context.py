@@ -78,7 +78,7 @@ class Context:
         self._counts: dict[str, Counter[Label]] = {x: Counter() for x in self.categories}
         self._labels: dict[str, Labels] = {}
 
-        suspects = [x for x in spare if x not in self.times]
+        suspects = [x for x in spare if not holds_times(first.frame[x])]
         suspects += [x for x in layout.quantities if re.fullmatch(ID_NAME, same_name(x))]
         suspects = [x for x in suspects if not find_column([*columns.quantity], x)]
         episode = None if columns.one_step else layout.roles.get("episode")
@@ -104,7 +104,8 @@ class Context:
             self.ids,
         )
 
-    def parse(self, table: Table, decided: np.ndarray) -> dict[str, Any]:
+    def parse(self, table: Table, decided: np.ndarray, read: dict[str, Any]) -> dict[str, Any]:
+        """`read` holds the times that have been read already, by column."""
         parsed: dict[str, Any] = {}
         for name in self.quantities:
             parsed[f"cause:{name}"] = self._numbers.read(table, name, quantity_cure(name))
@@ -112,7 +113,9 @@ class Context:
             parsed[f"cause:{name}"] = cells = category_cells(table, name)
             self._counts[name].update(dict(cells.alias("label").value_counts().iter_rows()))
         for name in self.times:
-            parsed[f"cause:{name}"], parsed[f"day:{name}"] = self._read_times(table, name)
+            parsed[f"cause:{name}"], parsed[f"day:{name}"] = self._read_times(
+                table, name, read.get(name)
+            )
         for needed, what in ((self.unit, "names no unit"), (self.proposed, "proposes no action")):
             if needed:
                 empty = table.frame[needed].is_null().to_numpy()
@@ -123,13 +126,16 @@ class Context:
             parsed["proposed"] = label_column(table.frame[self.proposed])
         return parsed
 
-    def _read_times(self, table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
+    def _read_times(
+        self, table: Table, name: str, known: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Microseconds, and a code for the day."""
         column = table.frame[name]
-        filled = (~is_missing(column)).to_numpy()
-        moments = np.full(len(column), np.nan)
+        moments = np.full(len(column), np.nan) if known is None else known
         try:
-            moments[filled] = self._moments(Table(table.frame.filter(filled)), name)
+            if known is None:
+                filled = (~is_missing(column)).to_numpy()
+                moments[filled] = self._moments(Table(table.frame.filter(filled)), name)
         except NatacError as error:
             warn(f"{error} For now, the verdict takes each value of {name!r} as a label.")
             return moments, (column.hash() % DAY_CODES).to_numpy().astype(np.int32)

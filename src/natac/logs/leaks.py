@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from natac.errors import NatacError
-from natac.logs.cells import FLAGS, Numbers, is_missing, number_share
+from natac.logs.cells import FLAGS, Numbers, number_share
 from natac.logs.tables import Table, same_name
 
 FEWEST_ROWS = 20
@@ -43,13 +43,14 @@ def leak_by_name(column: pl.Series) -> Leak | None:
 def leaks_by_content(
     table: Table, names: list[str], roles: dict[str, str], numbers: Numbers, one_step: bool
 ) -> dict[str, Leak]:
-    decided = table.frame.filter(~is_missing(table.frame[roles["reward"]]))
+    reward = numbers.read(table, roles["reward"], "mend the cell", FLAGS)
+    decided = np.flatnonzero(~np.isnan(reward))
     size = min(len(decided), max(SAMPLE_CELLS // max(len(names), 25), 2000))
     if size < FEWEST_ROWS or not names:
         return {}
-    sample = Table(decided[np.random.default_rng(0).permutation(len(decided))[:size]])
+    chosen = np.random.default_rng(0).permutation(decided)[:size]
+    sample, reward = Table(table.frame[chosen]), reward[chosen]
     action = _ranks(sample.frame[roles["action"]])
-    reward = numbers.read(sample, roles["reward"], "mend the cell", FLAGS)
     chance = (
         np.nanmean(_values(sample, roles["propensity"], numbers))
         if "propensity" in roles

@@ -65,7 +65,8 @@ class Parser:
             parsed[f"c{place}"] = cells = category_cells(table, name)
             self.missing[name] += cells.null_count()
             self._count_labels(cells, name)
-        parsed |= self.context.parse(table, decided)
+        timed = {roles["step"]: parsed["order"]} if self._timed and "step" in parsed else {}
+        parsed |= self.context.parse(table, decided, timed)
         self.rows += len(action)
         return pl.DataFrame(parsed).with_columns(table.frame[PLACE], table.frame[LINE])
 

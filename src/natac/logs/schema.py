@@ -62,7 +62,11 @@ class Schema:
 
 
 def side_by_side(columns: list[Any], rows: int, dtype: Any) -> np.ndarray:
-    return np.column_stack(columns).astype(dtype) if columns else np.zeros((rows, 0), dtype)
+    return (
+        np.column_stack(columns).astype(dtype, copy=False)
+        if columns
+        else np.zeros((rows, 0), dtype)
+    )
 
 
 def category_cells(table: Table, name: str) -> pl.Series:

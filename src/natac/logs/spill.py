@@ -37,7 +37,7 @@ class Sorter:
             bucket = (frame["episode"].hash() % BUCKETS).to_numpy().astype(np.uint8)
         path = self._folder / f"batch-{self._batches}.parquet"
         frame[np.argsort(bucket, stable=True)].write_parquet(
-            path, compression="lz4", row_group_size=16_384
+            path, compression="lz4", statistics=False, row_group_size=16_384
         )
         start = 0
         for key, length in zip(*np.unique(bucket, return_counts=True), strict=True):

@@ -74,7 +74,10 @@ class Times:
         parts = column.cast(pl.String).str.extract_groups(_PARTS).struct.unnest()
         half = (parts["half"].str.to_uppercase() + "M").fill_null("")
         clock = parts["clock"].str.replace(",", ".") + half
-        times = pl.select(pl.coalesce(clock.str.to_time(x, strict=False) for x in _CLOCKS))[:, 0]
+        times = clock.str.to_time(_CLOCKS[0], strict=False)
+        for form in _CLOCKS[1:]:
+            if times.count() < clock.count():
+                times = times.fill_null(clock.str.to_time(form, strict=False))
         dateless = parts["day"] == ""
         self.clock_only |= dateless.any()
         unread = (times.is_null() & clock.is_not_null()) | (dateless != self.clock_only)

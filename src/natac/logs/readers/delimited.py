@@ -4,7 +4,7 @@ import csv
 import gzip
 import re
 from collections.abc import Iterator
-from itertools import chain, count, islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -32,13 +32,12 @@ def read_delimited(path: Path, request: Request) -> Iterator[Table]:
         if top and "\0" in top[0]:
             raise UnicodeError
         skipped, separator = request.find_header(str(path), _splits(top))
-        rest = iter(top[skipped:])
-        reader = _reader(chain(rest, file), separator)
-        header = [re.sub(GUARDED, r"\1", cell) for cell in next(reader)]
+        header, end = _Lines(path, [], separator, top, 1, file).record(skipped)
+        header = [re.sub(GUARDED, r"\1", cell) for cell in header]
         while not header[-1].strip():
             header.pop()
         names = column_names(header, str(path))
-        first, lines = skipped + reader.line_num + 1, [*rest, *file.readlines(CHARACTERS_AT_ONCE)]
+        first, lines = end + 1, [*top[end:], *file.readlines(CHARACTERS_AT_ONCE)]
         while lines:
             while not lines[-1].strip() and (line := file.readline()):
                 lines.append(line)
@@ -77,7 +76,7 @@ class _Lines:
         records, reached = self.lines[:filled], 0
         for start in (~plain[:filled]).arg_true():
             if start >= reached:
-                cells, reached = self._record(start)
+                cells, reached = self.record(start)
                 records[start:reached] = [self._plain(cells, start)] + [""] * (reached - start - 1)
         if width == 1 and filled < len(text):
             warn(f"{self.path} ends in {len(text) - filled:,} blank lines, which are no rows.")
@@ -89,7 +88,7 @@ class _Lines:
         lines = self.first + np.flatnonzero(list(map(bool, records)))
         return Table.at(frame, f"{self.path}, line", lines, mark if width > 1 else "")
 
-    def _record(self, start: int) -> tuple[list[str], int]:
+    def record(self, start: int) -> tuple[list[str], int]:
         """The cells of the record that begins at a line, and the line after its last."""
         where = f"{self.path}, line {self.first + start}"
         try:
@@ -104,7 +103,8 @@ class _Lines:
                 f"{csv.field_size_limit():,} characters long; close it, or delete it."
             ) from None
         spanned = self.lines[start : start + reader.line_num]
-        if spanned[1:] and all(x.count(self.separator) >= len(self.names) - 1 for x in spanned):
+        like_rows = all(x.count(self.separator) >= len(self.names) - 1 for x in spanned)
+        if self.names and len(spanned) > 1 and like_rows:
             warn(f"{where}: one quoted cell holds {len(spanned)} lines that look like rows.")
         return cells, start + len(spanned)
 

@@ -44,7 +44,8 @@ def _flat_columns(column: pl.Series) -> Iterator[pl.Series]:
         parts = [(str(n), lists.list.get(n, null_on_oob=True)) for n in range(width)]
     else:
         column = series_of(column.name, list(column)) if column.dtype == pl.Object else column
-        yield column.bin.encode("hex") if column.dtype == pl.Binary else column
+        is_bytes = column.dtype == pl.Binary
+        yield ("0x" + column.bin.encode("hex")).alias(column.name) if is_bytes else column
         return
     for key, part in parts:
         yield from _flat_columns(part.alias(f"{column.name}_{key}"))

@@ -52,7 +52,9 @@ class Request(NamedTuple):
 def column_names(header: list[str], source: str) -> list[str]:
     """Trimmed names, with `Unnamed: N` for a blank one, as pandas writes it."""
     names = [name.strip() or f"Unnamed: {place}" for place, name in enumerate(header)]
-    for name, count in Counter(names).most_common(1):
+    for name, count in Counter(names).items():
+        if re.fullmatch(r"\*|\^.*\$", name):  # Polars takes these for patterns.
+            raise NatacError(f"{source} has a column named {name!r}, like a pattern: rename it.")
         if count > 1:
             raise NatacError(f"{source} has two columns named {name!r}: rename one.")
     return names
