@@ -1,3 +1,5 @@
+import shutil
+
 import gymnasium as gym
 import numpy as np
 import onnxruntime
@@ -8,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import natac
 from benchmarks.known_logs import Boat
 
-from support import SMALL, Everything, offers
+from support import ROOT, SMALL, Everything, offers
 
 pytestmark = pytest.mark.filterwarnings("ignore::natac.NatacWarning")
 RNG = np.random.default_rng(0)
@@ -98,6 +100,12 @@ def test_a_fitted_policy_on_familiar_and_unfamiliar_rows(shape):
     strange = pl.DataFrame({"plan": plans, "age": ages, "action": "none"})
     rows = pl.concat([strange, offers(1000, seed=1)], how="diagonal")
     assert_exports(natac.fit(shape(offers()), one_step=True), shape(rows))
+
+
+def test_a_format_1_policy_leaves_unfamiliar_rows_to_the_logger_there_too():
+    shutil.copytree(ROOT / "tests/stored/format-1/fit-radial", "run")
+    rows = pl.DataFrame({"plan": ["Gold", "Pro", "Pro"], "age": [30.0, None, 30.0]})
+    assert_exports(natac.load("run"), rows)
 
 
 def test_a_fitted_policy_on_quantities_alone():
