@@ -15,8 +15,8 @@ import numpy as np
 from loopback_cluster import ADDRESS, cluster, isolated, rollout_workers
 
 import natac
-from natac.online.cluster import RayActor
 from natac.runs.metrics import read_metrics
+from natac.simulators.hosts.cluster import RayActor
 
 WAIT, STEPS, SHORT = 0.005, 80_000, 20_000
 

@@ -5,14 +5,14 @@ import numpy as np
 from scipy.special import softmax
 
 from experiments.chains import walk
-from natac.online.actions import Actions
 from natac.online.algorithms import nac_dd_theory
 from natac.online.algorithms.common import Task
-from natac.online.distribution import Actor
-from natac.online.networks import Mlp
-from natac.online.observations import Observations
-from natac.online.rollout import Batch
 from natac.online.settings import NacDdTheory
+from natac.policies.actions import Actions
+from natac.policies.distribution import Actor
+from natac.policies.networks import Mlp
+from natac.policies.observations import Observations
+from natac.simulators.collector import Batch
 
 
 class TheoryOnMdp:

@@ -38,10 +38,12 @@ def test_the_triad_diverges_only_without_lookahead(table_of):
     assert at_one > 100 > 1 > max(later)
 
 
-def test_the_error_floor_grows_with_the_step_size_and_stays_under_its_bound(table_of):
+def test_the_error_floor_is_proportional_to_the_step_size_and_falling_steps_pass_it(table_of):
     table = table_of("step_sizes")
-    assert table.filter(power=0)["error"].is_sorted()
-    assert (table["error"] < table["bound"]).all()
+    constant = table.filter(power=0)
+    per_step_size = constant["error"] / constant["step_size"]
+    assert per_step_size.max() < 1.5 * per_step_size.min()
+    assert table.filter(power=1)["error"][-1] < constant["error"].min() / 4
 
 
 def test_exact_actors_stay_under_their_bounds(table_of):

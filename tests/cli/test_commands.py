@@ -23,10 +23,22 @@ def test_help_shows_an_example(name, capsys):
     assert f"example:\n  natac {name} " in capsys.readouterr().out
 
 
+def test_trains_help_fits_a_screen_and_its_settings_are_a_flag_away(capsys, monkeypatch):
+    def shown(*flags):
+        with pytest.raises(SystemExit, match="0"):
+            main(["train", *flags])
+        return capsys.readouterr().out
+
+    monkeypatch.setenv("COLUMNS", "80")
+    assert shown("--help").count("\n") <= 24
+    assert "--kl" in shown("--settings") and "--clip" not in shown("--settings")
+    assert "--clip" in shown("--settings", "ppo") == shown("--algo", "ppo", "--settings")
+
+
 def test_help_prints_in_a_windows_code_page(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
     with pytest.raises(SystemExit, match="0"):
-        main(["compare", "--help"])
+        main(["train", "--settings"])
 
 
 def test_help_loads_no_numerical_library_and_fit_loads_no_jax():
@@ -58,6 +70,9 @@ def test_counts(text, count):
         ("train CartPole-v1 --algo ppo --drop 3", "ppo has no setting --drop"),
         ("train CartPole-v1 --env-arg colour=red", "colour"),
         ("train CartPole-v1 --batch-size 1e9", "past the limit"),
+        ("train CartPole-v1 --algo ppo --learning-rate 1e-3", "the nearest is --step-size"),
+        ("train CartPole-v1 --n_steps 512", "the nearest is --batch-size"),
+        ("compare CartPole-v1 --algo nac:use_sde=1 --out grid", "leave it out"),
         ("train", "required: ENV"),
         ("fit absent.csv", "Can't read absent.csv"),
         ("eval absent", "no run.json"),

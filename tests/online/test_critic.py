@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose
 import natac
 from natac.online.advantage import generalised_advantages
 from natac.online.critic import Critic
-from natac.online.networks import Mlp
-from natac.online.rollout import Batch
 from natac.online.samples import drop_and_flatten, minibatches
 from natac.online.settings import Nac
+from natac.policies.networks import Mlp
 from natac.runs.files import read_arrays
+from natac.simulators.collector import Batch
 
 from support import SMALL, Constant
 

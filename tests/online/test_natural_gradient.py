@@ -6,8 +6,6 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from natac.online.actions import Actions
-from natac.online.distribution import Actor
 from natac.online.natural_gradient import (
     Surrogate,
     conjugate_gradient,
@@ -16,9 +14,11 @@ from natac.online.natural_gradient import (
     natural_gradient,
     step_of_kl,
 )
-from natac.online.networks import Mlp, weight_count
 from natac.online.samples import Samples
 from natac.online.settings import Nac
+from natac.policies.actions import Actions
+from natac.policies.distribution import Actor
+from natac.policies.networks import Mlp, weight_count
 
 ROWS = 6
 ACTOR = Actor(Mlp((2, 3, 4)), Actions(spaces.Tuple([spaces.Box(-1, 1), spaces.Discrete(3)])))
@@ -82,22 +82,23 @@ def test_fisher_product_equals_the_explicit_matrix():
     assert not np.allclose(matrix(np.ones_like(SAMPLES.masks)), explicit_fisher(), atol=1e-3)
 
 
-def test_natural_gradient_equals_the_explicit_solve_and_its_step_has_the_wanted_kl():
+@pytest.mark.parametrize("damping", [1e-6, 0.2])
+def test_natural_gradient_equals_the_explicit_solve_and_damping_shortens_its_step(damping):
     @jax.jit
     def solve():
         surrogate = Surrogate(ACTOR, jnp.asarray(WEIGHTS), SAMPLES)
-        direction, curvature = natural_gradient(
-            surrogate, Nac(cg_steps=60, fisher_drop=1, damping=1e-6)
-        )
-        return direction, surrogate.gain_and_kl(WEIGHTS + step_of_kl(direction, curvature, 1e-12))[
-            1
-        ]
+        settings = Nac(cg_steps=60, fisher_drop=1, damping=damping)
+        direction, curvature = natural_gradient(surrogate, settings)
+        step = step_of_kl(direction, curvature, 1e-12)
+        return direction, curvature, surrogate.gain_and_kl(WEIGHTS + step)[1]
 
-    gradient = SAMPLES.advantages @ scores(SAMPLES.actions) / ROWS
-    direction, kl = solve()
-    expected = np.linalg.solve(explicit_fisher() + 1e-6 * np.eye(len(WEIGHTS)), gradient)
-    assert_allclose(direction, expected, rtol=1e-4, atol=1e-4)
-    assert kl == pytest.approx(1e-12, rel=0.05, abs=0)
+    fisher, gradient = explicit_fisher(), SAMPLES.advantages @ scores(SAMPLES.actions) / ROWS
+    damped = fisher + damping * np.eye(len(WEIGHTS))
+    omega = np.linalg.solve(damped, gradient)
+    direction, curvature, kl = solve()
+    assert_allclose(direction, omega, rtol=1e-4, atol=1e-4)
+    assert_allclose(curvature, omega @ damped @ omega, rtol=1e-4)
+    assert_allclose(kl / 1e-12, (omega @ fisher @ omega) / (omega @ damped @ omega), rtol=0.03)
 
 
 def test_conjugate_gradient_stands_still_at_a_zero_gradient():

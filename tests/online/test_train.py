@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import natac
-from natac.online.sampler import Sampler
-from natac.online.settings import ALGORITHMS, Sampling
+from natac.online.algorithms import RECORDS
+from natac.online.settings import ALGORITHMS
 from natac.runs.metrics import read_metrics
 
 from support import SMALL, Constant, Drift
@@ -45,27 +45,21 @@ def test_the_seed_decides_the_policy_and_the_workers_do_not():
     assert psutil.Process().children() == before
 
 
+def test_every_algorithm_has_its_record():
+    assert RECORDS.keys() == set(ALGORITHMS.values())
+
+
+def test_a_diverging_learner_stops_the_run():
+    with pytest.raises(natac.NatacError, match="diverged at update 1"):
+        natac.train(lambda: gym.wrappers.TransformReward(Drift(), lambda _: 3e38), **SMALL)
+
+
 def test_scoring_along_the_way_changes_nothing():
     plain, scored = (natac.train("Drift-v0", steps=800, eval_every=n, **SMALL) for n in (0, 2))
     assert_array_equal(scored.policy.weights, plain.policy.weights)
     scores = read_metrics(scored.path)["greedy_return"]
     assert np.isnan(scores).tolist() == [True, False, True, False]
     assert scores[-1] == pytest.approx(natac.evaluate(plain, episodes=3)["return_mean"])
-
-
-def test_a_batch_holds_real_steps_from_separate_streams():
-    policy = natac.train("Drift-v0", steps=200, **SMALL).policy
-    with Sampler(lambda: gym.make("Drift-v0"), policy, envs=3, workers=1, seed=0) as sampler:
-        sampler.start()
-        batch = sampler.collect(policy, Sampling(50), 1).batch
-        restarted = sampler.collect(policy, Sampling(20, restart_probability=1), 2).batch
-    assert len(np.unique(batch.observations)) == 150
-    assert np.flatnonzero(batch.ended[:, 0]).tolist() == [22, 45]
-    assert not batch.terminated.any()
-    assert_array_equal(batch.rewards, -abs(batch.next_observations[..., 0]))
-    carried_on = (batch.observations[1:] == batch.next_observations[:-1])[..., 0]
-    assert_array_equal(carried_on, ~batch.ended[:-1])
-    assert restarted.ended[:, 0].tolist() == [False] * 10 + [True] * 10
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import numpy as np
+import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
 
@@ -21,7 +23,19 @@ def test_it_opens_and_acts_as_it_did(name):
     ask = getattr(run.policy, then["method"])
     assert_allclose(ask(then["given"], mask=then["mask"]), then["answer"], rtol=1e-4, atol=1e-6)
     assert name in natac.report(run).read_text("utf-8")
-    assert natac.export(run).stat().st_size
+
+    given, mask = then["given"], then["mask"]
+    inputs = {
+        "train-box": lambda: {"observation": np.float32(given)},
+        "train-masked": lambda: {"observation": np.array(given), "action_mask": np.bool_(mask)},
+        "fit-one-hot": lambda: {"state": np.array(given)},
+        "fit-radial": lambda: {
+            "observation": np.float32([[row["age"]] for row in given]),
+            "plan": np.array([row["plan"] for row in given], object),
+        },
+    }[name]()
+    exported = onnxruntime.InferenceSession(natac.export(run)).run(None, inputs)[-1]
+    assert_allclose(exported, then["answer"], rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore:.*did not repeat")  # Another Gymnasium may round otherwise.

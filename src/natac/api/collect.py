@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -14,13 +14,13 @@ from natac.api.run import Run, as_run
 from natac.errors import NatacError
 from natac.logs.observations import ObservationColumns
 from natac.logs.write import check_format, write_table
-from natac.online import evaluation
-from natac.online.actions import Actions
-from natac.online.simulator import EnvSource, open_env
+from natac.policies.actions import Actions
 from natac.runs.files import replacing
 from natac.runs.folder import PathLike
 from natac.seeds import Stream
 from natac.settings import COUNT, FRACTION, SEED
+from natac.simulators import evaluation
+from natac.simulators.environment import EnvSource, open_env
 
 ROWS_AT_ONCE = 20_000
 
@@ -75,6 +75,20 @@ def collect(
     }
 
 
+class Row(NamedTuple):
+    """A decision; or, with the defaults, the last state of an episode that was cut short."""
+
+    episode: int
+    step: int
+    observed: Any
+    allowed: np.ndarray
+    shares: np.ndarray
+    action: int | None = None
+    reward: float | None = None
+    propensity: float | None = None
+    terminated: bool = False
+
+
 class Recorder:
     def __init__(
         self, env: gym.Env, player: TrainedPlayer | FittedPlayer | None, epsilon: float, cap: int
@@ -87,7 +101,7 @@ class Recorder:
 
     def play(self, episodes: int, seed: int) -> Iterator[pl.DataFrame]:
         rng = seeds.generator(seed, Stream.LOG_ACTIONS)
-        rows: list[tuple[Any, ...]] = []
+        rows: list[Row] = []
         for number in range(episodes):
             reset_seed = seeds.integer(seed, Stream.LOG_RESET, number)
             observes_mask = not self.player or self.player.observes_mask
@@ -99,16 +113,20 @@ class Recorder:
 
     def _rows(
         self, episode: evaluation.Episode, number: int, rng: np.random.Generator
-    ) -> Iterator[tuple[Any, ...]]:
+    ) -> Iterator[Row]:
         self.masked = episode.mask is not None
         flags = np.ones(len(self.choices), bool)
         while not episode.terminated:
             if self.masked:
                 flags = self.actions.read_mask(episode.mask)[0]
-            before = number, episode.steps, self.layout.flatten(episode.observation), flags
+            observed, unknown = (
+                self.layout.flatten(episode.observation),
+                np.full(len(flags), np.nan),
+            )
+            row = Row(number, episode.steps, observed, flags, shares=unknown)
             if episode.over:
                 self.capped += episode.capped
-                yield *before, np.full(len(flags), np.nan), None, None, None, False, True
+                yield row
                 return
             shares = flags / flags.sum()
             if self.player:
@@ -117,25 +135,29 @@ class Recorder:
             cumulative = shares.cumsum()
             index = int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))
             reward = episode.step(self.choices[index])
-            ending = bool(episode.terminated), False
-            yield *before, shares, self.choices[index], reward, float(shares[index]), *ending
+            yield row._replace(
+                shares=shares,
+                action=self.choices[index],
+                reward=reward,
+                propensity=float(shares[index]),
+                terminated=bool(episode.terminated),
+            )
 
-    def _frame(self, rows: list[tuple[Any, ...]]) -> pl.DataFrame:
-        number, step, observed, flags, shares, *outcome = zip(*rows, strict=True)
-        action, reward, propensity, terminated, truncated = outcome
+    def _frame(self, rows: list[Row]) -> pl.DataFrame:
+        each = dict(zip(Row._fields, zip(*rows, strict=True), strict=True))
         columns: dict[str, Any] = {
-            "episode": number,
-            "step": step,
-            **self.layout.columns(list(zip(*observed, strict=True))),
-            "action": pl.Series(action, dtype=pl.Int64),
-            "reward": pl.Series(reward, dtype=pl.Float64),
-            "terminated": terminated,
-            "truncated": truncated,
-            "propensity": pl.Series(propensity, dtype=pl.Float64),
+            "episode": each["episode"],
+            "step": each["step"],
+            **self.layout.columns(list(zip(*each["observed"], strict=True))),
+            "action": pl.Series(each["action"], dtype=pl.Int64),
+            "reward": pl.Series(each["reward"], dtype=pl.Float64),
+            "terminated": each["terminated"],
+            "truncated": [action is None for action in each["action"]],
+            "propensity": pl.Series(each["propensity"], dtype=pl.Float64),
         }
-        for choice, column in zip(self.choices, np.transpose(shares), strict=True):
+        for choice, column in zip(self.choices, np.transpose(each["shares"]), strict=True):
             columns[f"p_{choice}"] = pl.Series(column, nan_to_null=True)
         if self.masked:
-            for choice, column in zip(self.choices, np.transpose(flags), strict=True):
+            for choice, column in zip(self.choices, np.transpose(each["allowed"]), strict=True):
                 columns[f"allowed_{choice}"] = column
         return pl.DataFrame(columns)

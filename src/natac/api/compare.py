@@ -18,14 +18,14 @@ from typing import Any, NamedTuple
 from natac.api.train import resume, train
 from natac.errors import NatacError
 from natac.interrupts import stopped_by
-from natac.online.processes import ChildProcess, available_cores
-from natac.online.settings import ALGORITHMS
-from natac.online.simulator import EnvSource, open_env
+from natac.online.other_names import settings_for
 from natac.runs import folder
 from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.files import write_bytes
 from natac.runs.folder import PathLike
-from natac.settings import COUNT, choose_settings
+from natac.settings import COUNT
+from natac.simulators.environment import EnvSource, open_env
+from natac.simulators.hosts.processes import ChildProcess, available_cores
 
 
 class Job(NamedTuple):
@@ -94,7 +94,7 @@ def compare(
     for entry in map(str.strip, entries):
         name, own = _read_entry(entry)
         total = COUNT.parse("steps", own.pop("steps", steps))
-        chosen = asdict(choose_settings(ALGORITHMS, name, settings | own))
+        chosen = asdict(settings_for(name, settings | own))
         stem = re.sub(r"[^\w.-]+", "_", entry)
         grid[entry] = [
             Job(env, kwargs, name, chosen, total, seed, out / f"{stem}-seed{seed}")

@@ -8,8 +8,8 @@ import numpy as np
 
 from natac.api.run import Run
 from natac.errors import NatacError, warn
-from natac.online.actions import Actions
-from natac.online.observations import Observations
+from natac.policies.actions import Actions
+from natac.policies.observations import Observations
 
 
 def player_for(run: Run, env: gym.Env, greedy: bool | None) -> "TrainedPlayer | FittedPlayer":

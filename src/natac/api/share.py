@@ -34,7 +34,7 @@ def export(run: Run | PathLike, *, out: PathLike = "policy.onnx") -> Path:
             "which can't be exported: serve it from Python, with natac.load."
         )
     if trained:
-        from natac.runs.onnx_trained import export_trained
+        from natac.policies.onnx_trained import export_trained
 
         write_bytes(path, export_trained(load(folder).policy))
     else:

@@ -12,13 +12,13 @@ from natac.api.run import Run, load
 from natac.api.training import Callback, Training
 from natac.errors import NatacError, collecting_notes, import_extra, warn
 from natac.interrupts import stopped_by
-from natac.online.cluster import connect
-from natac.online.settings import ALGORITHMS
-from natac.online.simulator import EnvSource
+from natac.online.other_names import settings_for
 from natac.runs import folder
 from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.folder import PathLike
-from natac.settings import COUNT, SEED, choose_settings, flag_name
+from natac.settings import COUNT, SEED, flag_name
+from natac.simulators.environment import EnvSource
+from natac.simulators.hosts.cluster import connect
 
 
 @stopped_by(signal.SIGINT)
@@ -51,7 +51,7 @@ def train(
         settings: The algorithm's settings, such as gamma=0.95 or drop=3.
     """
     began = time.perf_counter()
-    chosen = choose_settings(ALGORITHMS, algo, settings)
+    chosen = settings_for(algo, settings)
     record = {
         "kind": "train",
         "algo": algo,

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -14,20 +14,22 @@ from gymnasium.spaces import Discrete
 from natac import seeds
 from natac.api.run import Run
 from natac.errors import NatacError, warn
-from natac.online import evaluation, masks
-from natac.online.actions import Actions
-from natac.online.cluster import Cluster
-from natac.online.networks import Mlp, Network
-from natac.online.observations import Normaliser, Observations
-from natac.online.policy import Policy
-from natac.online.processes import available_cores
-from natac.online.sampler import Sampler
+from natac.online.autocorrelation import choose_drop
+from natac.online.loop import Snapshot, train
 from natac.online.settings import ALGORITHMS, ActorCritic
-from natac.online.simulator import EnvSource, check_separate, close_env, env_factory, open_env
-from natac.online.snapshot import Snapshot
+from natac.policies.actions import Actions
+from natac.policies.networks import Mlp, Network
+from natac.policies.observations import Normaliser, Observations
+from natac.policies.trained import Policy
 from natac.runs import folder, metrics, trained
 from natac.runs.tensorboard import tensorboard_writer
 from natac.settings import COUNT, choose_settings
+from natac.simulators import evaluation, mask_sources
+from natac.simulators.collector import Collector
+from natac.simulators.copies import Copies
+from natac.simulators.environment import EnvSource, check_separate, close_env, env_factory, open_env
+from natac.simulators.hosts.cluster import Cluster
+from natac.simulators.hosts.processes import available_cores
 
 Callback = Callable[[dict[str, float]], Any]
 CHECKPOINT_SECONDS = 10.0
@@ -35,6 +37,7 @@ MAX_BATCH_NUMBERS = 250_000_000
 SAMPLING_MARGIN = 0.1
 """The share of the greedy return that sampling must add, to be worth a note."""
 RECENT_UPDATES = 5
+CHECK_EPISODES = 3
 
 
 class Training:
@@ -93,7 +96,7 @@ class Training:
             Normaliser.neutral(observations.size),
             self.settings.observation_clip,
             masked=first.mask is not None and actions.logits > 0,
-            observes_mask=first.read_mask is masks.from_observation,
+            observes_mask=first.read_mask is mask_sources.from_observation,
         )
         self.latest: Snapshot | None = None
 
@@ -105,16 +108,16 @@ class Training:
             self.began, policy = self.began - earlier_seconds, self.latest.policy
         self.resumed = self.latest
         try:
-            with Sampler(
-                self.make_env, policy, self.settings.envs, self.workers, record["seed"], self.host
-            ) as sampler:
-                final = self._learn(path, sampler)
+            envs, seed = self.settings.envs, record["seed"]
+            copies = Copies(self.make_env, policy, envs, self.workers, seed, self.host)
+            with closing(copies) as collector:
+                final = self._learn(path, collector)
                 self._checkpoint(path, final)
-                sampler.stop()
+                collector.stop()
                 history = metrics.read_metrics(path)
                 with ThreadPoolExecutor(1) as meanwhile:
                     drawing = meanwhile.submit(self._draw_curve, history, path)
-                    returns = self._score(sampler, final.policy, history)
+                    returns = self._score(collector, final.policy, history)
             drawing.result()
         except BaseException as error:
             if self.latest and self.latest is not self.resumed:
@@ -133,14 +136,14 @@ class Training:
         }
         return Run(path, final.policy, self._update_record(path, result))
 
-    def _score(self, sampler: Sampler, policy: Policy, history: dict[str, Any]) -> np.ndarray:
+    def _score(self, collector: Collector, policy: Policy, history: dict[str, Any]) -> np.ndarray:
         """The greedy returns. Where states look alike, only a random policy may do well."""
-        scores = sampler.evaluate(policy, evaluation.EPISODES)
+        scores = collector.score(policy, evaluation.EPISODES)
         evaluation.warn_if_capped(sum(x.capped for x in scores), len(scores), self.step_cap)
         greedy = np.array([score.total for score in scores])
         margin = SAMPLING_MARGIN * abs(greedy.mean())
         if _recent_return(history, self.step_cap) > greedy.mean() + margin:
-            scores = sampler.evaluate(policy, evaluation.EPISODES, greedy=False)
+            scores = collector.score(policy, evaluation.EPISODES, greedy=False)
             gains = np.array([score.total for score in scores]) - greedy
             if gains.mean() > max(margin, 3 * gains.std() / len(gains) ** 0.5):
                 warn(
@@ -155,23 +158,30 @@ class Training:
             path, env=self.record["env"], own=self.record["own"], result=result
         )
 
-    def _learn(self, path: Path, sampler: Sampler) -> Snapshot:
+    def _learn(self, path: Path, collector: Collector) -> Snapshot:
         # Imported late: the workers start up while JAX loads.
-        from natac.online.train import train
+        from natac.online.learner import Learner
 
         record, resumed, saved_at = self.record, self.resumed, -np.inf
         metrics.keep_rows(path, resumed.iteration if resumed else 0)
         folder.update_record(path, steps=record["steps"])
 
+        collector.restore(resumed.collector if resumed else {})
+        policy, total = self.first_policy, record["steps"]
+        start = resumed or Snapshot(
+            0, *choose_drop(self.settings, collector, policy, total), policy, {}, {}
+        )
+        learner = Learner(self.settings.with_drop(start.drop), start, record["seed"], self.critic)
+
         with ExitStack() as stack:
             mirror = record.get("tensorboard") and stack.enter_context(
                 tensorboard_writer(path, resumed.steps + 1 if resumed else 0)
             )
-            start = resumed or self.first_policy
-            total, seed = record["steps"], record["seed"]
-            for snapshot, row in train(
-                record["algo"], self.settings, sampler, start, total, seed, self.critic
-            ):
+            for snapshot, row in train(learner, collector, start, total):
+                if every := self.settings.eval_every:
+                    due = snapshot.iteration % every == 0
+                    scores = collector.score(snapshot.policy, CHECK_EPISODES) if due else []
+                    row["greedy_return"] = float(np.mean([x.total for x in scores] or np.nan))
                 if self.latest is resumed:  # Until now, the old result was true.
                     self._update_record(path, result=None)
                 row["seconds"] = self._seconds()
@@ -193,7 +203,7 @@ class Training:
 
     def _checkpoint(self, path: Path, snapshot: Snapshot) -> None:
         metrics.sync(path)
-        trained.save_checkpoint(path, snapshot, self._seconds())
+        trained.save_checkpoint(path, snapshot, self.settings.envs, self._seconds())
 
     def _draw_curve(self, history: dict[str, Any], path: Path) -> None:
         from natac.runs.plots import save_learning_curve
@@ -223,6 +233,6 @@ def _own_network(
 ) -> Network | None:
     if build is None:
         return None
-    from natac.online.user_network import UserNetwork
+    from natac.policies.user_network import UserNetwork
 
     return UserNetwork(build, observations.shape, outputs)

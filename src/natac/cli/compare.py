@@ -7,9 +7,8 @@ from typing import Any
 
 import natac
 from natac.cli import flags
-from natac.cli.train import ENV_HELP
+from natac.cli.train import ENV_HELP, add_settings
 from natac.errors import printable
-from natac.online.settings import ALGORITHMS
 
 
 def add_commands(commands: Any) -> None:
@@ -23,7 +22,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--out", required=True, metavar="DIR", help="name it again to carry on")
     flags.add_env_kwargs(parser)
     flags.add_json(parser)
-    flags.add_settings(parser, ALGORITHMS)
+    add_settings(parser)
 
 
 def compare(as_json: bool = False, **options: Any) -> str:

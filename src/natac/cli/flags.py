@@ -6,6 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import fields
 from typing import Any
 
 from natac.settings import Flag, Settings, flag_name
@@ -50,7 +51,7 @@ def add_env_kwargs(parser: ArgumentParser) -> None:
         action="append",
         type=_keyword,
         metavar="NAME=VALUE",
-        help="an argument for the environment's constructor; repeatable",
+        help="an argument for the environment; repeatable",
     )
 
 
@@ -80,18 +81,17 @@ def add_settings(parser: ArgumentParser, algorithms: Mapping[str, type[Settings]
     """One flag per setting of any algorithm, with each algorithm's default in its help."""
     group = parser.add_argument_group("algorithm settings")
     flags: dict[str, Flag] = {}
-    for cls in algorithms.values():
-        flags |= {name: flag for name, flag in cls.flags().items() if name not in flags}
-    for name, flag in flags.items():
-        users = defaultdict(list)
-        for algo, cls in algorithms.items():
-            if hasattr(cls, name):
-                users[_as_typed(getattr(cls, name))].append(algo)
+    users: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for algo, cls in algorithms.items():
+        flags = cls.flags() | flags
+        for field in fields(cls):
+            users[field.name][_as_typed(field.default)].append(algo)
+    for name, by_default in users.items():
         defaults = "; ".join(
             f"default {value}" if len(algos) == len(algorithms) else f"{', '.join(algos)}: {value}"
-            for value, algos in users.items()
+            for value, algos in by_default.items()
         )
-        group.add_argument(flag_name(name), metavar="X", help=f"{flag.help} ({defaults})")
+        group.add_argument(flag_name(name), metavar="X", help=f"{flags[name].help} ({defaults})")
 
 
 def _as_typed(value: Any) -> str:

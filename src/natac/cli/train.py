@@ -1,12 +1,14 @@
 """`natac train` and `natac resume`."""
 
 import json
-from argparse import ArgumentParser
+from argparse import SUPPRESS, Action, ArgumentParser
 from typing import Any
 
 import natac
 from natac.cli import flags
+from natac.online.other_names import OURS, settings_for
 from natac.online.settings import ALGORITHMS
+from natac.settings import flag_name
 
 ENV_HELP = "a Gymnasium id, or module:Id for your own"
 
@@ -14,7 +16,7 @@ ENV_HELP = "a Gymnasium id, or module:Id for your own"
 def add_commands(commands: Any) -> None:
     parser = flags.add_command(commands, "train", train, "natac train Hopper-v5 --steps 1M")
     flags.add_operand(parser, "env", ENV_HELP)
-    parser.add_argument("--algo", help=f"{', '.join(ALGORITHMS)} (default nac)")
+    parser.add_argument("--algo", help="nac (default), ppo, trpo, or see --settings")
     parser.add_argument("--steps", help="environment steps, such as 200k (default 1M)")
     flags.add_seed(parser)
     _add_workers(parser)
@@ -22,7 +24,7 @@ def add_commands(commands: Any) -> None:
     flags.add_env_kwargs(parser)
     parser.add_argument("--tensorboard", action="store_true", help="also log to RUN/tensorboard")
     flags.add_json(parser)
-    flags.add_settings(parser, ALGORITHMS)
+    add_settings(parser)
 
     parser = flags.add_command(commands, "resume", resume, "natac resume runs/hopper --steps 2M")
     flags.add_operand(parser, "run", "the run folder")
@@ -31,9 +33,36 @@ def add_commands(commands: Any) -> None:
     flags.add_json(parser)
 
 
+def add_settings(parser: ArgumentParser) -> None:
+    """They are listed only on request. Other tools' names are let in, to be answered."""
+    ours = {flag_name(name) for cls in ALGORITHMS.values() for name in cls.flags()}
+    for flag in sorted(ours):
+        parser.add_argument(flag, help=SUPPRESS)
+    for name in OURS:
+        parser.add_argument(*{flag_name(name), f"--{name}"}, nargs="?", help=SUPPRESS)
+    parser.add_argument(
+        "--settings",
+        action=_ListSettings,
+        nargs="?",
+        choices=list(ALGORITHMS),
+        metavar="ALGO",
+        help="list an algorithm's settings, such as --gamma",
+    )
+
+
+class _ListSettings(Action):
+    def __call__(self, parser: Any, given: Any, algo: Any, flag: Any = None) -> None:
+        algo = algo if algo in ALGORITHMS else vars(given).get("algo", "nac")
+        others = f"The algorithms are {', '.join(ALGORITHMS)}."
+        page = type(parser)(usage=f"{parser.prog} ENV --algo {algo}", add_help=False, epilog=others)
+        flags.add_settings(page, {algo: type(settings_for(algo, {}))})
+        page.print_help()
+        parser.exit()
+
+
 def _add_workers(parser: ArgumentParser) -> None:
-    parser.add_argument("--workers", help="processes that step environments (default: all cores)")
-    parser.add_argument("--ray", metavar="ADDRESS", help="run them on this Ray cluster (HOST:PORT)")
+    parser.add_argument("--workers", help="sampling processes (default: one per core)")
+    parser.add_argument("--ray", metavar="ADDRESS", help="run them on the Ray cluster at HOST:PORT")
 
 
 def train(as_json: bool = False, **options: Any) -> str:

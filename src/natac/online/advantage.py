@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from natac.online.rollout import Batch
+from natac.simulators.collector import Batch
 
 
 def generalised_advantages(

@@ -2,9 +2,31 @@
 
 import numpy as np
 
+from natac.online.settings import Online
+from natac.policies.trained import Policy
+from natac.simulators.collector import Collector
+from natac.simulators.sampling import Sampling
+
 # The same ¼ as in the definition of the mixing time.
 THRESHOLD = 0.25
 MAX_SERIES = 256
+MEASURED_PERCENT, FEWEST_STEPS, MOST_STEPS, SHORTEST_SERIES = 2, 2000, 20_000, 4
+MIN_UPDATES = 25
+"""M is never so large that the run has fewer."""
+
+
+def choose_drop(
+    settings: Online, collector: Collector, policy: Policy, total_steps: int
+) -> tuple[int, int]:
+    """The steps that choosing took, and M."""
+    if not settings.measures_drop:
+        return 0, settings.keep_every
+    steps = min(max(total_steps * MEASURED_PERCENT // 100, FEWEST_STEPS), MOST_STEPS)
+    length = max(steps // settings.envs, SHORTEST_SERIES)
+    batch = collector.collect(policy, Sampling(length), number=0).batch
+    lag = decorrelation_lag(np.dstack([batch.rewards, batch.observations]))
+    affordable = total_steps // (MIN_UPDATES * settings.sampling().length * settings.envs)
+    return length * settings.envs, max(1, min(lag, affordable))
 
 
 def decorrelation_lag(series: np.ndarray) -> int:

@@ -4,45 +4,63 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
+import jax.numpy as jnp
 import platformdirs
 
+from natac.online.algorithms.common import Algorithm, Metrics, Task
+from natac.simulators.collector import Batch
+
 CACHE_FAULT = r"Error \w+ persistent compilation cache entry for '(.+?)'"
-Update = Callable[..., tuple[Any, dict[str, Any]]]
 
 
-def compiled(update: Update, critic_apart: bool) -> Update:
-    """With `critic_apart`, the critic is fitted on a second core while the policy steps.
+class CompiledUpdate:
+    """Returns the next state, still on its device; the metrics; and whether the state is finite.
 
-    XLA would run the two in turn. Each half is compiled from the same update, and drops the work
-    that its own outputs do not need.
+    Where it can be, the critic is fitted on a second core while the policy steps. XLA would run
+    the two in turn. Each half is compiled from the same update, and drops the work that its own
+    outputs do not need.
     """
-    _use_cache()
-    whole = jax.jit(update)
-    if not critic_apart:
-        return lambda *inputs: _fetch(whole, inputs)
 
-    @jax.jit
-    def critic_half(*inputs: Any) -> Any:
-        return whole(*inputs)[0].critic
+    def __init__(self, algorithm: Algorithm, task: Task[Any]) -> None:
+        @jax.jit
+        def learn(state: Any, batch: Batch, entropy: Any, progress: Any) -> Any:
+            return algorithm.update(task, state, batch, jax.random.key(entropy), progress)
 
-    @jax.jit
-    def policy_half(*inputs: Any) -> Any:
-        state, metrics = whole(*inputs)
-        return state._replace(critic=None), metrics
+        def critic_half(*inputs: Any) -> Any:
+            critic = learn(*inputs)[0].critic
+            return critic, _is_finite(critic)
 
-    def both(*inputs: Any) -> tuple[Any, dict[str, Any]]:
-        with ThreadPoolExecutor(1) as pool:
-            critic = pool.submit(_fetch, critic_half, inputs)
-            state, metrics = _fetch(policy_half, inputs)
-            return state._replace(critic=critic.result()), metrics
+        def policy_half(*inputs: Any) -> Any:
+            state, metrics = learn(*inputs)
+            state = state if algorithm.critic_first else state._replace(critic=None)
+            return state, metrics, _is_finite(state)
 
-    return both
+        _use_cache()
+        self._policy_half, self._compiled = jax.jit(policy_half), False
+        self._critic_half = None if algorithm.critic_first else jax.jit(critic_half)
+
+    def __call__(self, *inputs: Any) -> tuple[Any, Metrics, bool]:
+        with nullcontext() if self._compiled else mending_cache(), ThreadPoolExecutor(1) as pool:
+            self._compiled = True
+            if not self._critic_half:
+                return self._policy_half(*inputs)
+            fitting = pool.submit(_finish, self._critic_half, inputs)
+            state, metrics, finite = _finish(self._policy_half, inputs)
+            critic, critic_finite = fitting.result()
+            return state._replace(critic=critic), metrics, bool(finite) and bool(critic_finite)
+
+
+def _finish(function: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
+    return jax.block_until_ready(function(*inputs))
+
+
+def _is_finite(tree: Any) -> jax.Array:
+    return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
 
 
 @contextmanager
@@ -62,10 +80,6 @@ def mending_cache() -> Iterator[None]:
             warnings.showwarning(
                 warning.message, warning.category, warning.filename, warning.lineno
             )
-
-
-def _fetch(function: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
-    return jax.tree.map(np.asarray, function(*inputs))
 
 
 def _use_cache() -> None:

@@ -9,11 +9,14 @@ import numpy as np
 import optax
 from jax import Array
 
+from natac.online import schedules
 from natac.online.advantage import ReturnScale, generalised_advantages
-from natac.online.networks import Network
-from natac.online.rollout import Batch
-from natac.online.samples import Samples, minibatches
+from natac.online.samples import Samples, drop_and_flatten, minibatches
 from natac.online.settings import ActorCritic
+from natac.policies.networks import Network
+from natac.simulators.collector import Batch
+
+TINY_VARIANCE = 1e-12
 
 
 class CriticState(NamedTuple):
@@ -44,26 +47,16 @@ class Critic:
         scale = state.scale.updated(batch, self.settings.gamma)
         return state._replace(scale=scale), batch._replace(rewards=batch.rewards / scale.deviation)
 
-    def gamma(self, progress: Array | float) -> Array:
-        """It rises from 10% to 60% of the run. A long horizon from the start teaches a robot to
-        stand still, and a short one to the end leaves it lunging and falling."""
-        gap = max(self.settings.gamma - self.settings.first_gamma, 0)
-        return self.settings.gamma - gap * jnp.clip((0.6 - progress) / 0.5, 0, 1)
-
-    def gae_lambda(self, progress: Array | float) -> Array:
-        """It rises over the first third of the run: a short horizon is the quickest way to a fair
-        policy, and only a long one sees the falls that keep it from being a good one."""
-        still_to_rise = self.settings.lambda_rise * jnp.maximum(1 - 3 * progress, 0)
-        return jnp.maximum(self.settings.gae_lambda - still_to_rise, 0)
-
     def assess(self, state: CriticState, batch: Batch, progress: Array | float) -> Samples:
+        """Advantages come from the whole trajectory, and then one of every M is kept."""
         values = self.values(state.weights, batch.observations)
         next_values = self.values(state.weights, batch.next_observations)
-        advantages = generalised_advantages(
-            batch, values, next_values, self.gamma(progress), self.gae_lambda(progress)
-        )
+        gamma = schedules.gamma(self.settings, progress)
+        gae_lambda = schedules.gae_lambda(self.settings, progress)
+        advantages = generalised_advantages(batch, values, next_values, gamma, gae_lambda)
         targets = advantages + values
-        return Samples(batch.observations, batch.masks, batch.actions, advantages, targets)
+        every = Samples(batch.observations, batch.masks, batch.actions, advantages, targets)
+        return drop_and_flatten(every, self.settings.keep_every)
 
     def fit(
         self, state: CriticState, samples: Samples, key: Array
@@ -83,7 +76,7 @@ class Critic:
 
         count = len(samples.targets)
         order = minibatches(key, count, settings.critic_minibatch, settings.critic_epochs)
-        explained = 1 - samples.advantages.var() / jnp.maximum(samples.targets.var(), 1e-12)
+        explained = 1 - samples.advantages.var() / jnp.maximum(samples.targets.var(), TINY_VARIANCE)
         return jax.lax.scan(step, state, order)[0], {"explained_variance": explained}
 
 

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from natac.online.distribution import Actor, Distribution
 from natac.online.samples import Samples
 from natac.online.settings import Natural
+from natac.policies.distribution import Actor, Distribution
 
 BACKTRACK = 0.8
 MAX_BACKTRACKS = 10
@@ -70,7 +70,7 @@ class Surrogate:
 
 
 def natural_gradient(surrogate: Surrogate, settings: Natural) -> tuple[Array, Array]:
-    """ω = (F + damping·I)⁻¹∇J, and ωᵀFω, which is twice the KL divergence of a unit step."""
+    """ω = (F + damping·I)⁻¹∇J, and the damped curvature ωᵀ(F + damping·I)ω."""
     samples, every = surrogate.samples, settings.fisher_drop
     product = fisher_product(
         surrogate.actor, surrogate.weights, samples.observations[::every], samples.masks[::every]
@@ -84,7 +84,14 @@ def natural_gradient(surrogate: Surrogate, settings: Natural) -> tuple[Array, Ar
 
 
 def step_of_kl(direction: Array, curvature: Array, kl: Array | float) -> Array:
+    """To second order its KL divergence is kl·ωᵀFω/curvature, which damping keeps below `kl`."""
     return jnp.where(curvature > 0, jnp.sqrt(2 * kl / curvature) * direction, 0)
+
+
+def checked_step(
+    surrogate: Surrogate, settings: Natural, kl: Array, limit: Array
+) -> tuple[Array, dict[str, Array]]:
+    return line_search(surrogate, step_of_kl(*natural_gradient(surrogate, settings), kl), limit)
 
 
 class Trial(NamedTuple):

@@ -10,9 +10,9 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from jax import Array
 
-from natac.online.actions import Actions
-from natac.online.networks import split
-from natac.online.observations import Observations
+from natac.policies.actions import Actions
+from natac.policies.networks import split
+from natac.policies.observations import Observations
 
 MAX_PAIRS = 4096
 

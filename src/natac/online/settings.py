@@ -1,7 +1,7 @@
 """Each algorithm's settings, and how it samples. Kept apart so that `--help` needs no JAX."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
 
 from natac.errors import NatacError
 from natac.settings import (
@@ -17,6 +17,7 @@ from natac.settings import (
     one_of,
     or_auto,
 )
+from natac.simulators.sampling import Sampling
 
 # An alias for each setting whose default differs between algorithms.
 Gamma = Annotated[float, Flag(FRACTION, "discount factor")]
@@ -45,7 +46,7 @@ CriticEpochs = Annotated[int, Flag(COUNT, "the critic's passes over each batch")
 CriticMinibatch = Annotated[int, Flag(COUNT, "samples per step of the critic")]
 FinalShare = Annotated[float, Flag(FRACTION, "the policy's step falls linearly to this share")]
 StepSize = Annotated[float, Flag(POSITIVE, "the policy's step size")]
-Kl = Annotated[float, Flag(POSITIVE, "KL divergence that a policy step aims at")]
+Kl = Annotated[float, Flag(POSITIVE, "KL divergence that sizes a policy step; damping shortens it")]
 Damping = Annotated[
     float | Literal["auto"],
     Flag(or_auto(POSITIVE), "added to the Fisher matrix's diagonal; auto is 0.05, or 0.2 for Box"),
@@ -54,14 +55,9 @@ CgSteps = Annotated[int, Flag(COUNT, "conjugate-gradient steps")]
 FisherDrop = Annotated[int, Flag(COUNT, "the Fisher matrix uses one of every M kept samples")]
 
 
-class Sampling(NamedTuple):
-    """What each environment does for one update."""
-
-    length: int
-    restart_probability: float = 0.0
-    """The chance of a reset after each step of the second half: the restart kernel P̃."""
-    send_every: int = 1
-    """Above 1, workers drop samples before they send them."""
+# What `auto` means, tuned on Hopper, HalfCheetah, Walker2d, CartPole and Acrobot.
+NOISE_BUDGET, LEAST_NOISE, MOST_NOISE = 2.4, 0.4, 1.0
+BOX_DAMPING, DISCRETE_DAMPING = 0.2, 0.05
 
 
 @dataclass(frozen=True)
@@ -81,7 +77,7 @@ class Online(Settings):
     def starting_std(self, box_entries: int) -> float:
         """Few actuators need much noise to explore; with many, it hides what each one does."""
         if self.initial_std == "auto":
-            return min(max(2.4 / max(box_entries, 1), 0.4), 1.0)
+            return min(max(NOISE_BUDGET / max(box_entries, 1), LEAST_NOISE), MOST_NOISE)
         return self.initial_std
 
     @property
@@ -90,12 +86,35 @@ class Online(Settings):
 
     @property
     def keep_every(self) -> int:
-        """M, the drop number. Until `auto` has been measured, nothing is dropped."""
-        drop = getattr(self, "drop", 1)
-        return 1 if drop == "auto" else int(drop)
+        """M, the drop number."""
+        return 1
+
+    @property
+    def measures_drop(self) -> bool:
+        return False
+
+    def with_drop(self, drop: int) -> Self:
+        return self
 
     def sampling(self) -> Sampling:
         return Sampling(self.kept_per_env * self.keep_every)
+
+
+@dataclass(frozen=True)
+class Dropping(Online):
+    drop: Drop = 1
+
+    @property
+    def keep_every(self) -> int:
+        """Until `auto` has been measured, nothing is dropped."""
+        return 1 if self.drop == "auto" else self.drop
+
+    @property
+    def measures_drop(self) -> bool:
+        return self.drop == "auto"
+
+    def with_drop(self, drop: int) -> Self:
+        return replace(self, drop=drop)
 
 
 @dataclass(frozen=True)
@@ -123,12 +142,12 @@ class Natural(ActorCritic):
     def damping_for(self, box_entries: int) -> float:
         """A Gaussian's Fisher matrix is the larger: it grows as one over the variance."""
         if self.damping == "auto":
-            return 0.2 if box_entries else 0.05
+            return BOX_DAMPING if box_entries else DISCRETE_DAMPING
         return self.damping
 
 
 @dataclass(frozen=True)
-class Nac(Natural):
+class Nac(Dropping, Natural):
     gamma: Gamma = 0.997
     first_gamma: FirstGamma = 0.99
     gae_lambda: GaeLambda = 0.97
@@ -138,7 +157,6 @@ class Nac(Natural):
     kl: Kl = 0.035
     damping: Damping = "auto"
     fisher_drop: FisherDrop = 4
-    drop: Drop = 1
 
 
 @dataclass(frozen=True)
@@ -162,7 +180,7 @@ class Ppo(Pg):
 
 
 @dataclass(frozen=True)
-class TwoPhases(Online):
+class TwoPhases(Dropping):
     """A critic phase, then an actor phase under the restart kernel."""
 
     def sampling(self) -> Sampling:

@@ -9,7 +9,7 @@ from natac.logs.labels import Labels, label_key
 from natac.logs.policy import FittedPolicy
 from natac.offline.features import OneHot, Radial, state_cells
 from natac.offline.policy import SoftmaxPolicy
-from natac.runs.onnx_graph import Graph
+from natac.policies.onnx_graph import Graph
 
 
 def export_fitted(policy: FittedPolicy) -> bytes:

@@ -4,26 +4,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from natac.errors import NatacError
-from natac.online.actions import Actions
-from natac.online.networks import Mlp, Network
-from natac.online.observations import Normaliser, Observations
-from natac.online.policy import Policy
-from natac.online.rollout import Bookmark
-from natac.online.snapshot import Snapshot
-from natac.online.spaces import describe, rebuild
+from natac.online.loop import Snapshot
+from natac.policies.actions import Actions
+from natac.policies.networks import Mlp, Network
+from natac.policies.observations import Normaliser, Observations
+from natac.policies.spaces import describe, rebuild
+from natac.policies.trained import Policy
 from natac.runs.files import prefixed, read_arrays, reading, under, write_arrays
 from natac.runs.folder import CHECKPOINT, POLICY
 
 
 def save_policy(run: Path, policy: Policy) -> None:
-    write_arrays(run / POLICY, _policy_arrays(policy), _policy_details(policy))
-
-
-def _policy_arrays(policy: Policy) -> dict[str, np.ndarray]:
-    return {"weights": policy.weights, **prefixed("normaliser", policy.normaliser._asdict())}
+    write_arrays(run / POLICY, policy.arrays(), _policy_details(policy))
 
 
 def _policy_details(policy: Policy) -> dict[str, Any]:
@@ -52,7 +45,7 @@ def load_policy(run: Path, build_network: Any = None) -> Policy:
                 "pass it again in Python, as natac.load(run, network=...)."
             )
         else:
-            from natac.online.user_network import UserNetwork
+            from natac.policies.user_network import UserNetwork
 
             network = UserNetwork(build_network, observations.shape, actions.outputs)
         if [list(shape) for shape in network.shapes] != details["shapes"]:
@@ -65,15 +58,13 @@ def load_policy(run: Path, build_network: Any = None) -> Policy:
         return Policy(observations, actions, network, arrays["weights"], normaliser, *rest)
 
 
-def save_checkpoint(run: Path, snapshot: Snapshot, seconds: float) -> None:
-    arrays = _policy_arrays(snapshot.policy) | prefixed("learner", snapshot.learner)
-    for index, bookmark in enumerate(snapshot.bookmarks):
-        arrays |= prefixed(f"env{index}", bookmark._asdict())
+def save_checkpoint(run: Path, snapshot: Snapshot, envs: int, seconds: float) -> None:
+    arrays = snapshot.policy.arrays() | prefixed("learner", snapshot.learner) | snapshot.collector
     details = {
         "iteration": snapshot.iteration,
         "steps": snapshot.steps,
         "drop": snapshot.drop,
-        "envs": len(snapshot.bookmarks),
+        "envs": envs,
         "seconds": seconds,
         "policy": _policy_details(snapshot.policy),
     }
@@ -94,9 +85,8 @@ def load_checkpoint(run: Path, fresh: Policy) -> tuple[Snapshot, float]:
                     f"{run} was trained with a different {key.replace('_', ' ')} setting: "
                     "resume it with the same environment and network."
                 )
-        normaliser = Normaliser(**under("normaliser", arrays))
-        policy = replace(fresh, weights=arrays["weights"], normaliser=normaliser)
-        envs = [under(f"env{index}", arrays) for index in range(details["envs"])]
-        bookmarks = [Bookmark(int(x["episode"]), x["actions"], x["observation"]) for x in envs]
+        policy = fresh.with_arrays(arrays)
+        others = (*policy.arrays(), "learner.")
+        collector = {name: array for name, array in arrays.items() if not name.startswith(others)}
         position = details["iteration"], details["steps"], details["drop"]
-        return Snapshot(*position, policy, under("learner", arrays), bookmarks), details["seconds"]
+        return Snapshot(*position, policy, under("learner", arrays), collector), details["seconds"]

@@ -9,8 +9,8 @@ import gymnasium as gym
 import numpy as np
 
 from natac.errors import NatacError, import_extra
-from natac.online.simulator import blame_simulator
 from natac.runs.files import replacing
+from natac.simulators.environment import blame_simulator
 
 
 def check_renders(env: gym.Env) -> None:

@@ -1,7 +1,10 @@
-"""One file per algorithm, named after it. Each has two pure functions:
+"""Every algorithm's record, by its class of settings."""
 
-    init(task, weights, rng) -> state
-    update(task, state, batch, key, progress) -> state, metrics
+from natac.online.algorithms.nac import NAC, TRPO
+from natac.online.algorithms.nac_dd import NAC_DD
+from natac.online.algorithms.nac_dd_theory import NAC_DD_THEORY
+from natac.online.algorithms.npg import NPG
+from natac.online.algorithms.pg import PG
+from natac.online.algorithms.ppo import PPO
 
-`state.actor` is the policy's flat weights, and `progress` runs from 0 to 1 over the run.
-"""
+RECORDS = {x.settings: x for x in (NAC, TRPO, NAC_DD, NAC_DD_THEORY, NPG, PG, PPO)}

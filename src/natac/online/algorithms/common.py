@@ -8,12 +8,10 @@ import numpy as np
 from jax import Array
 
 from natac.online.critic import Critic, CriticState, zeroed_adam
-from natac.online.distribution import Actor
-from natac.online.networks import Mlp, Network
-from natac.online.observations import Observations
-from natac.online.rollout import Batch
-from natac.online.samples import Samples, drop_and_flatten
 from natac.online.settings import ActorCritic, Online
+from natac.policies.distribution import Actor
+from natac.policies.networks import Mlp, Network
+from natac.policies.observations import Observations
 
 S = TypeVar("S", bound=Online, covariant=True)
 Metrics = dict[str, Array]
@@ -28,6 +26,16 @@ class Task(Generic[S]):
     actor: Actor
     critic_network: Network | None = None
     """The user's own, if any."""
+
+
+class Algorithm(NamedTuple):
+    settings: type[Online]
+    init: Callable[..., Any]
+    """(task, weights, rng) to a state, whose `actor` is the policy's flat weights."""
+    update: Callable[..., tuple[Any, Metrics]]
+    """(task, state, batch, key, progress) to the next state. Progress runs from 0 to 1."""
+    critic_first: bool = False
+    """The policy's step waits for the fitted critic, so the two can't run side by side."""
 
 
 class State(NamedTuple):
@@ -48,27 +56,5 @@ def init(task: Task[ActorCritic], weights: np.ndarray, rng: np.random.Generator)
     return State(weights, critic_of(task).init(rng))
 
 
-def init_with_adam(task: Task[ActorCritic], weights: np.ndarray, rng: np.random.Generator) -> State:
+def init_adam(task: Task[ActorCritic], weights: np.ndarray, rng: np.random.Generator) -> State:
     return init(task, weights, rng)._replace(optimiser=zeroed_adam(weights))
-
-
-def with_critic(
-    task: Task[ActorCritic],
-    state: State,
-    batch: Batch,
-    key: Array,
-    progress: Array,
-    improve: Callable[[Samples], tuple[State, Metrics]],
-) -> tuple[State, Metrics]:
-    """The critic assesses a batch, the policy improves on it, and the critic learns from it."""
-    critic = critic_of(task)
-    critic_state, batch = critic.rescale(state.critic, batch)
-    assessed = critic.assess(critic_state, batch, progress)
-    samples = drop_and_flatten(assessed, task.settings.keep_every)
-    state, actor_metrics = improve(samples.standardised())
-    critic_state, critic_metrics = critic.fit(critic_state, samples, key)
-    return state._replace(critic=critic_state), actor_metrics | critic_metrics
-
-
-def annealing(settings: ActorCritic, progress: Array) -> Array:
-    return 1 - (1 - settings.final_share) * progress

@@ -1,28 +1,34 @@
-"""Natural actor-critic, the default: a natural-gradient step whose KL shrinks over the run."""
+"""Natural actor-critic, the default, and TRPO (Schulman et al., 2015).
+
+Both take a natural-gradient step of a given KL divergence, and shorten it until it gains.
+"""
+
+from functools import partial
 
 from jax import Array
 
-from natac.online.algorithms.common import Metrics, State, Task, annealing, init, with_critic
-from natac.online.natural_gradient import Surrogate, line_search, natural_gradient, step_of_kl
-from natac.online.rollout import Batch
-from natac.online.samples import Samples
-from natac.online.settings import Nac
-
-__all__ = ["init", "update"]
-
-# The step aims at its KL by a quadratic estimate, so half of all steps land a little past it.
-OVERSHOOT = 1.5
+from natac.online.algorithms.common import Algorithm, Metrics, State, Task, critic_of, init
+from natac.online.natural_gradient import Surrogate, checked_step
+from natac.online.schedules import step_share
+from natac.online.settings import Nac, Natural
+from natac.simulators.collector import Batch
 
 
 def update(
-    task: Task[Nac], state: State, batch: Batch, key: Array, progress: Array
+    task: Task[Natural], state: State, batch: Batch, key: Array, progress: Array, overshoot: float
 ) -> tuple[State, Metrics]:
-    kl = task.settings.kl * annealing(task.settings, progress)
+    """A step is sized by a quadratic estimate, and its true KL may be `overshoot` times that."""
+    settings, critic = task.settings, critic_of(task)
+    critic_state, batch = critic.rescale(state.critic, batch)
+    samples = critic.assess(critic_state, batch, progress)
 
-    def improve(samples: Samples) -> tuple[State, Metrics]:
-        surrogate = Surrogate(task.actor, state.actor, samples)
-        step = step_of_kl(*natural_gradient(surrogate, task.settings), kl)
-        weights, metrics = line_search(surrogate, step, OVERSHOOT * kl)
-        return state._replace(actor=weights), metrics
+    kl = settings.kl * step_share(settings, progress)
+    surrogate = Surrogate(task.actor, state.actor, samples.standardised())
+    weights, actor_metrics = checked_step(surrogate, settings, kl, limit=overshoot * kl)
 
-    return with_critic(task, state, batch, key, progress, improve)
+    critic_state, critic_metrics = critic.fit(critic_state, samples, key)
+    return State(weights, critic_state), actor_metrics | critic_metrics
+
+
+NAC = Algorithm(Nac, init, partial(update, overshoot=1.5))
+TRPO = Algorithm(Natural, init, partial(update, overshoot=1))

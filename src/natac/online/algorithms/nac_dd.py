@@ -3,13 +3,12 @@ restart kernel. Advantages come from the whole trajectory, and then one of every
 
 from jax import Array
 
-from natac.online.algorithms.common import Metrics, State, Task, annealing, critic_of, init
-from natac.online.natural_gradient import Surrogate, line_search, natural_gradient, step_of_kl
-from natac.online.rollout import Batch
-from natac.online.samples import drop_and_flatten, phases
+from natac.online.algorithms.common import Algorithm, Metrics, State, Task, critic_of, init
+from natac.online.natural_gradient import Surrogate, checked_step
+from natac.online.samples import phases
+from natac.online.schedules import step_share
 from natac.online.settings import NacDd
-
-__all__ = ["init", "update"]
+from natac.simulators.collector import Batch
 
 
 def update(
@@ -19,14 +18,14 @@ def update(
     critic_state, batch = critic.rescale(state.critic, batch)
     for_critic, for_actor = phases(batch)
 
-    assessed = critic.assess(critic_state, for_critic, progress)
-    samples = drop_and_flatten(assessed, settings.keep_every)
+    samples = critic.assess(critic_state, for_critic, progress)
     critic_state, critic_metrics = critic.fit(critic_state, samples, key)
 
-    assessed = critic.assess(critic_state, for_actor, progress)
-    samples = drop_and_flatten(assessed, settings.keep_every)
-    kl = settings.kl * annealing(settings, progress)
+    samples = critic.assess(critic_state, for_actor, progress)
+    kl = settings.kl * step_share(settings, progress)
     surrogate = Surrogate(task.actor, state.actor, samples.standardised())
-    step = step_of_kl(*natural_gradient(surrogate, settings), kl)
-    weights, actor_metrics = line_search(surrogate, step, kl)
+    weights, actor_metrics = checked_step(surrogate, settings, kl, limit=kl)
     return State(weights, critic_state), actor_metrics | critic_metrics
+
+
+NAC_DD = Algorithm(NacDd, init, update, critic_first=True)

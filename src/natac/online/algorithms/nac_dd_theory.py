@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from natac.online.algorithms.common import Metrics, Task
+from natac.online.algorithms.common import Algorithm, Metrics, Task
 from natac.online.q_network import QNetwork, QState, Transitions, pair_features
-from natac.online.rollout import Batch
 from natac.online.samples import drop_and_flatten, phases
 from natac.online.settings import NacDdTheory
+from natac.simulators.collector import Batch
 
 
 class State(NamedTuple):
@@ -87,3 +87,6 @@ def natural_gradient_by_sgd(
         return omega - eta * (gradient @ omega - sample[1]) * gradient, None
 
     return jax.lax.scan(step, jnp.zeros_like(weights), (batch, q))[0]
+
+
+NAC_DD_THEORY = Algorithm(NacDdTheory, init, update, critic_first=True)

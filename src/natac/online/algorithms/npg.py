@@ -2,27 +2,30 @@
 
 from jax import Array
 
-from natac.online.algorithms.common import Metrics, State, Task, annealing, init, with_critic
+from natac.online.algorithms.common import Algorithm, Metrics, State, Task, critic_of, init
 from natac.online.natural_gradient import Surrogate, natural_gradient, step_of_kl
-from natac.online.rollout import Batch
-from natac.online.samples import Samples
+from natac.online.schedules import step_share
 from natac.online.settings import Npg
-
-__all__ = ["init", "update"]
+from natac.simulators.collector import Batch
 
 
 def update(
     task: Task[Npg], state: State, batch: Batch, key: Array, progress: Array
 ) -> tuple[State, Metrics]:
-    settings, share = task.settings, annealing(task.settings, progress)
+    settings, critic, share = task.settings, critic_of(task), step_share(task.settings, progress)
+    critic_state, batch = critic.rescale(state.critic, batch)
+    samples = critic.assess(critic_state, batch, progress)
 
-    def improve(samples: Samples) -> tuple[State, Metrics]:
-        surrogate = Surrogate(task.actor, state.actor, samples)
-        direction, curvature = natural_gradient(surrogate, settings)
-        if settings.step_size == "auto":
-            weights = state.actor + step_of_kl(direction, curvature, share * settings.kl)
-        else:
-            weights = state.actor + share * settings.step_size * direction
-        return state._replace(actor=weights), surrogate.metrics(surrogate.gain_and_kl(weights)[1])
+    surrogate = Surrogate(task.actor, state.actor, samples.standardised())
+    direction, curvature = natural_gradient(surrogate, settings)
+    if settings.step_size == "auto":
+        weights = state.actor + step_of_kl(direction, curvature, share * settings.kl)
+    else:
+        weights = state.actor + share * settings.step_size * direction
 
-    return with_critic(task, state, batch, key, progress, improve)
+    critic_state, critic_metrics = critic.fit(critic_state, samples, key)
+    actor_metrics = surrogate.metrics(surrogate.gain_and_kl(weights)[1])
+    return State(weights, critic_state), actor_metrics | critic_metrics
+
+
+NPG = Algorithm(Npg, init, update)

@@ -19,7 +19,7 @@ from queue import SimpleQueue
 from typing import IO, Any, NamedTuple, Protocol
 
 from natac.errors import NatacError, SimulatorError, relay
-from natac.online.parcel import Parcel
+from natac.simulators.hosts.parcel import Parcel
 
 ONE_CPU_THREAD = {
     "OMP_NUM_THREADS": "1",

@@ -12,8 +12,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from natac.errors import NatacError, import_extra
-from natac.online.parcel import Parcel
-from natac.online.processes import ONE_CPU_THREAD, Server, WorkerLost
+from natac.simulators.hosts.parcel import Parcel
+from natac.simulators.hosts.processes import ONE_CPU_THREAD, Server, WorkerLost
 
 
 class Cluster:

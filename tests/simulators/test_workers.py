@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import natac
-from natac.online.processes import ChildProcess
+from natac.simulators.hosts.processes import ChildProcess
 
 from support import ENVIRONMENT, SMALL
 

@@ -8,9 +8,10 @@ import gymnasium as gym
 
 from natac import seeds
 from natac.errors import SimulatorError, warn
-from natac.online import masks
-from natac.online.simulator import as_reward, blame_simulator, time_limit
+from natac.policies import masks
 from natac.seeds import Stream
+from natac.simulators.environment import as_reward, blame_simulator, time_limit
+from natac.simulators.mask_sources import mask_reader
 
 EPISODES = 20
 STEP_CAP = 10_000
@@ -35,7 +36,7 @@ class Episode:
         self.terminated = self.truncated = False
         with blame_simulator():
             self.observation, info = env.reset(seed=seed)
-            self.read_mask = masks.mask_reader(env, info, observes_mask)
+            self.read_mask = mask_reader(env, info, observes_mask)
             self.mask = self.read_mask and self.read_mask(self.observation, info)
 
     @property

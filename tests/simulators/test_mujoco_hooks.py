@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from natac.online.mujoco_hooks import without_profiler
+from natac.simulators.mujoco_hooks import without_profiler
 
 mujoco = pytest.importorskip("mujoco")
 

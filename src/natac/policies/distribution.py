@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from natac.online.actions import Actions
-from natac.online.networks import Network, weight_count
+from natac.policies.actions import Actions
+from natac.policies.networks import Network, weight_count
 
 # Finite, so that a closed action's 0 · log 0 is 0 and not NaN.
 CLOSED_LOGIT = -1e9

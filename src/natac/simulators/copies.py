@@ -1,25 +1,27 @@
-"""Rollout workers as one: shares out the environments, and joins what comes back."""
+"""The collector for plain environments: copies, shared out among rollout workers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, Self
+from itertools import chain
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from natac.errors import SimulatorError, warn
-from natac.online.evaluation import Score
-from natac.online.policy import Policy
-from natac.online.processes import ChildProcess, Host, ThisProcess, WorkerLost
-from natac.online.rollout import Batch, Bookmark, Rollout, RolloutWorker
-from natac.online.settings import Sampling
+from natac.policies.trained import Policy
+from natac.simulators.collector import Batch, Collected
+from natac.simulators.evaluation import Score
+from natac.simulators.hosts.processes import ChildProcess, Host, ThisProcess, WorkerLost
+from natac.simulators.rollout import Bookmark, RolloutWorker
+from natac.simulators.sampling import Sampling
 
 MAX_REPLACEMENTS = 3
 """For one request. More losses in a row mean that the environment itself kills its worker."""
 
 
-class Sampler:
+class Copies:
     def __init__(
         self,
         make_env: Callable[[], gym.Env],
@@ -33,17 +35,7 @@ class Sampler:
         self._host = host or (ThisProcess if len(self._shares) == 1 else ChildProcess)
         self._builds = [partial(RolloutWorker, make_env, x, policy, seed) for x in self._shares]
         self._hosts = list(map(self._host, self._builds))
-        self.bookmarks: list[Bookmark] = []
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if len(self._hosts) == 1:
-            self._hosts[0].close()
-            return
-        with ThreadPoolExecutor(len(self._hosts)) as together:  # Each may take seconds.
-            list(together.map(lambda host: host.close(), self._hosts))
+        self._bookmarks: list[Bookmark] = []
 
     def _ask(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         for host, args in zip(self._hosts, arguments, strict=True):
@@ -69,54 +61,69 @@ class Sampler:
         warn(f"Worker {worker + 1} was lost, so another is redoing its batch.")
         self._hosts[worker].close()
         self._hosts[worker] = host = self._host(self._builds[worker])
-        if self.bookmarks:
+        if self._bookmarks:
             share = self._shares[worker]
-            host.send("start", [self.bookmarks[index] for index in share])
+            host.send("start", [self._bookmarks[index] for index in share])
             places, failures = host.receive()
             moved = dict(zip(share, places, strict=True))
-            self.bookmarks = [moved.get(index, x) for index, x in enumerate(self.bookmarks)]
+            self._bookmarks = [moved.get(index, x) for index, x in enumerate(self._bookmarks)]
             self._warn_of_resets(failures)
 
-    def start(self, bookmarks: Sequence[Bookmark] | None = None) -> None:
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        stored = [
+            [state[f"env{index}.{field}"] for field in Bookmark._fields]
+            for index in range(len(state) // len(Bookmark._fields))
+        ]
+        bookmarks = [Bookmark(int(episode), *rest) for episode, *rest in stored]
         shares = [(bookmarks and [bookmarks[i] for i in share],) for share in self._shares]
         replies = self._ask("start", shares)
-        self.bookmarks = [bookmark for places, _ in replies for bookmark in places]
+        self._bookmarks = [bookmark for places, _ in replies for bookmark in places]
         self._warn_of_resets(sum(count for _, count in replies))
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {
+            f"env{index}.{field}": np.asarray(value)
+            for index, bookmark in enumerate(self._bookmarks)
+            for field, value in bookmark._asdict().items()
+        }
 
     def _warn_of_resets(self, failures: int) -> None:
         if failures:
             warn(
-                f"{failures} of {len(self.bookmarks)} environments did not repeat from the same "
+                f"{failures} of {len(self._bookmarks)} environments did not repeat from the same "
                 "seed and actions, so they were reset: this run will differ from an unbroken one."
             )
 
-    def collect(self, policy: Policy, sampling: Sampling, iteration: int) -> Rollout:
-        request = (policy.weights, policy.normaliser, sampling, iteration)
-        parts: list[Rollout] = self._ask("collect", [request] * len(self._hosts))
-        latest = [bookmark for part in parts for bookmark in part.bookmarks]
-        self.bookmarks = list(map(Bookmark.extended, self.bookmarks, latest))
+    def collect(self, policy: Policy, sampling: Sampling, number: int) -> Collected:
+        request = (policy.weights, policy.normaliser, sampling, number)
+        parts, places = zip(*self._ask("collect", [request] * len(self._hosts)), strict=True)
+        self._bookmarks = list(map(Bookmark.extended, self._bookmarks, chain(*places)))
         fields = zip(*(part.batch for part in parts), strict=True)
-        return Rollout(
-            Batch(*(np.concatenate(arrays, axis=1) for arrays in fields)),
-            self.bookmarks,
-            [episode for part in parts for episode in part.episodes],
+        batch = Batch(*(np.concatenate(arrays, axis=1) for arrays in fields))
+        return Collected(batch, [episode for part in parts for episode in part.episodes])
+
+    def score(self, policy: Policy, episodes: int, greedy: bool = True) -> list[Score]:
+        """On fresh copies. A run with one environment never has a second open."""
+        if waiting := self.state() if len(self._bookmarks) == 1 else {}:
+            self.stop()
+        shares = _share_out(episodes, len(self._hosts))
+        replies = self._ask(
+            "score", [(policy.weights, policy.normaliser, x, greedy) for x in shares]
         )
+        if waiting:
+            self.restore(waiting)
+        return list(chain(*replies))
 
     def stop(self) -> None:
-        """Close the environments. `start` opens them again."""
-        self.bookmarks = []
+        self._bookmarks = []
         self._ask("close", [()] * len(self._hosts))
 
-    def evaluate(self, policy: Policy, episodes: int, greedy: bool = True) -> list[Score]:
-        """On fresh copies. A run with one environment never has a second open."""
-        waiting = self.bookmarks if len(self.bookmarks) == 1 else None
-        if waiting:
-            self.stop()
-        state, shares = (policy.weights, policy.normaliser), _share_out(episodes, len(self._hosts))
-        replies = self._ask("evaluate", [(state, share, greedy) for share in shares])
-        if waiting:
-            self.start(waiting)
-        return [score for scores in replies for score in scores]
+    def close(self) -> None:
+        if len(self._hosts) == 1:  # It may be this process, whose environments need this thread.
+            self._hosts[0].close()
+            return
+        with ThreadPoolExecutor(len(self._hosts)) as together:  # Each may take seconds.
+            list(together.map(lambda host: host.close(), self._hosts))
 
 
 def _share_out(items: int, workers: int) -> list[list[int]]:

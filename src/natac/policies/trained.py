@@ -1,16 +1,17 @@
 """A trained policy: spaces, normaliser and network, acting in NumPy."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from natac.errors import NatacError, warn
-from natac.online import masks
-from natac.online.actions import Actions
-from natac.online.networks import Network, weight_count
-from natac.online.observations import Normaliser, Observations
+from natac.policies import masks
+from natac.policies.actions import Actions
+from natac.policies.networks import Network, weight_count
+from natac.policies.observations import Normaliser, Observations
 from natac.seeds import Stream, generator
 
 
@@ -66,6 +67,14 @@ class Policy:
             odds = np.exp(shares[:, block] - shares[:, block].max(axis=1, keepdims=True))
             shares[:, block] = odds / odds.sum(axis=1, keepdims=True)
         return shares[0] if single else shares
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        moments = {f"normaliser.{name}": x for name, x in self.normaliser._asdict().items()}
+        return {"weights": self.weights, **moments}
+
+    def with_arrays(self, arrays: Mapping[str, np.ndarray]) -> "Policy":
+        normaliser = Normaliser(*(arrays[f"normaliser.{name}"] for name in Normaliser._fields))
+        return replace(self, weights=arrays["weights"], normaliser=normaliser)
 
     def _read(self, observation: Any, mask: Any) -> tuple[np.ndarray, np.ndarray | None, bool]:
         encoded = self.observations.encode(observation)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import natac
-from natac.online.actions import Actions
-from natac.online.observations import Normaliser, Observations
-from natac.online.spaces import describe, rebuild
+from natac.policies.actions import Actions
+from natac.policies.observations import Normaliser, Observations
+from natac.policies.spaces import describe, rebuild
 
 from support import Constant, Everything
 

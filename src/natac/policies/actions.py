@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium import spaces
 
 from natac.errors import NatacError
-from natac.online import masks
-from natac.online.spaces import Leaf, leaves, nest
+from natac.policies import masks
+from natac.policies.spaces import Leaf, leaves, nest
 
 MAX_OUTPUTS = 10_000
 # Wider bounds, such as float32's largest number, stand for "unbounded".

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from numpy.testing import assert_array_equal
 
 import natac
-from natac.online.actions import Actions
+from natac.policies.actions import Actions
 
 from support import SMALL, Constant, Doors
 

@@ -1,54 +1,14 @@
-"""Action masks: where an environment keeps them, and their many forms as rows of flags."""
+"""An action mask's many forms, as rows of flags."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from natac.errors import NatacError, warn
-from natac.online.spaces import leaves
+from natac.policies.spaces import leaves
 
 KEY = "action_mask"
-MaskReader = Callable[[Any, dict[str, Any]], Any]
-"""From a step's observation and info to its mask."""
-
-
-def mask_reader(env: gym.Env, info: dict[str, Any], observed: bool = True) -> MaskReader | None:
-    """How to get this environment's mask. Without `observed`, its observation is no source."""
-    if KEY in info:
-        return from_info
-    if env.has_wrapper_attr("action_masks"):
-        method = env.get_wrapper_attr("action_masks")
-        return lambda *_: method()
-    if observed and _observes_mask(env):
-        return from_observation
-    return None
-
-
-def from_info(observation: Any, info: dict[str, Any]) -> Any:
-    if KEY not in info:
-        raise NatacError(f"reset gave info[{KEY!r}], but a step did not: give it at every step.")
-    return info[KEY]
-
-
-def from_observation(observation: Any, info: dict[str, Any]) -> Any:
-    return observation[KEY]
-
-
-def _observes_mask(env: gym.Env) -> bool:
-    space = env.observation_space
-    if not isinstance(space, spaces.Dict) or KEY not in space.spaces:
-        return False
-    flags = sum(leaf.size for leaf in leaves(space[KEY], "observation"))
-    choices = count_choices(env.action_space)
-    if flags != choices:
-        warn(
-            f"observation[{KEY!r}] is not used as a mask: it has {flags} entries, "
-            f"and the action has {choices} discrete choices."
-        )
-    return flags == choices
 
 
 def count_choices(space: spaces.Space) -> int:

@@ -10,30 +10,15 @@ import numpy as np
 
 from natac import seeds
 from natac.errors import SimulatorError
-from natac.online import evaluation
-from natac.online.masks import MaskReader, mask_reader
-from natac.online.mujoco_hooks import without_profiler
-from natac.online.observations import Normaliser
-from natac.online.policy import Policy
-from natac.online.settings import Sampling
-from natac.online.simulator import as_reward, blame_simulator, check_separate, close_env
+from natac.policies.observations import Normaliser
+from natac.policies.trained import Policy
 from natac.seeds import Stream
-
-
-class Batch(NamedTuple):
-    """Transitions. Every array starts with (time, environment)."""
-
-    observations: Any
-    masks: Any
-    actions: Any
-    """The policy's samples, before scaling and clipping."""
-    rewards: Any
-    next_observations: Any
-    """Where the step really led, even if a reset followed."""
-    next_masks: Any
-    terminated: Any
-    ended: Any
-    """Terminated, truncated or restarted: the next row starts another episode."""
+from natac.simulators import evaluation
+from natac.simulators.collector import Batch, Collected
+from natac.simulators.environment import as_reward, blame_simulator, check_separate, close_env
+from natac.simulators.mask_sources import MaskReader, mask_reader
+from natac.simulators.mujoco_hooks import without_profiler
+from natac.simulators.sampling import Sampling
 
 
 class Bookmark(NamedTuple):
@@ -47,14 +32,6 @@ class Bookmark(NamedTuple):
         if later.episode != self.episode:
             return later
         return later._replace(actions=np.concatenate([self.actions, later.actions]))
-
-
-class Rollout(NamedTuple):
-    batch: Batch
-    bookmarks: list[Bookmark]
-    """With only the actions of this batch: see `Bookmark.extended`."""
-    episodes: list[tuple[float, int]]
-    """The return and length of each episode that ran to its own end."""
 
 
 class Lane:
@@ -109,7 +86,7 @@ class RolloutWorker:
         self.indices = indices
         self.lanes: list[Lane] = []
 
-    def start(self, bookmarks: Sequence[Bookmark] | None) -> tuple[list[Bookmark], int]:
+    def start(self, bookmarks: Sequence[Bookmark]) -> tuple[list[Bookmark], int]:
         """Open the environments. Returns where each stands, and how many failed to replay."""
         self.close()
         for index in self.indices:
@@ -122,7 +99,7 @@ class RolloutWorker:
         places, failures = [], 0
         with blame_simulator():
             for number, lane in enumerate(self.lanes):
-                if bookmarks is None:
+                if not bookmarks:
                     lane.reset(0)
                 elif lane.replay(bookmarks[number]):
                     places.append(bookmarks[number])
@@ -135,7 +112,8 @@ class RolloutWorker:
 
     def collect(
         self, weights: np.ndarray, normaliser: Normaliser, sampling: Sampling, iteration: int
-    ) -> Rollout:
+    ) -> tuple[Collected, list[Bookmark]]:
+        """The bookmarks have only this batch's actions: see `Bookmark.extended`."""
         policy = replace(self.policy, weights=weights, normaliser=normaliser)
         length = sampling.length
         rngs = [seeds.generator(self.seed, Stream.ACTIONS, x.index, iteration) for x in self.lanes]
@@ -154,7 +132,7 @@ class RolloutWorker:
             for n, x in enumerate(self.lanes)
         ]
         kept = Batch(*(array[:: sampling.send_every] for array in batch))
-        return Rollout(kept, bookmarks, [episode for lane in episodes for episode in lane])
+        return Collected(kept, [episode for lane in episodes for episode in lane]), bookmarks
 
     def _empty_batch(self, length: int) -> Batch:
         shape = (length, len(self.lanes))
@@ -217,10 +195,10 @@ class RolloutWorker:
         for lane in self.lanes:
             _check_finite(lane)
 
-    def evaluate(
-        self, policy_state: tuple[np.ndarray, Normaliser], episodes: Sequence[int], greedy: bool
+    def score(
+        self, weights: np.ndarray, normaliser: Normaliser, episodes: Sequence[int], greedy: bool
     ) -> list[evaluation.Score]:
-        policy = replace(self.policy, weights=policy_state[0], normaliser=policy_state[1])
+        policy = replace(self.policy, weights=weights, normaliser=normaliser)
         act, env = partial(policy.act, greedy=greedy), self.make_env()
         try:
             with without_profiler():

@@ -1,15 +1,15 @@
-"""A policy from `train` as an ONNX graph. It mirrors `online.policy.Policy.sample`."""
+"""A policy from `train` as an ONNX graph. It mirrors `trained.Policy.sample`."""
 
 import numpy as np
 from gymnasium import spaces
 
-from natac.online import masks
-from natac.online.actions import BoxPart
-from natac.online.networks import Mlp, weight_count
-from natac.online.observations import is_one_hot
-from natac.online.policy import Policy
-from natac.online.spaces import Leaf
-from natac.runs.onnx_graph import Graph
+from natac.policies import masks
+from natac.policies.actions import BoxPart
+from natac.policies.networks import Mlp, weight_count
+from natac.policies.observations import is_one_hot
+from natac.policies.onnx_graph import Graph
+from natac.policies.spaces import Leaf
+from natac.policies.trained import Policy
 
 
 def export_trained(policy: Policy) -> bytes:

@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 from natac.errors import NatacError, SimulatorError, warn
-from natac.online import mujoco_hooks
+from natac.simulators import mujoco_hooks
 
 EnvSource = str | Callable[..., gym.Env]
 

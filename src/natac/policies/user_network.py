@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from natac.errors import NatacError
-from natac.online.networks import split
+from natac.policies.networks import split
 
 Builder = Callable[[tuple[int, ...], int, jax.Array], Any]
 

@@ -1,0 +1,1 @@
+"""What a policy is: its spaces, networks and distributions, as arrays and as ONNX."""

@@ -1,0 +1,1 @@
+"""Making environments, and collecting their steps. Nothing here learns, or needs JAX."""

@@ -1,0 +1,53 @@
+"""What the training loop asks of any source of steps."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from natac.policies.trained import Policy
+from natac.simulators.evaluation import Score
+from natac.simulators.sampling import Sampling
+
+
+class Batch(NamedTuple):
+    """Transitions, in the environment's own units. Every array starts with (time, environment)."""
+
+    observations: Any
+    masks: Any
+    actions: Any
+    """The policy's samples, before scaling and clipping."""
+    rewards: Any
+    next_observations: Any
+    """Where the step really led, even if a reset followed."""
+    next_masks: Any
+    terminated: Any
+    ended: Any
+    """Terminated, truncated or restarted: the next row starts another episode."""
+
+
+class Collected(NamedTuple):
+    batch: Batch
+    episodes: list[tuple[float, int]]
+    """The return and length of each episode that ran to its own end."""
+
+
+class Collector(Protocol):
+    """tests/simulators/test_collectors.py holds every collector to this."""
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Open the environments where `state` left them. An empty one is the beginning."""
+
+    def collect(self, policy: Policy, sampling: Sampling, number: int) -> Collected:
+        """The next steps of every environment. The seed and `number` decide the policy's noise."""
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Arrays that later steps do not change."""
+
+    def score(self, policy: Policy, episodes: int, greedy: bool = True) -> list[Score]:
+        """Play whole episodes, which leaves the next batch as it would have been."""
+
+    def stop(self) -> None:
+        """Close the environments that are being sampled. `score` still works."""
+
+    def close(self) -> None: ...

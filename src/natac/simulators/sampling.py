@@ -1,0 +1,13 @@
+"""A request for steps. Kept apart so that the settings, and so `--help`, need no NumPy."""
+
+from typing import NamedTuple
+
+
+class Sampling(NamedTuple):
+    """What each environment does for one update."""
+
+    length: int
+    restart_probability: float = 0.0
+    """The chance of a reset after each step of the second half: the restart kernel P̃."""
+    send_every: int = 1
+    """Above 1, workers drop samples before they send them."""

@@ -1,0 +1,86 @@
+"""The contract that every collector keeps. A new one goes in `COLLECTORS`."""
+
+from contextlib import ExitStack, closing
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+
+from natac.policies.actions import Actions
+from natac.policies.networks import Mlp
+from natac.policies.observations import Normaliser, Observations
+from natac.policies.trained import Policy
+from natac.simulators.copies import Copies
+from natac.simulators.sampling import Sampling
+
+from support import Drift
+
+ENVS = 3
+POLICY = Policy(
+    Observations(Drift.observation_space),
+    Actions(Drift.action_space),
+    Mlp((1, 3), biased=False),
+    np.float32([1, 0, -1]),
+    Normaliser(np.ones(()), np.array([0.5]), np.array([4.0])),
+    clip=10,
+    masked=False,
+)
+COLLECTORS = {
+    "copies here": lambda: Copies(lambda: gym.make("Drift-v0"), POLICY, ENVS, 1, seed=0),
+    "copies in processes": lambda: Copies(lambda: gym.make("Drift-v0"), POLICY, ENVS, 2, seed=0),
+}
+
+
+@pytest.fixture(scope="module", params=COLLECTORS)
+def pair(request):
+    with ExitStack() as stack:
+        yield [stack.enter_context(closing(COLLECTORS[request.param]())) for _ in range(2)]
+
+
+@pytest.fixture
+def collector(pair):
+    pair[0].restore({})
+    return pair[0]
+
+
+def test_a_batch_holds_real_steps_from_separate_streams_in_raw_units(collector):
+    batch, episodes = collector.collect(POLICY, Sampling(50), 1)
+    assert {array.shape[:2] for array in batch} == {(50, ENVS)}
+    assert len(np.unique(batch.observations)) == 50 * ENVS
+    assert np.flatnonzero(batch.ended[:, 0]).tolist() == [22, 45]
+    assert not batch.terminated.any()
+    assert_array_equal(batch.rewards, -abs(batch.next_observations[..., 0]))
+    assert_allclose(
+        batch.next_observations - batch.observations, 0.3 * (batch.actions - 1), atol=0.4
+    )
+    carried_on = (batch.observations[1:] == batch.next_observations[:-1])[..., 0]
+    assert_array_equal(carried_on, ~batch.ended[:-1])
+    totals = batch.rewards[:46].reshape(2, 23, ENVS).sum(axis=1).ravel()
+    assert_allclose(sorted(episodes), [(total, 23) for total in sorted(totals)], rtol=1e-5)
+
+
+def test_actions_follow_the_policy_that_is_passed(collector):
+    sure = POLICY.with_arrays(POLICY.arrays() | {"weights": 1e6 * POLICY.weights})
+    batch = collector.collect(sure, Sampling(30), 1).batch
+    assert_array_equal(batch.actions, 2 * (batch.observations < 0.5))
+
+
+def test_restarts_are_for_the_second_half_and_thinning_keeps_the_same_steps(collector):
+    whole = collector.collect(POLICY, Sampling(20, restart_probability=1), 1).batch
+    assert whole.ended[:, 0].tolist() == [False] * 10 + [True] * 10
+    collector.restore({})
+    thinned = collector.collect(POLICY, Sampling(20, 1, send_every=4), 1).batch
+    assert_equal(list(thinned), [array[::4] for array in whole])
+
+
+def test_another_carries_on_from_its_state_and_scoring_changes_nothing(collector, pair):
+    for number in (1, 2):
+        collector.collect(POLICY, Sampling(15), number)
+    state = collector.state()
+    scores = collector.score(POLICY, 3)
+    following = collector.collect(POLICY, Sampling(30), 3)
+    pair[1].restore(state)
+    assert_equal(pair[1].collect(POLICY, Sampling(30), 3), following)
+    collector.stop()
+    assert collector.score(POLICY, 3) == scores != collector.score(POLICY, 3, greedy=False)
