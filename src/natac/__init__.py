@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from natac.api.evaluate import evaluate
     from natac.api.fit import fit
     from natac.api.run import Run, load
+    from natac.api.score import score
     from natac.api.share import export, report
     from natac.api.train import resume, train
 
@@ -27,6 +28,7 @@ _HOMES = {
     "load": "run",
     "report": "share",
     "resume": "train",
+    "score": "score",
     "train": "train",
 }
 __all__ = [
@@ -41,6 +43,7 @@ __all__ = [
     "load",
     "report",
     "resume",
+    "score",
     "train",
 ]
 

@@ -101,6 +101,8 @@ class Log:
     one_step: bool
     reward_range: tuple[float, float]
     names: ColumnNames
+    proposed: bool
+    """Whether the context ends with a proposed action."""
 
     @property
     def folds(self) -> range:
@@ -114,10 +116,6 @@ class Log:
                 for start in range(0, len(members), CHUNK_ROWS):
                     index = members[start : start + CHUNK_ROWS]
                     yield fold, Chunk(shard.take(index), shard.take(index + shard.linked[index]))
-
-    def starts(self, rows: Rows) -> np.ndarray:
-        """The rows whose value is wanted: each episode's first, or all of one long trajectory."""
-        return np.ones(len(rows), bool) if self.continuing else rows.step == 0
 
     def sample(self, size: int, rng: np.random.Generator) -> Chunk:
         """About `size` decisions from all over the log, in random order."""

@@ -21,6 +21,7 @@ class Stream(IntEnum):
     FOLDS = 8
     FIT = 9
     ACT = 10
+    JUDGE = 11
 
 
 def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:

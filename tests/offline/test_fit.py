@@ -43,8 +43,6 @@ def test_lstd_equals_the_exact_solution_of_the_counted_model(dense):
     critic = Lstd.of(evidence.moments(log.folds), 0.9, ridge=1e-3)
     averaging = anchors.averaging(policy[anchors.states.categories[:, 0]])
     assert_allclose(critic.values(averaging).q, counted.q(policy), rtol=1e-4)
-    visits = critic.visitation(averaging, counted.start).v
-    assert_allclose(visits / 10, tabular.discounted_distribution(counted, policy), rtol=1e-3)
 
 
 def test_frozen_lake_from_random_play():

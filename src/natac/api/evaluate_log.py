@@ -1,25 +1,26 @@
 """Scoring a stored policy on a log that it never saw."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from natac.api.fit import describe_log
 from natac.api.run import Run
+from natac.api.verdict import on_rows, verdict_on
 from natac.episodes import States
-from natac.errors import NatacError, warn
+from natac.errors import NatacError, collecting_notes, warn
 from natac.logs.columns import Columns
 from natac.logs.fingerprint import Fingerprint
 from natac.logs.labels import Labels
 from natac.logs.read import open_log
 from natac.logs.schema import Schema
-from natac.offline.features import Custom
-from natac.offline.fit import evaluate
-from natac.offline.scoring import Policy
 from natac.settings import FRACTION, SEED
 
-COLUMN_OPTIONS = tuple(x.name for x in fields(Columns) if x.name not in ("state", "categorical"))
+Policy = Callable[[States, np.ndarray], np.ndarray]
+COLUMN_OPTIONS = tuple(
+    x.name for x in fields(Columns) if x.name not in ("state", "categorical", "proposed")
+)
 OPTIONS = ("seed", "gamma", "greedy", *COLUMN_OPTIONS)
 
 
@@ -36,19 +37,17 @@ def evaluate_on_log(
     trained = run.config["kind"] == "train"
     known = _schema_of_trained(run) if trained else run.policy.schema
 
-    with open_log(log, _columns(run, given), seed, known) as opened:
-        function = None
+    with collecting_notes() as notes, open_log(log, _columns(run, given), seed, known) as opened:
         if trained:
             policy = _trained_policy(run, opened.schema)
         else:
             _refuse_training_log(run, opened.fingerprint)
-            policy, features = run.policy.softmax, run.policy.softmax.features
-            function = features.function if isinstance(features, Custom) else None
+            policy = run.policy.softmax
         policy = _on_log_actions(
             policy, len(known.actions), opened.log.actions, trained if greedy is None else greedy
         )
-        verdict = evaluate(opened.log, policy, gamma, seed, function)
-    return {"run": str(run.path), **describe_log(opened, gamma), **verdict}
+        verdict = verdict_on(opened, [on_rows(policy)], gamma, seed)
+    return {"run": str(run.path), **verdict, "notes": notes}
 
 
 def _columns(run: Run, given: dict[str, Any]) -> Columns:

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from natac.api.run import Run
+from natac.api.verdict import on_rows, verdict_on
+from natac.errors import NatacError, collecting_notes
+from natac.judge.verdict import check_can_be_judged
 from natac.logs.changes import describe_changes
 from natac.logs.columns import Columns
 from natac.logs.policy import FittedPolicy
-from natac.logs.read import OpenLog, open_log
+from natac.logs.read import open_log
 from natac.offline import fit as offline
 from natac.offline.settings import ALGORITHMS
 from natac.runs import fitted, folder, metrics
@@ -35,26 +38,33 @@ def fit(
         log: A file, a folder, a list of files, a pandas or Polars frame, or a Minari dataset.
         features: Your own function from a dict of state columns to an array (rows, features).
         options: The column roles action, reward, episode, step, state, categorical, quantity,
-            propensity, terminated, truncated; one_step or continuing; encoding, decimal,
-            date_order; and the algorithm's settings, such as gamma=0.95.
+            propensity, terminated, truncated, unit, adjust, ignore; one_step or continuing;
+            encoding, decimal, date_order; and the algorithm's settings, such as gamma=0.95.
     """
     began, seed = time.perf_counter(), SEED.parse("seed", seed)
     columns = Columns(**{x.name: options.pop(x.name) for x in fields(Columns) if x.name in options})
+    if columns.proposed:
+        raise NatacError("fit learns its own policy: judge a --proposed one with natac score.")
     settings = choose_settings(ALGORITHMS, algo, options)
     if out is not None:
         folder.check_free(Path(out), overwrite)
-    with open_log(log, columns, seed, radial=features is None) as opened:
+    with (
+        collecting_notes() as notes,
+        open_log(log, columns, seed, radial=features is None) as opened,
+    ):
+        check_can_be_judged(opened.log, settings.gamma)
         function = features and opened.schema.feeding(features)
         learned = offline.fit(opened.log, settings, seed, function)
+        verdict = verdict_on(opened, list(map(on_rows, learned.by_fold)), settings.gamma, seed)
 
     basis = learned.policy.features
     result = {
         "algo": algo,
-        **describe_log(opened, settings.gamma),
-        **learned.verdict,
+        **verdict,
         "features": {"kind": fitted.features_kind(basis), "size": basis.size},
         "last_iteration": learned.history[-1],
         **describe_changes(learned.policy, opened.schema, learned.sample),
+        "notes": notes,
         "seconds": time.perf_counter() - began,
     }
     name = _name_of(log)
@@ -75,19 +85,6 @@ def fit(
         for row in learned.history:
             metrics.append_row(path, row)
         return Run(path, policy, folder.update_record(path, result=result))
-
-
-def describe_log(opened: OpenLog, gamma: float) -> dict[str, Any]:
-    layout, log = opened.layout, opened.log
-    given = "propensities" if "propensity" in layout.roles else "estimated"
-    return {
-        **opened.counts,
-        "setting": "continuing" if log.continuing else "one-step" if log.one_step else "episodes",
-        "gamma": gamma,
-        "quantities": layout.quantities,
-        "categories": layout.categories,
-        "logging_policy": "distribution" if layout.probabilities else given,
-    }
 
 
 def _name_of(log: Any) -> str | None:

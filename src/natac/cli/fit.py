@@ -6,9 +6,11 @@ from typing import Any
 
 import natac
 from natac.cli import flags
+from natac.errors import printable
 from natac.offline.settings import ALGORITHMS
 from natac.runs import wording
 
+SOURCES = "CSV, TSV, Excel, Parquet or JSON Lines files, a folder of them, or a Minari dataset"
 ROLES = {
     "action": "what was decided: any labels",
     "reward": "what followed from it: a number",
@@ -28,16 +30,30 @@ CONTEXT = {
 def add_commands(commands: Any) -> None:
     example = "natac fit visits.csv --episode patient --action dose --reward outcome"
     parser = flags.add_command(commands, "fit", fit, example)
-    sources = "CSV, TSV, Excel, Parquet or JSON Lines files, a folder of them, or a Minari dataset"
-    flags.add_operand(parser, "log", sources, nargs="+")
+    flags.add_operand(parser, "log", SOURCES, nargs="+")
     parser.add_argument("--algo", help=f"{', '.join(ALGORITHMS)} (default nac)")
     flags.add_seed(parser)
     flags.add_run_folder(parser)
     flags.add_json(parser)
+    _add_log_flags(parser)
+    flags.add_settings(parser, ALGORITHMS)
+
+    example = "natac score mailing.csv --one-step --proposed model_choice"
+    parser = flags.add_command(commands, "score", score, example)
+    flags.add_operand(parser, "log", SOURCES, nargs="+")
+    rule = parser.add_mutually_exclusive_group(required=True)
+    rule.add_argument("--proposed", metavar="COLUMN", help="what your rule would do in each row")
+    rule.add_argument("--always", metavar="ACTION", help="one action for every row")
+    parser.add_argument("--gamma", help="discount factor (default 0.99)")
+    flags.add_seed(parser)
+    flags.add_json(parser)
+    _add_log_flags(parser)
+
+
+def _add_log_flags(parser: ArgumentParser) -> None:
     group = add_column_flags(parser, "columns (each role defaults to the column of its name)")
     group.add_argument("--state", metavar="A,B", help="default: every column without a role")
     group.add_argument("--categorical", metavar="A,B", help="columns whose numbers are labels")
-    flags.add_settings(parser, ALGORITHMS)
 
 
 def add_column_flags(parser: ArgumentParser, title: str) -> Any:
@@ -61,27 +77,41 @@ def add_spelling_flags(group: Any) -> None:
 
 def fit(as_json: bool = False, **options: Any) -> str:
     """Learn a policy from a log of past decisions, and say if it beats them."""
-    result = natac.fit(**options).result
+    from natac.cli.progress import show_stages
+
+    with show_stages():
+        result = natac.fit(**options).result
     if as_json:
         return json.dumps(result) + "\n"
     return f"{describe_verdict(result)}\nThe policy is in {result['run']}\n"
 
 
+def score(as_json: bool = False, **options: Any) -> str:
+    """Say if a rule of your own beats the decisions in a log."""
+    from natac.cli.progress import show_stages
+
+    with show_stages():
+        result = natac.score(**options)
+    return json.dumps(result) + "\n" if as_json else describe_verdict(result)
+
+
 def describe_verdict(result: dict[str, Any]) -> str:
     rows = wording.estimates(result)
-    width = max(len(row[1]) for row in rows)
-    lines = [f"Verdict: {result['verdict']}. {wording.headline(result)}", ""]
+    names, values = max(len(x.name) for x in rows), max(len(x.value) for x in rows)
+    lines = [f"Verdict: {result['verdict']}. {wording.headline(result)}"]
+    lines += [*filter(None, [wording.single_action(result)]), ""]
     lines.append(f"The {wording.unit(result)}, with 95% intervals:")
-    lines += [f"  {name:<14} {value:>{width}}   {low} to {high}" for name, value, low, high in rows]
-    lines += ["", wording.method(result), wording.coverage(result), wording.CAVEAT, ""]
+    lines += [f"  {x.name:<{names}}  {x.value:>{values}}   {x.low} to {x.high}" for x in rows]
+    lines += [
+        "",
+        wording.method(result),
+        wording.coverage(result),
+        wording.hidden_cause(result),
+        "",
+    ]
     if result.get("changes"):
         lines.append(f"About {result['changed_share']:.0%} of decisions change, most of all where:")
         template = "  {where} ({share_of_rows:.1%} of rows): action {action} goes from "
         template += "{logged:.0%} to {policy:.0%}"
         lines += [*(template.format(**change) for change in result["changes"]), ""]
-    # A label from the log must not be able to steer the terminal.
-    printable = (
-        "".join(x if x.isprintable() else " " for x in line)
-        for line in lines + wording.log_facts(result)
-    )
-    return "\n".join(printable) + "\n"
+    return "\n".join(map(printable, lines + wording.log_facts(result))) + "\n"

@@ -1,7 +1,8 @@
-"""Training progress on stderr: a live bar on a terminal, plain lines elsewhere."""
+"""Progress on stderr: a live bar on a terminal, plain lines elsewhere."""
 
 import math
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from datetime import timedelta
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
+
+from natac.progress import listening
 
 SECONDS_BETWEEN_LINES = 5
 
@@ -50,10 +53,42 @@ def show_progress() -> Iterator[Callable[[Mapping[str, float]], None]]:
     if not sys.stderr.isatty():
         yield print_line
         return
-    columns = BarColumn(bar_width=None), TextColumn("{task.description}")
-    console = Console(stderr=True)
-    with Progress(*columns, console=console, refresh_per_second=4, transient=True) as bar:
+    with _bar() as bar:
         task = bar.add_task("starting", total=None)
         yield lambda row: bar.update(
             task, description=status.after(row), completed=row["steps"], total=row["total_steps"]
         )
+
+
+@contextmanager
+def show_stages() -> Iterator[None]:
+    """For work on a log. Away from a terminal, a command that is soon done prints nothing."""
+    printed_at = time.monotonic()
+
+    def print_line(stage: str, done: int, total: int | None) -> None:
+        nonlocal printed_at
+        if time.monotonic() - printed_at >= SECONDS_BETWEEN_LINES:
+            print(_in_words(stage, done, total), file=sys.stderr)
+            printed_at = time.monotonic()
+
+    def redraw(stage: str, done: int, total: int | None) -> None:
+        for task in bar.task_ids:  # A task can't go back to having no total.
+            bar.remove_task(task)
+        bar.add_task(_in_words(stage, done, total), completed=done, total=total)
+
+    if not sys.stderr.isatty():
+        with listening(print_line):
+            yield
+        return
+    with _bar() as bar, listening(redraw):
+        redraw("reading rows", 0, None)
+        yield
+
+
+def _in_words(stage: str, done: int, total: int | None) -> str:
+    return f"{stage}: {done:,}/{total:,}" if total else f"{stage}: {done:,}" if done else stage
+
+
+def _bar() -> Progress:
+    columns = BarColumn(bar_width=None), TextColumn("{task.description}")
+    return Progress(*columns, console=Console(stderr=True), refresh_per_second=4, transient=True)

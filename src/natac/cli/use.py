@@ -2,6 +2,7 @@
 
 import json
 from argparse import ArgumentParser
+from contextlib import nullcontext
 from typing import Any
 
 import natac
@@ -67,7 +68,10 @@ def _add_max_steps(parser: ArgumentParser) -> None:
 
 def evaluate(as_json: bool = False, **options: Any) -> str:
     """Score a policy, in a simulator or on a log."""
-    result = natac.evaluate(**flags.with_env_kwargs(options))
+    from natac.cli.progress import show_stages
+
+    with show_stages() if "log" in options else nullcontext():
+        result = natac.evaluate(**flags.with_env_kwargs(options))
     if as_json:
         return json.dumps(result) + "\n"
     if "verdict" in result:

@@ -240,12 +240,12 @@ def _is_id(table: Table, name: str, numbers: Numbers) -> bool:
 
 
 def _is_state(column: pl.Series) -> bool:
-    if reason := _not_a_state(column):
+    if reason := not_a_state(column):
         warn(f"Column {column.name!r} {reason}, so it is left out of the state.")
     return not reason
 
 
-def _not_a_state(column: pl.Series) -> str | None:
+def not_a_state(column: pl.Series) -> str | None:
     name = same_name(column.name)
     if re.fullmatch(r"unnamed:_\d+(\.\d+)?|_index_level_\d+_", name):
         return "has no name, like a row index"

@@ -10,7 +10,7 @@ import polars as pl
 from natac.episodes import MAX_GROUPS, NO_ACTION, ColumnNames
 from natac.errors import NatacError, warn
 from natac.logs.cells import Numbers, is_missing, number_share
-from natac.logs.columns import Columns, Layout, quantity_cure
+from natac.logs.columns import Columns, Layout, not_a_state, quantity_cure
 from natac.logs.labels import Label, Labels, label_column
 from natac.logs.schema import category_cells, side_by_side
 from natac.logs.tables import Table, find_column, require, same_name
@@ -89,6 +89,7 @@ class Context:
                 f"Column {name!r} looks like an id that repeats. If rows that share it are not "
                 f"independent, as one customer's are not, say --unit {name}."
             )
+        self.unused = [x for x in spare if x not in self.times and not not_a_state(first.frame[x])]
         self.clusters = {x: Clusters(seed) for x in (self.unit, *self.ids) if x}
 
     @property

@@ -36,6 +36,8 @@ class OpenLog(NamedTuple):
     fingerprint: Fingerprint
     counts: dict[str, Any]
     """What the output owes the user: rows read, and those that could not be used whole."""
+    unused: list[str]
+    """Columns that might be causes, and are neither state nor context."""
 
 
 @contextmanager
@@ -144,6 +146,7 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         continuing=continuing,
         one_step=not linked,
         reward_range=(float(min(rewards)), float(max(rewards))),
+        proposed=bool(context.proposed),
         names=context.names(parser.layout),
     )
     counts = {
@@ -155,7 +158,7 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         "adjusted": context.adjusted,
         "unit": context.unit,
     }
-    return OpenLog(log, schema, parser.layout, fingerprint, counts)
+    return OpenLog(log, schema, parser.layout, fingerprint, counts, context.unused)
 
 
 def _check_propensities(log: Log, schema: Schema) -> None:

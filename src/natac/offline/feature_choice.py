@@ -60,9 +60,7 @@ def _one_hot(log: Log, limit: int) -> OneHot | None:
     return OneHot(*found[0])
 
 
-def radial_features(
-    log: Log, sample: States, rng: np.random.Generator, width: float = BUMP_WIDTH
-) -> Radial:
+def radial_features(log: Log, sample: States, rng: np.random.Generator) -> Radial:
     """Each column alone, then bumps, then crosses with the categories while the budget lasts."""
     budget = min(log.rows // (ROWS_PER_WEIGHT * log.actions), MAX_BUDGET)
     budget = min(budget, int((200_000 / log.actions) ** 0.5))
@@ -80,7 +78,7 @@ def radial_features(
     wanted = wanted if wanted >= 8 else min(budget - required - len(levels), 32)
     wanted = min(max(wanted, 6), 16 * 4 ** (min(len(varying), 4) - 1), room)
     centres, gap = _place_bumps(basis.scaled(sample), wanted, rng)
-    widths = np.full(len(centres), width * gap)
+    widths = np.full(len(centres), BUMP_WIDTH * gap)
 
     flags = 1 + np.arange(len(levels))
     first_missing = 1 + len(levels)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, gmres
 
-from natac.offline.anchors import diagonal_blocks
+from natac.errors import warn
 from natac.offline.moments import Moments
 
 PLAIN_RIDGE = 1e-3
@@ -46,25 +46,15 @@ class Lstd(ABC):
         """ψᵀ(G_a + ridge)⁻¹ψ as (rows, actions): about 1 over the count of similar rows."""
 
     @abstractmethod
-    def logged_averaging(self) -> Any:
-        """Π for the actions as they occur in the log."""
-
-    @abstractmethod
-    def _solve(self, averaging: Any, target: np.ndarray, guess: Any, adjoint: bool) -> np.ndarray:
-        """(I − γ·Π·H⁻¹·flow)⁻¹·target, or the same with the transpose."""
+    def _solve(self, averaging: Any, target: np.ndarray, guess: Any) -> np.ndarray:
+        """(I − γ·Π·H⁻¹·flow)⁻¹·target."""
 
     def values(self, averaging: Any, guess: np.ndarray | None = None) -> Values:
         rewards = self.moments.rewards.ravel()
-        v = self._solve(averaging, averaging @ self.regress(rewards), guess, adjoint=False)
+        v = self._solve(averaging, averaging @ self.regress(rewards), guess)
         return Values(
             self._by_action(self.regress(rewards + self.gamma * (self.moments.flow @ v))), v
         )
-
-    def visitation(self, averaging: Any, starts: np.ndarray) -> Values:
-        """The adjoint. `v` is the policy's discounted sum of ψ from these starts, and ψᵀq_a is
-        how much one logged row at (s, a) weighs in its value."""
-        visits = self._solve(averaging, starts, None, adjoint=True)
-        return Values(self._by_action(self.regress(averaging.T @ visits)), visits)
 
     def _by_action(self, flat: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(flat.reshape(self.moments.rewards.shape).T)
@@ -92,19 +82,15 @@ class CountLstd(Lstd):
     def uncertainty(self, encoded: Any) -> np.ndarray:
         return encoded @ self._inverse.T
 
-    def logged_averaging(self) -> Any:
-        counts = self.moments.gram + 1e-9
-        return diagonal_blocks(counts / counts.sum(axis=0))
-
-    def _solve(self, averaging: Any, target: np.ndarray, guess: Any, adjoint: bool) -> np.ndarray:
-        flow = self.moments.flow
-        left, right = (flow.T, averaging.T) if adjoint else (averaging, flow)
-
+    def _solve(self, averaging: Any, target: np.ndarray, guess: Any) -> np.ndarray:
         def product(vector: np.ndarray) -> np.ndarray:
-            return vector - self.gamma * (left @ self.regress(right @ vector))
+            return vector - self.gamma * (averaging @ self.regress(self.moments.flow @ vector))
 
         system = LinearOperator((len(target),) * 2, product, dtype=float)
-        return gmres(system, target, guess, rtol=1e-7, restart=50, maxiter=100)[0]
+        solution, unconverged = gmres(system, target, guess, rtol=1e-7, restart=50, maxiter=100)
+        if unconverged:
+            warn("The critic's solve did not converge, so the policy may be poor: lower --gamma.")
+        return solution
 
 
 class DenseLstd(Lstd):
@@ -130,10 +116,6 @@ class DenseLstd(Lstd):
     def uncertainty(self, encoded: Any) -> np.ndarray:
         return np.column_stack([np.vecdot(encoded @ inverse, encoded) for inverse in self._inverse])
 
-    def logged_averaging(self) -> Any:
-        gram = self.moments.gram + PLAIN_RIDGE * np.eye(self.moments.gram.shape[1])
-        return np.linalg.solve(gram.sum(axis=0), np.hstack(list(gram)))
-
-    def _solve(self, averaging: Any, target: np.ndarray, guess: Any, adjoint: bool) -> np.ndarray:
+    def _solve(self, averaging: Any, target: np.ndarray, guess: Any) -> np.ndarray:
         system = np.eye(len(target)) - self.gamma * averaging @ self._backup
-        return np.linalg.solve(system.T if adjoint else system, target)
+        return np.linalg.solve(system, target)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from natac import progress
 from natac.episodes import Chunk, Log
 from natac.offline.features import Features, OneHot, one_hot
 
@@ -19,8 +20,6 @@ class Moments(NamedTuple):
     """Σψr by action: (actions, d)"""
     flow: Any
     """Σψψ'ᵀ by action: (actions·d, d), sparse for one-hot features"""
-    starts: np.ndarray
-    """Σψ over the starting states"""
     offered: Any = 0
     """One-hot only, (d, actions): how often each action was open"""
     distribution: Any = 0
@@ -35,7 +34,10 @@ def total(parts: Sequence[Moments]) -> Moments:
 
 def moments_by_fold(log: Log, features: Features) -> list[Moments]:
     sums: dict[int, Moments] = {}
+    done = 0
     for fold, chunk in log.chunks():
+        progress.report("summing rows", done, log.rows)
+        done += len(chunk.rows)
         if isinstance(features, OneHot):
             part = _count(log, features, chunk)
         else:
@@ -59,7 +61,6 @@ def _count(log: Log, features: OneHot, chunk: Chunk) -> Moments:
         gram=tally(1.0),
         rewards=tally(rows.reward),
         flow=sparse.csr_array((np.ones(len(links[0])), links), shape=(cells, size)),
-        starts=np.bincount(state, log.starts(rows), size),
         offered=by_state @ (rows.allowed if rows.allowed.shape[1] else np.ones((len(rows), 1))),
         distribution=by_state @ rows.distribution,
         propensity_powers=np.array([tally(propensity), tally(propensity**2)]),
@@ -78,4 +79,4 @@ def _multiply(log: Log, features: Features, chunk: Chunk) -> Moments:
         gram[action], rewards[action] = own.T @ own, own.T @ rows.reward[taken]
         if following is not None:
             flow[action] = own.T @ following[taken]
-    return Moments(gram, rewards, flow.reshape(-1, size), log.starts(rows) @ encoded)
+    return Moments(gram, rewards, flow.reshape(-1, size))

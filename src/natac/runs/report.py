@@ -108,13 +108,14 @@ def _charts(trainings: list[dict[str, Any]]) -> Iterator[dict[str, str]]:
 
 
 def _interval_bars(result: dict[str, Any]) -> list[dict[str, Any]]:
-    """Places in percent. The two policies share a scale; the gain has its own, which holds 0."""
-    bars = []
-    for key, text in zip(("policy", "logged", "gain"), wording.estimates(result), strict=True):
-        shown = ("gain",) if key == "gain" else ("policy", "logged")
-        ends = [result[x][end] for x in shown for end in ("low", "high")] + [0.0] * (key == "gain")
+    """Places in percent. The policies share one scale; the gains share another, which holds 0."""
+    bars, rows = [], wording.estimates(result)
+    for row in sorted(rows, key=lambda row: "gain" in row.key):
+        is_gain = "gain" in row.key
+        alike = [result[x.key] for x in rows if ("gain" in x.key) == is_gain]
+        ends = [x[end] for x in alike for end in ("low", "high")] + [0.0] * is_gain
         low, width = min(ends), max(ends) - min(ends)
-        values = result[key] | {"zero": 0.0}
+        values = {x: result[row.key][x] for x in ("value", "low", "high")} | {"zero": 0.0}
         places = {x: 5 + 90 * (at - low) / width if width else 50 for x, at in values.items()}
-        bars.append({"key": key, "text": text, **places})
+        bars.append({"text": row, "is_gain": is_gain, **places})
     return bars

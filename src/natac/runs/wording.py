@@ -1,10 +1,20 @@
-"""A verdict in plain words, for the terminal and the report alike."""
+"""A verdict in plain words, for the terminal and the report alike.
+
+A stored result may lack the keys that later releases added.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 Result = dict[str, Any]
-CAVEAT = "No log can rule out a cause of the logged actions that is missing from the state."
+
+
+class Figures(NamedTuple):
+    key: str
+    name: str
+    value: str
+    low: str
+    high: str
 
 
 def headline(result: Result) -> str:
@@ -13,8 +23,39 @@ def headline(result: Result) -> str:
     if result["verdict"] == "worse":
         return "The new policy is worse than the logged one: the gain's whole interval is below 0."
     if result["held_back"]:
-        return f"The gain's interval leaves out 0, but {result['held_back']}."
+        return f"These figures can't be relied on: {result['held_back']}."
+    if result["gain"]["low"] > 0 or result["gain"]["high"] < 0:
+        return "The gain is too small, beside the values, to be told from rounding."
     return "This log can't tell the new policy from the logged one: the gain's interval holds 0."
+
+
+def single_action(result: Result) -> str:
+    """Whether the policy is worth more than doing one thing for everyone."""
+    if "single_action" not in result or result["held_back"]:
+        return ""
+    action, gain = result["single_action"]["action"], result["gain_over_single_action"]
+    if result.get("always") == action:
+        return "No other single action looks better."
+    if gain["low"] > 0:
+        return f"It beats the best single action, which is always to choose {action!r}."
+    if gain["high"] < 0:
+        return f"Always choosing {action!r} does better than the new policy."
+    return f"It does no better, as far as this log shows, than always choosing {action!r}."
+
+
+def hidden_cause(result: Result) -> str:
+    if result["logging_policy"] != "estimated" and result["setting"] == "one-step":
+        return "The verdict rests on the log's propensities being the true ones."
+    if not result.get("hidden_cause"):
+        return "No log can rule out a cause of the logged actions that is missing from it."
+    text = (
+        "A cause that is missing from the log could undo this verdict if it moved the odds of an "
+        f"action by a factor of {result['hidden_cause']:.3g} or more."
+    )
+    if column := result["strongest_column"]:
+        strongest = " The strongest logged column, {column!r}, moves them by {odds_ratio:.3g}."
+        text += strongest.format(**column)
+    return text
 
 
 def unit(result: Result) -> str:
@@ -24,32 +65,41 @@ def unit(result: Result) -> str:
     return f"discounted return {start} (γ = {result['gamma']:g})"
 
 
-def estimates(result: Result) -> list[tuple[str, str, str, str]]:
-    """Name, value, low and high, to the digits that the gain's interval supports."""
-    width = result["gain"]["high"] - result["gain"]["low"]
-    digits = min(max(1 - math.floor(math.log10(width)), 0), 8) if width > 0 else 3
-    rows = []
-    for key, name in (("policy", "new policy"), ("logged", "logged policy"), ("gain", "gain")):
-        sign = "+" if key == "gain" else ""
-        value, low, high = (f"{result[key][x]:{sign},.{digits}f}" for x in ("value", "low", "high"))
-        rows.append((name, value, low, high))
-    return rows
+def estimates(result: Result) -> list[Figures]:
+    """To the digits that the gain's interval supports, and that show the sign of its ends."""
+    names = {"policy": "new policy", "logged": "logged policy", "gain": "gain"}
+    if "single_action" in result:
+        names["single_action"] = f"always {str(result['single_action']['action'])[:30]}"
+        names["gain_over_single_action"] = f"gain over {names['single_action']}"
+    gain = result["gain"]
+    ends = [abs(gain[end]) for end in ("low", "high") if gain["low"] > 0 or gain["high"] < 0]
+    finest = min([max((gain["high"] - gain["low"]) / 10, abs(gain["value"]) * 1e-3), *ends])
+    largest = max(abs(result[key]["value"]) for key in names)
+    digits = max(-math.floor(math.log10(max(finest, largest * 1e-8))), 0) if largest else 3
+    style = f",.{digits}f" if digits <= 10 else ".3g"
+
+    def figures(key: str) -> list[str]:
+        sign = "+" if "gain" in key else ""
+        return [format(result[key][x], sign + style) for x in ("value", "low", "high")]
+
+    return [Figures(key, name, *figures(key)) for key, name in names.items()]
 
 
 def method(result: Result) -> str:
     text = f"The estimate is by {result['estimator']}".replace("by doubly", "doubly")
+    text += f", with {result['models']}" if "models" in result else ""
     if not result["cross_fitted"]:
-        return f"{text}, on episodes that the policy never saw."
+        return f"{text}. It holds only if the policy did not learn from these rows."
     return (
-        f"{text}, cross-fitted: no episode scores a policy that saw it. "
+        f"{text}, and cross-fitted: no episode scores a policy that saw it. "
         "The saved policy was then fitted to the whole log."
     )
 
 
 def coverage(result: Result) -> str:
     return (
-        f"{result['thin_share']:.1%} of the new policy's decisions rest on state-actions that the "
-        f"log barely covers. The estimate weighs like {result['effective_rows']:,.0f} equal rows."
+        f"The log covers {1 - result['thin_share']:.1%} of the new policy's decisions. "
+        f"The estimate weighs like {result['effective_rows']:,.0f} equal rows."
     )
 
 
@@ -59,6 +109,10 @@ def log_facts(result: Result) -> list[str]:
     for kind in ("quantities", "categories"):
         if result[kind]:
             facts.append(f"State {kind}: {', '.join(result[kind])}.")
+    if result.get("adjusted"):
+        facts.append(f"The verdict also adjusts for: {', '.join(result['adjusted'])}.")
+    if result.get("unit"):
+        facts.append(f"Rows that share a {result['unit']} count as one unit.")
     if result["missing"]:
         counts = ", ".join(f"{count:,} in {name}" for name, count in result["missing"].items())
         facts.append(f"Missing values, modelled as missing: {counts}.")

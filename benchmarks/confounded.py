@@ -1,0 +1,94 @@
+"""Does the verdict hold on confounded logs? For each family, `fit` and `score` on 40 logs.
+
+It can be stopped and started again: each log's result is kept in results/confounded.csv.
+"""
+
+import argparse
+import tempfile
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from confounded_logs import FAMILIES, HELD_OUT
+from threadpoolctl import threadpool_limits
+
+import natac
+
+RESULTS = Path(__file__).parent / "results" / "confounded.csv"
+
+
+@cache
+def family_and_truth(name):
+    family = FAMILIES[name]()
+    actions = family.logger(family.people(np.random.default_rng(0), 300)).shape[1]
+    return family, family.gain(lambda frame: np.eye(actions)[1 * family.rule(frame)], precise=True)
+
+
+def trial(name, seed):
+    family, rule_gain = family_and_truth(name)
+    log = family.log(seed)
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        scored = natac.score(log, policy=lambda frame: 1 * family.rule(frame), **family.options)
+        run = natac.fit(log, out=folder, **family.options)
+        fitted_gain = family.gain(run.policy.probabilities)
+    row = {"family": name, "seed": seed}
+    for command, result, truth in (("score", scored, rule_gain), ("fit", run.result, fitted_gain)):
+        numbers = result["gain"] | {"truth": truth}
+        row |= {f"{command}_{key}": round(number, 5) for key, number in numbers.items()}
+        row[f"{command}_verdict"] = "held back" if result["held_back"] else result["verdict"]
+    return row
+
+
+def table(results):
+    def better(command):
+        return pl.col(f"{command}_verdict") == "better"
+
+    low, truth, high = pl.col("score_low"), pl.col("score_truth"), pl.col("score_high")
+    counts = {
+        "logs": pl.len(),
+        "`score`: covered": truth.is_between(low, high).sum(),
+        "`score`: `better`": better("score").sum(),
+        "`fit`: `better`": better("fit").sum(),
+        "`fit`: overclaimed": (better("fit") & (pl.col("fit_low") > pl.col("fit_truth"))).sum(),
+    }
+    means = {
+        "the rule's true gain": truth.mean(),
+        "its estimate": pl.col("score_value").mean(),
+        "median width": (high - low).median(),
+        "`fit`'s true gain": pl.col("fit_truth").mean(),
+        "`fit`'s estimate": pl.col("fit_value").mean(),
+    }
+    rows = results.group_by("family", maintain_order=True).agg(**counts, **means)
+    lines = [rows.columns, ["---"] * rows.width]
+    for name, *cells in rows.iter_rows():
+        shown = [f"{x:.3f}" if isinstance(x, float) else str(x) for x in cells]
+        lines.append([name + " (held out)" * (name in HELD_OUT), *shown])
+    lines.append(["all", *map(str, results.select(**counts).row(0)), *[""] * len(means)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*", default=list(FAMILIES))
+    parser.add_argument("--logs", type=int, default=40)
+    parser.add_argument("--first-seed", type=int, default=0, help="tuning used 1000 and up")
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--results", type=Path, default=RESULTS)
+    args = parser.parse_args()
+    rows = pl.read_csv(args.results).to_dicts() if args.results.exists() else []
+    done = {(row["family"], row["seed"]) for row in rows}
+    seeds = range(args.first_seed, args.first_seed + args.logs)
+    jobs = [(name, seed) for name in args.families for seed in seeds if (name, seed) not in done]
+    with ProcessPoolExecutor(args.workers, get_context("spawn"), threadpool_limits, (1,)) as pool:
+        for job in [pool.submit(trial, *job) for job in jobs]:
+            rows.append(job.result())
+            pl.DataFrame(rows).write_csv(args.results)
+    print(table(pl.DataFrame(rows)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Does any column still predict the action, once rows are weighted by their propensities?"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from natac.episodes import ColumnNames, Rows
+from natac.judge.models import known_columns
+
+BINS = 10
+CHECKED_ACTIONS = 8
+
+
+class Imbalance(NamedTuple):
+    column: str
+    size: float
+    """The root mean square, over the column's bins, of the weighted rows' relative excess."""
+    z: float
+    """How far that is from chance, in standard errors."""
+
+
+def binned_columns(rows: Rows, names: ColumnNames) -> Iterator[tuple[str, np.ndarray]]:
+    """Each column as codes from 0: its levels, or its deciles and "missing". The step is one."""
+    quantities, categories = known_columns(rows)
+    for name, codes in zip(names.categories, categories.T, strict=True):
+        yield name, np.unique(codes, return_inverse=True)[1]
+    steps = [("step", rows.step)] if rows.step.any() else []
+    for name, values in [*zip(names.quantities, quantities.T, strict=True), *steps]:
+        present = values[~np.isnan(values)]
+        if len(present):
+            edges = np.unique(np.quantile(present, np.arange(1, BINS + 1) / BINS, method="lower"))
+            yield name, edges.searchsorted(values)
+
+
+def imbalances(
+    rows: Rows, names: ColumnNames, wanted: np.ndarray, got: np.ndarray
+) -> list[Imbalance]:
+    """Largest first. Both tables are (rows, actions): each action's weight as it should be on
+    average, and as the logged action made it."""
+    checked = np.argsort(-wanted.sum(axis=0), stable=True)[:CHECKED_ACTIONS]
+    wanted, excess = wanted[:, checked], (got - wanted)[:, checked]
+    found = [
+        Imbalance(name, *_compare(codes, rows.group, wanted, excess))
+        for name, codes in binned_columns(rows, names)
+    ]
+    return sorted(found, key=lambda imbalance: -imbalance.size)
+
+
+def _compare(
+    codes: np.ndarray, group: np.ndarray, wanted: np.ndarray, excess: np.ndarray
+) -> tuple[float, float]:
+    """Only products of two different groups' excess count, so chance alone gives 0 on average."""
+    size = codes.max() + 1
+    cells, cell = np.unique(group.astype(np.int64) * size + codes, return_inverse=True)
+    by_group, to_bin = _summing(cell, len(cells)) @ excess, _summing(cells % size, size)
+    rows = np.maximum(np.bincount(codes), 1)[:, None]
+    squares = to_bin @ by_group**2
+    products = np.sum(((to_bin @ by_group) ** 2 - squares) / rows)
+    variance = 2 * np.sum((squares**2 - to_bin @ by_group**4) / rows**2)
+    scale = np.sum((_summing(codes, size) @ wanted) ** 2 / rows)
+    return np.sqrt(max(products, 0) / max(scale, 1e-300)), products / np.sqrt(max(variance, 1e-12))
+
+
+def _summing(codes: np.ndarray, size: int) -> sparse.csc_array:
+    """(size, rows): adds up the rows of each code."""
+    entries = np.ones(len(codes)), codes, np.arange(len(codes) + 1)
+    return sparse.csc_array(entries, shape=(size, len(codes)))

@@ -1,0 +1,88 @@
+"""Which models judge a log: counts where states are few, and otherwise boosted trees."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from natac import progress
+from natac.episodes import Log, Rows
+from natac.judge import parts
+from natac.judge.balance import imbalances
+from natac.judge.counted import Counted, CountedModel, Valued, rank_actions
+from natac.judge.counts import MAX_STATE_ACTIONS, Key, States, sums_by_fold, total
+from natac.judge.models import FoldModel, Policy, always
+
+ROWS_PER_PAIR = 5
+ROWS_PER_PAIR_IN_ONE_STEP = 20
+"""Higher, since trees lose nothing where there is no future to model."""
+TELLING_Z = 4.0
+
+
+def few_states(log: Log, sample: Rows) -> States | None:
+    """The log's states, if they are few enough to count even with every cause of the action."""
+    per_pair = ROWS_PER_PAIR_IN_ONE_STEP if log.one_step else ROWS_PER_PAIR
+    most = MAX_STATE_ACTIONS // log.actions
+    limit = min(max(log.rows // (per_pair * log.actions), 1), most)
+    is_state_id = not sample.quantities.shape[1] and sample.categories.shape[1] <= 1
+
+    def count(key: Key, limit: int) -> States | None:
+        return States.of([sample], key, limit) and States.of(log.shards, key, limit)
+
+    has_context = sample.context_quantities.size or sample.context_categories.size
+    if log.one_step:
+        trees_add_nothing = is_state_id and not has_context and not sample.propensity.size
+        return count(Key(context=True, step=False), most if trees_add_nothing else limit)
+    if parts.has_horizon(sample) and (states := count(Key(context=True, step=True), limit)):
+        return states
+    # Times tell every row apart. They, and the step, may be left out if the logger ignored them.
+    for key in (Key(True, False), Key(False, False), Key(True, not log.continuing)):
+        lone_id = is_state_id and not key.step and not (key.context and has_context)
+        if key.context or not log.proposed:
+            states = count(key, most if lone_id else limit)
+            if states and _explains_the_logger(log, sample, states):
+                return states
+    return None
+
+
+def _explains_the_logger(log: Log, sample: Rows, states: States) -> bool:
+    rows = sample.take(sample.complete)
+    if rows.propensity.size or not len(rows):
+        return True
+    state, taken = states.index(rows), np.eye(log.actions)[rows.action]
+    counts = np.zeros((len(states), log.actions))
+    np.add.at(counts, (state, rows.action), 1)
+    usual = counts[state] / counts[state].sum(axis=1, keepdims=True)
+    return all(found.z < TELLING_Z for found in imbalances(rows, log.names, usual, taken))
+
+
+def counted_models(
+    log: Log, states: States, policies: Sequence[Policy], gamma: float
+) -> list[FoldModel]:
+    """What all folds share, a policy or a best action, is counted on all of them."""
+    sums = sums_by_fold(log, states, gamma)
+    others = [total(sums[:fold] + sums[fold + 1 :]) for fold in log.folds]
+    values = [rank_actions(log, states, own, gamma) for own in others]
+
+    def valued(by_fold: Sequence[Policy]) -> list[Valued]:
+        if len(set(by_fold)) == 1:
+            return [Valued(states, Counted(total(sums), gamma), by_fold[0])] * len(sums)
+        return [Valued(states, Counted(x, gamma), p) for x, p in zip(sums, by_fold, strict=True)]
+
+    single = cache(lambda action: always(action, log.actions))
+    best = valued([single(int(own.argmax())) for own in values])
+    return [
+        CountedModel(log, states, *own) for own in zip(valued(policies), best, values, strict=True)
+    ]
+
+
+def boosted_models(
+    log: Log, sample: Rows, policies: Sequence[Policy], gamma: float
+) -> list[FoldModel]:
+    from natac.judge.boosted import BoostedModel  # scikit-learn takes a second to load.
+
+    models: list[FoldModel] = []
+    for fold, policy in zip(log.folds, policies, strict=True):
+        progress.report("fitting the judge's models", fold, len(policies))
+        models.append(BoostedModel(log, parts.part(sample, sample.fold != fold), policy, gamma))
+    return models

@@ -1,0 +1,147 @@
+"""The judge's models where states are few: the counted MDP, solved exactly.
+
+Counts can't overfit beyond a row's share of its own cell, and that share is known. So they come
+from the very rows that they score, and each row's spread is taken as if it had been left out.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import gmres, spsolve
+
+from natac.episodes import Log, Rows
+from natac.judge import parts
+from natac.judge.counts import States, Sums, row_weights
+from natac.judge.models import Policy, Prediction, Predictions, always
+
+RIDGE = 0.5
+"""The pull of each Q to its state's logged mean, in rows. With none, a pair whose only row returns
+to its own state would trap the policy."""
+LARGEST_GAMMA = 1 - 1e-6
+"""At 1, a policy that never ends has no value."""
+THIN_ROWS = 3
+DIRECT_STATES = 2000
+RANKED_ACTIONS = 30
+
+
+class Solved(NamedTuple):
+    """For one policy. The tables are (states, actions)."""
+
+    shares: np.ndarray
+    value: np.ndarray
+    advantages: np.ndarray
+    visits: np.ndarray
+
+
+class Counted:
+    """An MDP. A state with no rows goes on as the average row does."""
+
+    def __init__(self, sums: Sums, gamma: float) -> None:
+        self.sums, self.given_gamma, self.converged = sums, gamma, True
+        self.gamma = min(gamma, LARGEST_GAMMA)
+        self.by_state = sums.rows.sum(axis=1)
+        self.logged = sums.rows / np.maximum(self.by_state, 1)[:, None]
+        self.trust = sums.rows / (sums.rows + RIDGE)
+        per_weight = 1 / np.maximum(sums.weight, 1e-300)
+        self.reward = sums.reward * per_weight
+        self.flow = sparse.csr_array(sums.flow * per_weight.reshape(-1, 1))
+
+    def solve(self, shares: np.ndarray, starts: np.ndarray) -> Solved:
+        system, rewards = self._system(shares)
+        value = self._solve(system, rewards)[:-1]
+        visits = self._solve(system.T, np.append(starts, 0))[:-1]
+        q = self.reward + self.gamma * (self.flow @ value).reshape(shares.shape)
+        q = self.trust * q + (1 - self.trust) * np.vecdot(self.logged, q)[:, None]
+        return Solved(shares, value, q - value[:, None], visits)
+
+    def _system(self, shares: np.ndarray) -> tuple[Any, np.ndarray]:
+        """I − γP and r, with one more state that stands for the average row."""
+        trusted, (size, actions) = shares * self.trust, shares.shape
+        mix = trusted + (1 - trusted.sum(axis=1, keepdims=True)) * self.logged
+        average = self.sums.rows / max(self.by_state.sum(), 1)
+        entries = mix.ravel(), np.arange(mix.size), np.arange(size + 1) * actions
+        mixing = sparse.vstack(
+            [sparse.csr_array(entries), sparse.csr_array(average.reshape(1, -1))]
+        )
+        to_average = sparse.csr_array(np.append(self.by_state == 0, False)[:, None])
+        onward = sparse.hstack([self.gamma * mixing @ self.flow, to_average])
+        return sparse.csc_array(sparse.eye_array(size + 1) - onward), mixing @ self.reward.ravel()
+
+    def _solve(self, system: Any, target: np.ndarray) -> np.ndarray:
+        if len(target) <= DIRECT_STATES:
+            return spsolve(system, target)
+        solution, unconverged = gmres(system, target, rtol=1e-8, restart=50, maxiter=100)
+        self.converged &= not unconverged
+        return solution
+
+
+def rank_actions(log: Log, states: States, sums: Sums, gamma: float) -> np.ndarray:
+    """The value of always taking each action, less its standard error, by the spread of Q."""
+    mdp, values = Counted(sums, gamma), np.full(log.actions, -np.inf)
+    counts, starts = sums.rows.sum(axis=0), sums.starts / max(sums.starts.sum(), 1)
+    for action in np.argsort(-counts, stable=True)[: None if log.one_step else RANKED_ACTIONS]:
+        solved = mdp.solve(always(action, log.actions)(states.examples), starts)
+        weights = solved.visits[:, None] * solved.shares
+        noise = np.sum(sums.rows * solved.advantages**2) / max(counts.sum(), 1)
+        doubt = np.sqrt(noise * np.sum(weights**2 / (sums.rows + RIDGE)))
+        values[action] = starts @ solved.value - doubt
+    return values
+
+
+class Valued:
+    """One policy in the MDP that was counted on some folds."""
+
+    def __init__(self, states: States, mdp: Counted, policy: Policy) -> None:
+        self.mdp, self.solved = mdp, mdp.solve(policy(states.examples), mdp.sums.starts)
+        shares, visits = self.solved.shares, self.solved.visits
+        seen = mdp.by_state > 0
+        # Visits to a state with no rows can't be charged to any row there, so all share them.
+        lost = visits[~seen].sum() / max(visits[seen].sum(), 1e-300)
+        self._thin = np.vecdot(shares, mdp.sums.rows < THIN_ROWS) + lost
+        self._unseen = np.vecdot(shares, mdp.sums.rows == 0) + lost
+        self._restart = mdp.sums.cut_rows / max(mdp.by_state.sum(), 1)
+
+    def propensity(self, rows: Rows, state: np.ndarray) -> np.ndarray:
+        """Given propensities are rescaled to agree with the counts in each state and action."""
+        cell = state, rows.action
+        weight = self.mdp.sums.weight[cell] / np.maximum(self.mdp.by_state[state], 1)
+        return np.where(rows.complete, weight / np.maximum(row_weights(rows), 1e-300), 1)
+
+    def predict(self, rows: Rows, state: np.ndarray) -> Prediction:
+        mdp, solved, cell = self.mdp, self.solved, (state, rows.action)
+        by_state = np.maximum(mdp.by_state[state], 1)
+        own_share = rows.complete * mdp.trust[cell] / (by_state * self.propensity(rows, state))
+        return Prediction(
+            value=solved.value[state],
+            visits=solved.visits[state] / by_state,
+            ratio=solved.shares[cell] * own_share * by_state,
+            taken=solved.advantages[cell],
+            own_share=own_share.clip(0, 0.9),
+            thin=self._thin[state],
+            unseen=self._unseen[state],
+            restart=self._restart,
+        )
+
+
+class CountedModel:
+    def __init__(
+        self, log: Log, states: States, policy: Valued, single_action: Valued, values: np.ndarray
+    ) -> None:
+        self._log, self._states, self.action_values = log, states, values
+        self._policy, self._single_action, mdp = policy, single_action, policy.mdp
+        self._after_cuts = mdp.solve(mdp.logged, mdp.sums.cuts)
+        self.converged = mdp.converged and single_action.mdp.converged
+
+    def predict(self, rows: Rows) -> Predictions:
+        state, mdp = self._states.index(rows), self._policy.mdp
+        # The logged policy gets its own returns. The model only finishes those that were cut.
+        visits = parts.logged_visits(self._log, rows, mdp.given_gamma)
+        visits = visits + self._after_cuts.visits[state] / np.maximum(mdp.by_state[state], 1)
+        return Predictions(
+            self._policy.predict(rows, state),
+            self._single_action.predict(rows, state),
+            Prediction(self._after_cuts.value[state], visits, 1.0 * rows.complete),
+            self._policy.propensity(rows, state),
+            1.0 * (mdp.sums.rows[state] > 0),
+        )

@@ -1,0 +1,97 @@
+"""What the judge asks of a policy, and of its models of a log."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from natac.episodes import Rows
+
+Policy = Callable[[Rows], np.ndarray]
+"""From rows to probabilities (rows, actions). It may look only at what was known before acting."""
+
+
+class Prediction(NamedTuple):
+    """What the models say of one policy on some rows. The arrays have an entry for each row."""
+
+    value: np.ndarray
+    """V(s)"""
+    visits: np.ndarray
+    """The policy's discounted visits to s, for each logged row at s."""
+    ratio: np.ndarray
+    """ρ = π(a|s)/π_b(a|s), and 0 where the row's outcome is not known."""
+    taken: np.ndarray | float = 0.0
+    """Q(s, a) − V(s)"""
+    expected: np.ndarray | float = 0.0
+    """Σπ·Q(s, ·) − V(s)"""
+    own_share: np.ndarray | float = 0.0
+    """The share of Q(s, a) that came from this very row."""
+    thin: np.ndarray | float = 0.0
+    """The policy's probability of actions that the log barely has in such a state."""
+    unseen: np.ndarray | float = 0.0
+    """The part of its probability that no ratio accounts for."""
+    restart: float = 0.0
+    """The share of all visits that follow a cut, and so have no logged row before them."""
+    lifetime: "Lifetime | None" = None
+
+
+class Lifetime(NamedTuple):
+    """The policy's value if every step paid the same, scaled to be 1 at the start."""
+
+    value: np.ndarray
+    pay: float
+    start_value: float
+    """The model's own V at the start, which the lifetime rescales."""
+
+
+class Predictions(NamedTuple):
+    policy: Prediction
+    single_action: Prediction
+    logged: Prediction
+    propensity: np.ndarray
+    """Of the logged action: given, or estimated."""
+    covered: np.ndarray | float
+    """(rows, actions): 1 where the log has tried the action in such a state, down to 0."""
+
+
+class FoldModel(Protocol):
+    """Speaks of the rows of one fold."""
+
+    action_values: np.ndarray
+    """How good it is always to take each action, as the other folds see it."""
+    converged: bool
+
+    def predict(self, rows: Rows) -> Predictions: ...
+
+
+def always(action: int, actions: int) -> Policy:
+    """Where the action is closed, any open one is as likely as another."""
+
+    def shares(rows: Rows) -> np.ndarray:
+        chosen = np.tile(np.arange(actions) == action, (len(rows), 1))
+        if rows.allowed.shape[1]:
+            chosen = np.where(rows.allowed[:, [action]], chosen, rows.allowed)
+        return chosen / chosen.sum(axis=1, keepdims=True)
+
+    return shares
+
+
+def td_errors(
+    rows: Rows, value: np.ndarray, gamma: float, reward: float | None = None
+) -> np.ndarray:
+    """δ = r + γ·V(s') − V(s), and 0 where the outcome is not known."""
+    paid = rows.reward if reward is None else reward
+    return rows.complete * (paid + gamma * rows.linked * np.roll(value, -1) - value)
+
+
+def of_taken(table: np.ndarray, rows: Rows) -> np.ndarray:
+    """From (rows, actions), the entry of each row's logged action."""
+    return table[np.arange(len(rows)), rows.action]
+
+
+def known_columns(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """Quantities and categories, in the order of the log's `names`."""
+    return (
+        np.hstack([rows.quantities, rows.context_quantities]),
+        np.hstack([rows.categories, rows.context_categories]),
+    )

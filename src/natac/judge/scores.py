@@ -1,0 +1,104 @@
+"""The doubly robust score of each row, and its sums by group.
+
+An episode's score is V(s₀) + Σₜ Wₜ·gₜ, where
+
+    gₜ = Σπ·Q(sₜ, ·) − V(sₜ) + ρₜ·(rₜ + γ·V(sₜ₊₁) − Q(sₜ, aₜ))
+
+is the Bellman residual of V, and is right on average if either Q or ρ is. Wₜ says how often the
+policy would be in sₜ. With a window of n steps it is the model's visits n − 1 steps earlier,
+carried forward by the ratios in between. A longer window asks less of the model, and is noisier.
+"""
+
+from collections import defaultdict
+
+import numpy as np
+
+from natac.episodes import MAX_GROUPS, Rows
+from natac.judge.intervals import Estimate
+from natac.judge.models import Prediction, td_errors
+
+WINDOWS = (1, 2, 3, 4, 6)
+
+
+def window_weights(
+    rows: Rows, starts: np.ndarray, found: Prediction, gamma: float, windows: tuple[int, ...]
+) -> np.ndarray:
+    """W, as (windows, rows)."""
+    follows = np.roll(rows.linked, 1)
+    past_is_known = follows | (rows.step == 0)
+    entering = starts + found.restart * found.visits
+    weights = [found.visits]
+    for _ in range(max(windows) - 1):
+        carried = entering + gamma * follows * np.roll(weights[-1] * found.ratio, 1)
+        weights.append(np.where(past_is_known, carried, found.visits))
+    return rows.complete * np.array([weights[window - 1] for window in windows])
+
+
+def scores(
+    rows: Rows, starts: np.ndarray, found: Prediction, weights: np.ndarray, gamma: float
+) -> Estimate:
+    """Each array is (windows, rows)."""
+    misses = found.ratio * (td_errors(rows, found.value, gamma) - found.taken)
+    score = starts * found.value + weights * (found.expected + misses)
+    count = starts + np.zeros_like(score)
+    if life := found.lifetime:
+        # When episodes end at random, the noise grows with the value itself. So each candidate
+        # value x is tested with V stretched to x, which adds (x − V(s₀))·slack to the score.
+        endings = td_errors(rows, life.value, gamma, life.pay)
+        slack = starts * life.value + weights * (found.ratio * endings - life.pay)
+        score, count = score - life.start_value * slack, count - slack
+    return Estimate(
+        score, score + weights * misses * found.own_share / (1 - found.own_share), count
+    )
+
+
+class Tally:
+    """One policy's sums over a log."""
+
+    def __init__(self, windows: tuple[int, ...], gamma: float, ids: int) -> None:
+        self.windows, self._gamma = windows, gamma
+        self._scores = np.zeros((1 + ids, len(Estimate._fields), len(windows), MAX_GROUPS))
+        self._by_group: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((1 + ids, MAX_GROUPS)))
+        self._weights, self._squared_weights = np.zeros((2, len(windows)))
+
+    def add(self, rows: Rows, starts: np.ndarray, found: Prediction) -> None:
+        weights = window_weights(rows, starts, found, self._gamma, self.windows)
+        by_row = np.array(scores(rows, starts, found, weights, self._gamma))
+        errors, visits = td_errors(rows, found.value, self._gamma), abs(weights[0])
+        others = {
+            "starts": starts,
+            "start_values": starts * found.value,
+            "rows": rows.complete,
+            "ratios": found.ratio,
+            "errors": errors,
+            "squared_errors": errors**2,
+            "squared_advantages": rows.complete * found.taken**2,
+            "visits": visits,
+            "thin_visits": visits * found.thin,
+            "unseen_visits": visits * found.unseen,
+        }
+        for grouping, groups in enumerate([rows.group, *rows.ids.T]):
+            for index in np.ndindex(by_row.shape[:2]):
+                self._scores[grouping][index] += np.bincount(groups, by_row[index], MAX_GROUPS)
+            for name, values in others.items():
+                self._by_group[name][grouping] += np.bincount(groups, values, MAX_GROUPS)
+        self._weights += abs(weights * found.ratio).sum(axis=1)
+        self._squared_weights += ((weights * found.ratio) ** 2).sum(axis=1)
+
+    def _used(self, grouping: int) -> np.ndarray:
+        return self._by_group["rows"][grouping] + self._by_group["starts"][grouping] > 0
+
+    def by_group(self, name: str, grouping: int = 0) -> np.ndarray:
+        """Grouping 0 is by the log's own groups, and the others are by its ids."""
+        return self._by_group[name][grouping, self._used(grouping)]
+
+    def mean(self, name: str, per: str) -> float:
+        return float(self.by_group(name).sum() / max(self.by_group(per).sum(), 1e-300))
+
+    def estimate(self, window: int = 1, grouping: int = 0) -> Estimate:
+        sums = self._scores[grouping, :, self.windows.index(window)]
+        return Estimate(*sums[:, self._used(grouping)])
+
+    def effective_rows(self, window: int) -> float:
+        place = self.windows.index(window)
+        return float(self._weights[place] ** 2 / max(self._squared_weights[place], 1e-300))

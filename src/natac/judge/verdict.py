@@ -1,0 +1,111 @@
+"""Policies and a log, to better, worse or undecided."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from natac import progress
+from natac.episodes import Log, Rows
+from natac.errors import NatacError
+from natac.judge import checks, choice, parts
+from natac.judge.assessment import Assessment, Setting
+from natac.judge.hidden_cause import strongest_column, undoing_strength
+from natac.judge.models import FoldModel, Policy
+from natac.judge.scores import WINDOWS, Tally
+from natac.seeds import Stream, generator
+
+SAMPLE_ROWS = 100_000
+SAMPLE_CELLS = 8_000_000
+
+
+def check_can_be_judged(log: Log, gamma: float) -> None:
+    if log.groups < 2:
+        raise NatacError(
+            "The log holds one episode or one unit, so nothing can be held out: "
+            "give more of them, or say --continuing if it is one long trajectory."
+        )
+    if log.continuing and gamma == 1:
+        raise NatacError("A trajectory that never ends needs a --gamma below 1.")
+
+
+def judge(log: Log, policies: Sequence[Policy], gamma: float, seed: int) -> dict[str, Any]:
+    """Judge one policy that never saw the log, or one for each fold that never saw that fold.
+    The best single action comes back as its code."""
+    check_can_be_judged(log, gamma)
+    cross_fitted = len(policies) > 1
+    policies = [policies[fold % len(policies)] for fold in log.folds]
+    width = len(log.names.quantities) + len(log.names.categories) + log.actions
+    sample_rows = min(SAMPLE_ROWS, SAMPLE_CELLS // width)
+    sample = parts.sample(log, sample_rows, generator(seed, Stream.JUDGE))
+
+    states = choice.few_states(log, sample)
+    if not states:
+        import sklearn.ensemble  # noqa: F401  The limit only reaches thread pools that are loaded.
+    # These matrices and trees are too small for threads, which crawl when the cores are busy.
+    with threadpool_limits(1):
+        if states:
+            models = choice.counted_models(log, states, policies, gamma)
+        else:
+            models = choice.boosted_models(log, sample, policies, gamma)
+        tallies = _score_every_row(log, models, gamma)
+        weighted = checks.weigh(sample, models, policies)
+
+    estimated = not sample.propensity.size
+    setting = Setting(log, gamma, bool(states), estimated, min(sample_rows / log.rows, 1))
+    chosen = [int(model.action_values.argmax()) for model in models]
+    best = max(chosen, key=lambda x: (chosen.count(x), sum(m.action_values[x] for m in models)))
+    logged = Assessment(setting, tallies[2])
+    policy = Assessment(setting, tallies[0], cross_fitted, logged)
+    single = Assessment(setting, tallies[1], len(set(chosen)) > 1, logged)
+
+    gain = policy.gain_over(logged)
+    verdict = "better" if gain["low"] > 0 else "worse" if gain["high"] < 0 else None
+    held_back = checks.reason_to_hold_back(policy, logged, weighted, models, decisive=bool(verdict))
+    verdict = verdict if verdict and not held_back else "undecided"
+    open_to_hidden_causes = log.one_step and estimated
+    return {
+        "verdict": verdict,
+        "policy": policy.interval(),
+        "logged": logged.interval(),
+        "gain": gain,
+        "held_back": held_back,
+        "single_action": {"action": best, **single.interval()},
+        "gain_over_single_action": policy.gain_over(single),
+        "hidden_cause": (
+            _hidden_cause(weighted, gain["low"])
+            if open_to_hidden_causes and verdict == "better"
+            else None
+        ),
+        "strongest_column": (
+            strongest_column(weighted.rows, log.names, log.actions)
+            if open_to_hidden_causes
+            else None
+        ),
+        "estimator": "doubly robust",
+        "models": "counts" if states else "boosted trees",
+        "window": policy.window,
+        "widening": policy.terms(logged)._asdict(),
+        "cross_fitted": cross_fitted,
+        "thin_share": policy.thin_share,
+        "effective_rows": policy.effective_rows,
+    }
+
+
+def _score_every_row(log: Log, models: Sequence[FoldModel], gamma: float) -> list[Tally]:
+    """For the policy, the best single action and the logged policy."""
+    windows, ids = (1,) if log.one_step else WINDOWS, len(log.names.ids)
+    tallies, done = [Tally(own, gamma, ids) for own in (windows, windows, (1,))], 0
+    for fold, rows in parts.slices(log):
+        progress.report("scoring rows", min(done, log.rows), log.rows)
+        starts, done = parts.starts(log, rows), done + len(rows)
+        for tally, found in zip(tallies, models[fold].predict(rows)[:3], strict=True):
+            tally.add(rows, starts, found)
+    return tallies
+
+
+def _hidden_cause(weighted: checks.Weighted, lowest_gain: float) -> float:
+    rows: Rows = weighted.rows
+    stand_in = weighted.got.sum(axis=1) * np.maximum(1 - weighted.propensity, 0)
+    return undoing_strength(rows.action, rows.reward, weighted.q, stand_in, lowest_gain)
