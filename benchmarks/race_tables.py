@@ -4,7 +4,7 @@ from statistics import geometric_mean
 
 import polars as pl
 
-from natac.runs import plots
+from natac.reports import plots
 
 SEEDS = range(3)
 TASKS = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")

@@ -9,7 +9,7 @@ import numpy as np
 import natac
 from experiments.chains import logged_walk
 from experiments.common import arguments, column, look_ahead_mdp, publish, relative_gap
-from natac.runs import plots
+from natac.reports import plots
 
 
 def closed(seed, steps):

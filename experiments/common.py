@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from natac import tabular
-from natac.runs import plots
+from natac.reports import plots
 
 
 def arguments(description, *parents):

@@ -10,7 +10,7 @@ from experiments.chains import walk
 from experiments.common import arguments, column, publish
 from natac import tabular
 from natac.offline.n_step_td import Windows, run_td
-from natac.runs import plots
+from natac.reports import plots
 
 STAY, GAMMA = 0.98, 0.5
 CHAIN = tabular.MDP([[[STAY, 1 - STAY]], [[1 - STAY, STAY]]], [1, 0], GAMMA)

@@ -5,7 +5,7 @@ import numpy as np
 from experiments.common import arguments, column, publish
 from experiments.td_tools import TRIAD, TRIAD_FEATURES, TRIAD_TARGET, td_iterates
 from natac import tabular
-from natac.runs import plots
+from natac.reports import plots
 from natac.tabular.projected import mean_update
 
 STEPS, STEP_SIZE = 900_000, 2e-4

@@ -7,7 +7,7 @@ import numpy as np
 
 from experiments.common import arguments, column, publish
 from natac import tabular
-from natac.runs import plots
+from natac.reports import plots
 from natac.tabular import bounds
 
 MDP = tabular.garnet(8, 3, 0.8, branching=8)

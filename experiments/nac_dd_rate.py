@@ -19,7 +19,7 @@ from experiments.common import (
 from experiments.theory_tools import TheoryOnMdp
 from natac import tabular
 from natac.online.settings import NacDdTheory
-from natac.runs import plots
+from natac.reports import plots
 
 DEFAULTS = NacDdTheory()
 

@@ -11,7 +11,7 @@ from experiments.chains import walk
 from experiments.common import arguments, column, draw_claim, draw_fitted, publish
 from natac import tabular
 from natac.online.q_network import QNetwork, Transitions
-from natac.runs import plots
+from natac.reports import plots
 
 MDP = tabular.garnet(4, 2, 0.5, branching=4)
 POLICY, DROP = MDP.uniform_policy(), 5

@@ -23,7 +23,7 @@ from natac.logs.read import open_log
 from natac.offline import nac, nac_td
 from natac.offline.fit import gather
 from natac.offline.settings import Nac, NacTd
-from natac.runs import plots
+from natac.reports import plots
 
 LABELS = {
     "mean_gap": "nac-td, averaged over iterates",

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from natac.runs import plots
-from natac.runs.comparison import mean_and_margin
+from natac.reports import plots
+from natac.reports.comparison import mean_and_margin
 
 DROPS = ["M = 1", "M = 3", "M = 5"]
 FIGURES = {"figure_1": [*DROPS, "nac"], "figure_2": ["M = 5", "PG", "NPG", "TRPO", "PPO", "nac"]}

@@ -6,7 +6,7 @@ import numpy as np
 from experiments.common import arguments, column, draw_claim, draw_fitted, publish
 from experiments.td_tools import td_iterates
 from natac import tabular
-from natac.runs import plots
+from natac.reports import plots
 from natac.tabular import bounds
 
 MDP = tabular.garnet(2, 2, 0.5)

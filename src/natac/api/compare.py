@@ -84,7 +84,7 @@ def compare(
         callback: Called after each run with its folder, the runs done, and the runs in all.
         settings: Apply to every entry.
     """
-    from natac.runs.comparison import save_comparison, summarise
+    from natac.reports.comparison import save_comparison, summarise
 
     out, kwargs = Path(out), from_json(to_json(dict(env_kwargs or {})))
     workers = available_cores() if workers is None else COUNT.parse("workers", workers)

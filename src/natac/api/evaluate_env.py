@@ -11,8 +11,8 @@ import numpy as np
 from natac.api.players import player_for
 from natac.api.run import Run
 from natac.errors import NatacError
+from natac.reports.video import check_renders, recording
 from natac.runs.folder import PathLike
-from natac.runs.video import check_renders, recording
 from natac.settings import COUNT, SEED
 from natac.simulators import evaluation
 from natac.simulators.environment import EnvSource, open_env

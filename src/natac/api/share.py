@@ -10,7 +10,7 @@ from natac.runs.folder import POLICY, PathLike, read_record
 
 def report(*runs: Run | PathLike, out: PathLike = "report.html") -> Path:
     """Write one self-contained HTML page about these runs."""
-    from natac.runs.report import render
+    from natac.reports.page import render
 
     path = _output(out, ".html")
     if not runs:

@@ -206,7 +206,7 @@ class Training:
         trained.save_checkpoint(path, snapshot, self.settings.envs, self._seconds())
 
     def _draw_curve(self, history: dict[str, Any], path: Path) -> None:
-        from natac.runs.plots import save_learning_curve
+        from natac.reports.plots import save_learning_curve
 
         title = f"{self.record['algo']} on {self.record['env'] or 'your environment'}"
         save_learning_curve(history, title, path / folder.CURVE)

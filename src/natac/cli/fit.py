@@ -8,7 +8,7 @@ import natac
 from natac.cli import flags
 from natac.errors import printable
 from natac.offline.settings import ALGORITHMS
-from natac.runs import wording
+from natac.reports import wording
 
 SOURCES = "CSV, TSV, Excel, Parquet or JSON Lines files, a folder of them, or a Minari dataset"
 ROLES = {

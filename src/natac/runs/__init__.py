@@ -1,1 +1,1 @@
-"""The run folder, and what is made from it."""
+"""The run folder: its files, their formats, and the migrations from earlier ones."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from natac.runs import plots
+from natac.reports import plots
 from natac.runs.folder import read_record
 from natac.runs.metrics import read_metrics
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from natac.runs.plots import progress_measure, smoothed
+from natac.reports.plots import progress_measure, smoothed
 
 MIN_UPDATES = 10
 

@@ -10,8 +10,8 @@ import jinja2
 import numpy as np
 
 from natac.errors import NatacError
-from natac.runs import plots, wording
-from natac.runs.diagnosis import diagnose
+from natac.reports import plots, wording
+from natac.reports.diagnosis import diagnose
 from natac.runs.folder import METRICS, read_record
 from natac.runs.metrics import read_metrics
 
@@ -44,7 +44,7 @@ def render(paths: Sequence[Path]) -> str:
         else:
             raise NatacError(f"{path} was never finished: run natac fit again.")
     pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("natac.runs"),
+        loader=jinja2.PackageLoader("natac.reports"),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,

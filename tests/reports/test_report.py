@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import natac
-from natac.runs.diagnosis import diagnose
+from natac.reports.diagnosis import diagnose
 
 from support import SMALL, offers
 

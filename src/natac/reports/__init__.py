@@ -1,0 +1,1 @@
+"""What people read and watch: wording, diagnosis, plots, the HTML page and films."""
