@@ -18,11 +18,11 @@ from experiments.common import (
     slope,
 )
 from natac.logs.columns import Columns
-from natac.logs.policy import FittedPolicy
 from natac.logs.read import open_log
-from natac.offline import nac, nac_td
-from natac.offline.fit import gather
+from natac.offline.algorithms import nac, nac_td
+from natac.offline.fit import SAMPLE_ROWS, summarise
 from natac.offline.settings import Nac, NacTd
+from natac.policies.fitted import FittedPolicy
 from natac.reports import plots
 
 LABELS = {
@@ -35,9 +35,11 @@ LABELS = {
 def gaps(seed, budget, iterations):
     mdp, rng = look_ahead_mdp(seed), np.random.default_rng(0)
     with open_log(logged_walk(mdp, budget, seed), Columns(continuing=True), 0) as opened:
-        evidence, folds = gather(opened.log, mdp.gamma, None, rng)[0], opened.log.folds
-        paper = nac_td.iterates(evidence, folds, NacTd(mdp.gamma, iterations), rng)
-        policies = [policy for policy, _ in paper] + [nac.learn(evidence, folds, Nac(mdp.gamma))[0]]
+        log = opened.log
+        statistics = summarise(log, log.sample(SAMPLE_ROWS, rng), None, rng)
+        paper = nac_td.iterates(statistics, log.folds, NacTd(mdp.gamma, iterations), rng)
+        policies = [policy for policy, _ in paper]
+        policies.append([*nac.iterates(statistics, log.folds, Nac(mdp.gamma), rng)][-1][0])
     *earlier, last, default = (
         relative_gap(mdp, FittedPolicy(policy, opened.schema).probabilities(np.arange(mdp.states)))
         for policy in policies

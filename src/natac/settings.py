@@ -80,7 +80,7 @@ class Flag(NamedTuple):
 class Settings:
     def __post_init__(self) -> None:
         for name, flag in self.flags().items():
-            object.__setattr__(self, name, flag.kind.parse(name, getattr(self, name)))
+            object.__setattr__(self, name, flag.kind.parse(name, vars(self)[name]))
 
     @classmethod
     def flags(cls) -> dict[str, Flag]:

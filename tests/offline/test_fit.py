@@ -8,9 +8,8 @@ from benchmarks.known_logs import Boat, Table, policy_table
 from natac import tabular
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
-from natac.offline.evidence import Evidence
-from natac.offline.features import Custom, OneHot
-from natac.offline.lstd import Lstd
+from natac.offline.statistics import Counts, Products
+from natac.policies.features import Custom, OneHot
 
 from support import offer_value, offers, trajectory
 
@@ -38,9 +37,10 @@ def test_lstd_equals_the_exact_solution_of_the_counted_model(dense):
         features = Custom(lambda states: np.eye(4)[states.categories[:, 0]], 4, 1.0)
     with open_log(frame, Columns(continuing=True), 0) as (log, *_):
         # Not the trajectory's seed, whose draws would pick out some states only.
-        evidence = Evidence(log, features, log.sample(5000, np.random.default_rng(1)))
-    anchors = evidence.anchors(log.folds, 5000)
-    critic = Lstd.of(evidence.moments(log.folds), 0.9, ridge=1e-3)
+        sample = log.sample(5000, np.random.default_rng(1))
+        statistics = (Products if dense else Counts)(log, features, sample)
+    anchors = statistics.anchors(log.folds)
+    critic = statistics.lstd(statistics.moments(log.folds), 0.9, ridge=1e-3)
     averaging = anchors.averaging(policy[anchors.states.categories[:, 0]])
     assert_allclose(critic.values(averaging).q, counted.q(policy), rtol=1e-4)
 

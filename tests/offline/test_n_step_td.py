@@ -14,16 +14,18 @@ from experiments.td_tools import TRIAD, TRIAD_FEATURES, TRIAD_TARGET, td_iterate
 from natac import tabular
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
-from natac.offline.n_step_td import run_td, windows
-from natac.offline.nac_td import Critic
+from natac.offline.algorithms.nac_td import Critic
+from natac.offline.n_step_td import DENSE, run_sparse_td, run_td, windows
 from natac.offline.settings import NacTd
 
 from support import trajectory
 
 
-@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("layout", "run"), [(np.asarray, run_td), (sparse.csr_array, run_sparse_td)]
+)
 @pytest.mark.parametrize("n", [1, 2, 3])
-def test_the_expected_update_is_the_projected_bellman_operator(n, layout):
+def test_the_expected_update_is_the_projected_bellman_operator(n, layout, run):
     rng, mdp = np.random.default_rng(n), tabular.garnet(2, 2, 0.9, seed=n)
     logger, target = rng.dirichlet([3, 3], (2, 2))
     psi, start = rng.normal(size=(2, 3)), rng.normal(size=(2, 3))
@@ -40,7 +42,7 @@ def test_the_expected_update_is_the_projected_bellman_operator(n, layout):
             )
             ratios, never = arrange((target / logger)[s, a]), np.zeros(n + 1, bool)
             weights = start.copy()
-            run_td(
+            run(
                 weights,
                 layout(psi[s]),
                 a,
@@ -89,7 +91,7 @@ def triad_critic(**settings):
     log = pl.DataFrame({"action": actions, "reward": actions - 0.8})
     with pytest.warns(natac.NatacWarning), open_log(log, Columns(continuing=True), 0) as opened:
         rows = opened.log.shards[0]
-    critic = Critic(NacTd(gamma=0.9, **settings), 1, len(rows), horizon=10)
+    critic = Critic(DENSE, NacTd(gamma=0.9, **settings), 1, len(rows), horizon=10)
     # The example shares one weight between the actions, so they all pose as action 0.
     weights = critic.evaluate((0.5 + actions / 2)[:, None], rows, 0 * actions, 2.0 * actions, 1)
     return critic, weights.item()

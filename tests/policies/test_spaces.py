@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import natac
 from natac.policies.actions import Actions
 from natac.policies.observations import Normaliser, Observations
-from natac.policies.spaces import describe, rebuild
+from natac.spaces import describe, rebuild
 
 from support import Constant, Everything
 

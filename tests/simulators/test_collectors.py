@@ -10,14 +10,14 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from natac.policies.actions import Actions
 from natac.policies.networks import Mlp
 from natac.policies.observations import Normaliser, Observations
-from natac.policies.trained import Policy
+from natac.policies.trained import TrainedPolicy
 from natac.simulators.copies import Copies
 from natac.simulators.sampling import Sampling
 
 from support import Drift
 
 ENVS = 3
-POLICY = Policy(
+POLICY = TrainedPolicy(
     Observations(Drift.observation_space),
     Actions(Drift.action_space),
     Mlp((1, 3), biased=False),

@@ -1,6 +1,7 @@
 """`collect`: play episodes in a simulator, and write them as a log."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from natac import seeds
-from natac.api.players import FittedPlayer, TrainedPlayer, discrete_actions, player_for
 from natac.api.run import Run, as_run
 from natac.errors import NatacError
 from natac.logs.observations import ObservationColumns
 from natac.logs.write import check_format, write_table
-from natac.policies.actions import Actions
+from natac.policies.actions import Actions, discrete_actions
+from natac.policies.contract import Policy
+from natac.policies.sampling import Categorical
 from natac.runs.files import replacing
 from natac.runs.folder import PathLike
 from natac.seeds import Stream
@@ -56,12 +58,11 @@ def collect(
 
     with open_env(env, env_kwargs) as simulator:
         discrete_actions(simulator.action_space, "A log")
-        player = player_for(run, simulator, greedy) if run else None
-        recorder = Recorder(simulator, player, epsilon, evaluation.step_cap(simulator, max_steps))
-        frame = pl.concat(recorder.play(episodes, seed))
-    if player:
-        player.finish()
-    evaluation.warn_if_capped(recorder.capped, episodes, recorder.cap)
+        cap = evaluation.step_cap(simulator, max_steps)
+        with run.policy.in_simulator(simulator) if run else nullcontext() as player:
+            recorder = Recorder(simulator, player, greedy, epsilon, cap)
+            frame = pl.concat(recorder.play(episodes, seed))
+    evaluation.warn_if_capped(recorder.capped, episodes, cap)
     with replacing(path) as partial:
         try:
             write_table(frame, partial)
@@ -91,9 +92,10 @@ class Row(NamedTuple):
 
 class Recorder:
     def __init__(
-        self, env: gym.Env, player: TrainedPlayer | FittedPlayer | None, epsilon: float, cap: int
+        self, env: gym.Env, policy: Policy | None, greedy: bool | None, epsilon: float, cap: int
     ) -> None:
-        self.env, self.player, self.epsilon, self.cap = env, player, epsilon, cap
+        self.env, self.policy, self.greedy = env, policy, greedy
+        self.epsilon, self.cap = epsilon, cap
         self.choices = discrete_actions(env.action_space, "A log")
         self.actions = Actions(env.action_space)
         self.layout = ObservationColumns(env.observation_space)
@@ -104,7 +106,7 @@ class Recorder:
         rows: list[Row] = []
         for number in range(episodes):
             reset_seed = seeds.integer(seed, Stream.LOG_RESET, number)
-            observes_mask = not self.player or self.player.observes_mask
+            observes_mask = not self.policy or self.policy.observes_mask
             episode = evaluation.Episode(self.env, reset_seed, self.cap, observes_mask)
             rows += self._rows(episode, number, rng)
             if len(rows) >= ROWS_AT_ONCE or number == episodes - 1:
@@ -115,25 +117,23 @@ class Recorder:
         self, episode: evaluation.Episode, number: int, rng: np.random.Generator
     ) -> Iterator[Row]:
         self.masked = episode.mask is not None
-        flags = np.ones(len(self.choices), bool)
+        flags, unknown = np.ones(len(self.choices), bool), np.full(len(self.choices), np.nan)
+        memory = None
         while not episode.terminated:
+            observed, mask = self.layout.flatten(episode.observation), episode.mask
             if self.masked:
-                flags = self.actions.read_mask(episode.mask)[0]
-            observed, unknown = (
-                self.layout.flatten(episode.observation),
-                np.full(len(flags), np.nan),
-            )
+                flags = self.actions.read_mask(mask)[0]
             row = Row(number, episode.steps, observed, flags, shares=unknown)
             if episode.over:
                 self.capped += episode.capped
                 yield row
                 return
             shares = flags / flags.sum()
-            if self.player:
-                own = self.player.shares(episode.observation, episode.mask)
+            if self.policy:
+                distribution, memory, _ = self.policy.decide(episode.observation, mask, memory)
+                own = distribution.probabilities(self.policy.is_greedy(self.greedy))[0]
                 shares = self.epsilon * shares + (1 - self.epsilon) * own
-            cumulative = shares.cumsum()
-            index = int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))
+            index = Categorical(shares[None]).sample(rng)[0]
             reward = episode.step(self.choices[index])
             yield row._replace(
                 shares=shares,

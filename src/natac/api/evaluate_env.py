@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from natac.api.players import player_for
 from natac.api.run import Run
 from natac.errors import NatacError
 from natac.reports.video import check_renders, recording
@@ -40,20 +39,20 @@ def evaluate_in_simulator(
             "give --env (env= in Python), or --log."
         )
     kwargs = {**(run.config["env_kwargs"] if env in (None, own_env) else {}), **(env_kwargs or {})}
-    if video is not None and isinstance(env or own_env, str):
-        with open_env(env or str(own_env), kwargs) as unrendered:
+    source = env or str(own_env)
+    if video is not None and isinstance(source, str):
+        with open_env(source, kwargs) as unrendered:
             check_renders(unrendered)
         kwargs["render_mode"] = "rgb_array"
 
-    with open_env(env or str(own_env), kwargs) as simulator:
-        player = player_for(run, simulator, greedy)
-        play = partial(evaluation.play, simulator, player.act, observes_mask=player.observes_mask)
+    with open_env(source, kwargs) as simulator, run.policy.in_simulator(simulator) as policy:
+        act = partial(policy.act, greedy=greedy)
+        play = partial(evaluation.play, simulator, act, observes_mask=policy.observes_mask)
         with ExitStack() as stack:
             watch = stack.enter_context(recording(simulator, Path(video))) if video else None
             scores = list(play(seed, [0], max_steps, watch))
         scores += play(seed, range(1, episodes), max_steps)
         cap = evaluation.step_cap(simulator, max_steps)
-    player.finish()
     evaluation.warn_if_capped(sum(score.capped for score in scores), episodes, cap)
     returns = np.array([score.total for score in scores])
     return {

@@ -8,17 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from natac.api.run import Run
-from natac.api.verdict import on_rows, verdict_on
+from natac.api.verdict import verdict_on
 from natac.errors import NatacError, collecting_notes
 from natac.judge.verdict import check_can_be_judged
-from natac.logs.changes import describe_changes
 from natac.logs.columns import Columns
-from natac.logs.policy import FittedPolicy
 from natac.logs.read import open_log
 from natac.offline import fit as offline
+from natac.offline.feature_choice import check_first_rows
 from natac.offline.settings import ALGORITHMS
-from natac.runs import fitted, folder, metrics
+from natac.policies.fitted import FittedPolicy
+from natac.reports.changes import describe_changes
+from natac.runs import folder, metrics
 from natac.runs.folder import PathLike
+from natac.runs.policy import save_policy
 from natac.settings import SEED, choose_settings
 
 
@@ -48,22 +50,25 @@ def fit(
     settings = choose_settings(ALGORITHMS, algo, options)
     if out is not None:
         folder.check_free(Path(out), overwrite)
-    with (
-        collecting_notes() as notes,
-        open_log(log, columns, seed, radial=features is None) as opened,
-    ):
+    check = None if features else check_first_rows
+    with collecting_notes() as notes, open_log(log, columns, seed, check=check) as opened:
         check_can_be_judged(opened.log, settings.gamma)
         function = features and opened.schema.feeding(features)
         learned = offline.fit(opened.log, settings, seed, function)
-        verdict = verdict_on(opened, list(map(on_rows, learned.by_fold)), settings.gamma, seed)
+        missing_codes = [known.code(None) for known in opened.schema.categories.values()]
+        policy, *by_fold = (
+            FittedPolicy(model.with_gaps(missing_codes, learned.sample.states), opened.schema)
+            for model in (learned.model, *learned.by_fold)
+        )
+        verdict = verdict_on(opened, by_fold, settings.gamma, seed)
 
-    basis = learned.policy.features
+    policy.fingerprint, basis = opened.fingerprint.to_json(), policy.model.features
     result = {
         "algo": algo,
         **verdict,
-        "features": {"kind": fitted.features_kind(basis), "size": basis.size},
+        "features": {"kind": basis.kind, "size": basis.size},
         "last_iteration": learned.history[-1],
-        **describe_changes(learned.policy, opened.schema, learned.sample),
+        **describe_changes(policy, learned.sample),
         "notes": notes,
         "seconds": time.perf_counter() - began,
     }
@@ -75,13 +80,10 @@ def fit(
         "columns": asdict(columns),
         "seed": seed,
         "settings": asdict(settings),
-        "fingerprint": opened.fingerprint.to_json(),
+        "fingerprint": policy.fingerprint,
     }
-    missing_codes = [known.code(None) for known in opened.schema.categories.values()]
-    softmax = learned.policy.with_gaps(missing_codes, learned.sample.states)
-    policy = FittedPolicy(softmax, opened.schema)
     with folder.new_run(out, (name or "fit").split(".")[0], overwrite, record) as path:
-        fitted.save_policy(path, policy)
+        save_policy(path, policy)
         for row in learned.history:
             metrics.append_row(path, row)
         return Run(path, policy, folder.update_record(path, result=result))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from natac.errors import NatacError
-from natac.runs.folder import POLICY, PathLike, home, read_record
+from natac.runs.folder import PathLike, home, read_record
+from natac.runs.policy import load_policy
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,7 @@ def load(
     """Open a run. One made with your own `network` or `features` needs it again."""
     path = Path(run)
     record = read_record(path)
-    if record["kind"] == "fit":
-        from natac.runs import fitted
-
-        return Run(path, fitted.load_policy(path, features), record)
-    if not (path / POLICY).exists() and not record.get("result"):
-        raise NatacError(f"{path} has not saved a policy yet: run `natac resume {path}`.")
-    from natac.runs import trained
-
-    return Run(path, trained.load_policy(path, network), record)
+    return Run(path, load_policy(path, record, network, features), record)
 
 
 def as_run(run: Run | PathLike) -> Run:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from natac.api.run import Run, load
 from natac.errors import NatacError
-from natac.runs.files import read_arrays, write_bytes
-from natac.runs.folder import POLICY, PathLike, read_record
+from natac.runs.files import write_bytes
+from natac.runs.folder import PathLike
 
 
 def report(*runs: Run | PathLike, out: PathLike = "report.html") -> Path:
@@ -21,26 +21,8 @@ def report(*runs: Run | PathLike, out: PathLike = "report.html") -> Path:
 
 def export(run: Run | PathLike, *, out: PathLike = "policy.onnx") -> Path:
     """Write the policy as ONNX, with its normalising, features and bounds inside."""
-    path, folder = _output(out, ".onnx"), _folder(run)
-    record = read_record(folder)
-    trained = record["kind"] == "train"
-    if (
-        "network" in record["own"]
-        if trained
-        else read_arrays(folder / POLICY)[1]["features"] == "own"
-    ):
-        raise NatacError(
-            f"{folder} acts through your own {'network' if trained else 'feature function'}, "
-            "which can't be exported: serve it from Python, with natac.load."
-        )
-    if trained:
-        from natac.policies.onnx_trained import export_trained
-
-        write_bytes(path, export_trained(load(folder).policy))
-    else:
-        from natac.runs.onnx_fitted import export_fitted
-
-        write_bytes(path, export_fitted(load(folder).policy))
+    path = _output(out, ".onnx")
+    write_bytes(path, load(_folder(run)).policy.to_onnx())
     return path
 
 

@@ -18,10 +18,11 @@ from natac.online.autocorrelation import choose_drop
 from natac.online.loop import Snapshot, train
 from natac.online.settings import ALGORITHMS, ActorCritic
 from natac.policies.actions import Actions
-from natac.policies.networks import Mlp, Network
+from natac.policies.networks import Mlp
 from natac.policies.observations import Normaliser, Observations
-from natac.policies.trained import Policy
-from natac.runs import folder, metrics, trained
+from natac.policies.trained import TrainedPolicy
+from natac.runs import checkpoint, folder, metrics
+from natac.runs.policy import own_network
 from natac.runs.tensorboard import tensorboard_writer
 from natac.settings import COUNT, choose_settings
 from natac.simulators import evaluation, mask_sources
@@ -79,16 +80,16 @@ class Training:
             )
         if critic and not isinstance(self.settings, ActorCritic):
             raise NatacError(f"{record['algo']} has the paper's own critic: leave out critic=.")
-        self.critic = _own_network(critic, observations, 1)
+        self.critic = own_network(critic, observations.shape, 1)
         hidden = self.settings.hidden
         # One-hot states with no hidden layer make a table, whose rows a bias would tie together.
         biased = bool(hidden) or not isinstance(observations.space, Discrete)
         default = Mlp((observations.size, *hidden, actions.outputs), 0.01, biased=biased)
-        actor = _own_network(network, observations, actions.outputs) or default
+        actor = own_network(network, observations.shape, actions.outputs) or default
         weights = actor.initial(seeds.generator(record["seed"], seeds.Stream.WEIGHTS, 0))
         std = self.settings.starting_std(actions.continuous)
         log_std = np.full(actions.continuous, np.log(std), np.float32)
-        self.first_policy = Policy(
+        self.first_policy = TrainedPolicy(
             observations,
             actions,
             actor,
@@ -104,7 +105,7 @@ class Training:
         """Train to the end. The caller holds the folder's lock, and collects the notes."""
         record, policy = self.record, self.first_policy
         if (path / folder.CHECKPOINT).exists():
-            self.latest, earlier_seconds = trained.load_checkpoint(path, policy)
+            self.latest, earlier_seconds = checkpoint.load_checkpoint(path, policy)
             self.began, policy = self.began - earlier_seconds, self.latest.policy
         self.resumed = self.latest
         try:
@@ -136,7 +137,9 @@ class Training:
         }
         return Run(path, final.policy, self._update_record(path, result))
 
-    def _score(self, collector: Collector, policy: Policy, history: dict[str, Any]) -> np.ndarray:
+    def _score(
+        self, collector: Collector, policy: TrainedPolicy, history: dict[str, Any]
+    ) -> np.ndarray:
         """The greedy returns. Where states look alike, only a random policy may do well."""
         scores = collector.score(policy, evaluation.EPISODES)
         evaluation.warn_if_capped(sum(x.capped for x in scores), len(scores), self.step_cap)
@@ -203,7 +206,7 @@ class Training:
 
     def _checkpoint(self, path: Path, snapshot: Snapshot) -> None:
         metrics.sync(path)
-        trained.save_checkpoint(path, snapshot, self.settings.envs, self._seconds())
+        checkpoint.save_checkpoint(path, snapshot, self.settings.envs, self._seconds())
 
     def _draw_curve(self, history: dict[str, Any], path: Path) -> None:
         from natac.reports.plots import save_learning_curve
@@ -226,13 +229,3 @@ def _what_is_kept(path: Path) -> str:
         return f"{kept} is in {path}; `natac resume {path}` carries on."
     carry_on = f"; `natac resume {path}` carries on with the new one" if saved else ""
     return f"The old run is still in {folder.home(path)}{carry_on}."
-
-
-def _own_network(
-    build: Callable[..., Any] | None, observations: Observations, outputs: int
-) -> Network | None:
-    if build is None:
-        return None
-    from natac.policies.user_network import UserNetwork
-
-    return UserNetwork(build, observations.shape, outputs)

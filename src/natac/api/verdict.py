@@ -1,22 +1,28 @@
-"""The part of a result that `fit`, `score` and `evaluate` on a log share."""
+"""Putting a policy before the judge, as `fit`, `score` and `evaluate` on a log all do."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from natac.episodes import States
-from natac.errors import warn
-from natac.judge.models import Policy
+from natac.episodes import NO_ACTION, Rows
+from natac.errors import NatacError, warn
 from natac.judge.verdict import judge
+from natac.logs.fingerprint import Fingerprint
 from natac.logs.read import OpenLog
+from natac.policies.tables import TablePolicy
 
 
 def verdict_on(
-    opened: OpenLog, policies: Sequence[Policy], gamma: float, seed: int
+    opened: OpenLog,
+    policies: Sequence[TablePolicy],
+    gamma: float,
+    seed: int,
+    greedy: bool | None = None,
 ) -> dict[str, Any]:
     layout, log = opened.layout, opened.log
-    verdict = judge(log, policies, gamma, seed)
+    verdict = judge(log, [partial(_on_rows, x, log.actions, greedy) for x in policies], gamma, seed)
     single = verdict["single_action"]
     single["action"] = opened.schema.actions.labels[single["action"]]
     if verdict["held_back"]:
@@ -39,6 +45,28 @@ def verdict_on(
     }
 
 
-def on_rows(policy: Callable[[States, np.ndarray], np.ndarray]) -> Policy:
-    """Shows a policy the state and the open actions, and nothing else of a row."""
-    return lambda rows: policy(rows.states, rows.allowed)
+def _on_rows(policy: TablePolicy, actions: int, greedy: bool | None, rows: Rows) -> np.ndarray:
+    """The log's actions begin with those that the policy knows."""
+    known, memory = range(len(policy.actions)), policy.initial_memory(len(rows))
+    distribution, _ = policy.among(actions, known, memory, policy.states_in(rows), rows.allowed)
+    if (distribution.stuck & (rows.action != NO_ACTION)).any():
+        warn("Where the rule's action is closed, it is taken to pick an open one at random.")
+    return distribution.probabilities(policy.is_greedy(greedy))
+
+
+def check_unseen(policy: TablePolicy, opened: OpenLog) -> None:
+    if policy.fingerprint is None:
+        return
+    trained_on = Fingerprint.from_json(policy.fingerprint)
+    overlap = trained_on.overlap(opened.fingerprint)
+    if overlap > 0.9:
+        raise NatacError(
+            "The policy was fitted on these episodes, so they would flatter it: "
+            "give a log that it has not seen (from collect, with another --seed)."
+        )
+    if overlap > 0.3:
+        warn(
+            f"About {overlap:.0%} of the episodes are also in the training log, which flatters it."
+        )
+    elif (seen := trained_on.rows_seen(opened.fingerprint)) > 0.1:
+        warn(f"About {seen:.0%} of the rows are also in the training log, which flatters it.")

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from natac.errors import NatacError
 from natac.logs.tables import ROLES, same_name
-from natac.policies.spaces import Leaf, leaves, nest
+from natac.spaces import Leaf, leaves, nest
 
 RESERVED = ("p", "allowed", "next", "done", "terminal", "timeout", "date")
 

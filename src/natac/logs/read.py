@@ -1,7 +1,7 @@
 """From a user's table to a `Log`."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from natac import progress
 from natac.episodes import MAX_GROUPS, NO_ACTION, Log, assign_groups
@@ -25,8 +24,10 @@ from natac.logs.readers import read_tables
 from natac.logs.schema import Schema
 from natac.logs.spill import Shards, Sorter, check_order
 from natac.logs.tables import PLACE
-from natac.offline.feature_choice import FEW_STATES, check_dense_size
 from natac.seeds import Stream, generator
+
+Check = Callable[[np.ndarray, int], None] | None
+CHECKED_ROWS = 10_000
 
 
 class OpenLog(NamedTuple):
@@ -42,16 +43,16 @@ class OpenLog(NamedTuple):
 
 @contextmanager
 def open_log(
-    source: Any, columns: Columns, seed: int, known: Schema | None = None, radial: bool = False
+    source: Any, columns: Columns, seed: int, known: Schema | None = None, check: Check = None
 ) -> Iterator[OpenLog]:
     """Read a log. With a policy's `known` schema, its state columns and codes are kept.
 
-    `radial` says that a policy with natac's own features is to be fitted, so their limit holds.
+    `check` sees the first rows' quantities and the count of actions, and may refuse the log early.
     """
     with tempfile.TemporaryDirectory(prefix="natac-") as folder:
         sorter = Sorter(Path(folder), in_file_order=columns.continuing or columns.one_step)
         try:
-            parser, schema = _parse_all(source, columns, known, sorter, seed, radial)
+            parser, schema = _parse_all(source, columns, known, sorter, seed, check)
             opened = _link_all(sorter, Shards(Path(folder)), parser, schema, seed)
         except OSError as error:
             raise NatacError(
@@ -63,7 +64,7 @@ def open_log(
 
 
 def _parse_all(
-    source: Any, columns: Columns, known: Schema | None, sorter: Sorter, seed: int, radial: bool
+    source: Any, columns: Columns, known: Schema | None, sorter: Sorter, seed: int, check: Check
 ) -> tuple[Parser, Schema]:
     tables = read_tables(source, columns.wanted(), columns.encoding)
     first = next(tables)
@@ -74,8 +75,9 @@ def _parse_all(
     from_text = first.frame[PLACE][0].endswith("line")
     parsed = parser.parse(first)
     del first
-    if radial:
-        _check_width(parsed, len(layout.quantities))
+    if check and layout.quantities:
+        actions = set(map(label_key, parsed["action"].drop_nulls().unique()))
+        check(parsed.head(CHECKED_ROWS).select(r"^q\d+$").to_numpy(), len(actions))
     for frame in chain([parsed], map(parser.parse, tables)):
         sorter.add(frame)
         progress.report("reading rows", parser.rows)
@@ -93,14 +95,6 @@ def _parse_all(
         masked=bool(layout.allowed),
         spelling=numbers.spelling(next((x.order for x in clocks if x.order), None)),
     )
-
-
-def _check_width(parsed: pl.DataFrame, quantities: int) -> None:
-    """On the first batch, so that a long log is not read to its end only to be refused."""
-    columns = [parsed[f"q{place}"].head(2 * FEW_STATES) for place in range(quantities)]
-    if columns and pl.DataFrame(columns).n_unique() > FEW_STATES:
-        size = 1 + sum((x.drop_nans().n_unique() > 1) + x.is_nan().any() for x in columns)
-        check_dense_size(size, len(set(map(label_key, parsed["action"].drop_nulls().unique()))))
 
 
 def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, seed: int) -> OpenLog:

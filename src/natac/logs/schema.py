@@ -32,6 +32,13 @@ class Schema:
         ]
         return States(side_by_side(quantities, rows, float), side_by_side(codes, rows, np.int32))
 
+    def states_of(self, values: np.ndarray) -> States:
+        """From (rows, state columns) of bare values. Quick enough to step a simulator with."""
+        split = len(self.quantities)
+        vocabularies = enumerate(self.categories.values(), split)
+        codes = [[known.code(cell) for cell in values[:, n].tolist()] for n, known in vocabularies]
+        return States(values[:, :split].astype(float), side_by_side(codes, len(values), np.int32))
+
     def by_name(self, states: States) -> dict[str, np.ndarray]:
         """The states as the user's own columns. An unknown category is None."""
         named = dict(zip(self.quantities, states.quantities.T, strict=True))

@@ -1,30 +1,38 @@
 """The states at which a policy is looked at, to turn Q into V."""
 
+from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from natac.episodes import Log, Rows, States
-from natac.offline.features import Features, OneHot
+from natac.episodes import Log, States
+from natac.policies.features.base import Features
 
 
-class Anchors:
-    """For one-hot features: every state, once per action mask that it had. Otherwise a sample."""
-
+class Anchors(ABC):
     def __init__(
         self, features: Features, states: States, allowed: np.ndarray, visits: np.ndarray
     ) -> None:
         self.states, self.allowed, self.visits = states, allowed, visits
         self.encoded = features(states)
 
-    @classmethod
-    def from_sample(cls, features: Features, sample: Rows) -> "Anchors":
-        return cls(features, sample.states, sample.allowed, np.ones(len(sample)))
+    @property
+    @abstractmethod
+    def projection(self) -> Any:
+        """(d, anchors): takes values at the anchors to the weights that fit them best."""
+
+    @abstractmethod
+    def averaging(self, policy: np.ndarray) -> Any:
+        """(d, actions·d): takes Q's weights to those of V = Σπ·Q."""
+
+
+class EveryState(Anchors):
+    """For one-hot features, and exact: each state, once per action mask that it had."""
 
     @classmethod
-    def every_state(cls, features: OneHot, log: Log) -> "Anchors":
+    def of(cls, log: Log, features: Any) -> Self:
         found = []
         for shard in log.shards:
             state = features.index(shard.states).astype(">u4").view(np.uint8).reshape(-1, 4)
@@ -35,31 +43,32 @@ class Anchors:
         return cls(features, features.states.take(index), allowed, visits)
 
     @cached_property
-    def fitter(self) -> Any:
-        """(d, anchors): takes values at the anchors to the weights that fit them best."""
+    def projection(self) -> sparse.csr_array:
         weighted = self.encoded.T * self.visits
-        if sparse.issparse(weighted):
-            return sparse.csr_array(weighted / weighted.sum(axis=1)[:, None])
+        return sparse.csr_array(weighted / weighted.sum(axis=1)[:, None])
+
+    def averaging(self, policy: np.ndarray) -> sparse.csc_array:
+        """One diagonal block per action."""
+        shares = (self.projection @ policy).T
+        actions, size = shares.shape
+        entries = shares.ravel(), np.tile(np.arange(size), actions), np.arange(shares.size + 1)
+        return sparse.csc_array(entries, shape=(size, shares.size))
+
+
+class SampledStates(Anchors):
+    @cached_property
+    def projection(self) -> np.ndarray:
+        weighted = self.encoded.T * self.visits
         gram = weighted @ self.encoded
         return np.linalg.solve(gram + 1e-3 * np.eye(len(gram)), weighted)
 
-    def averaging(self, policy: np.ndarray) -> Any:
-        """(d, actions·d): takes Q's weights to those of V = Σπ·Q. Exact for one-hot features."""
+    def averaging(self, policy: np.ndarray) -> np.ndarray:
         size, actions = self.encoded.shape[1], policy.shape[1]
-        if sparse.issparse(self.encoded):
-            return diagonal_blocks((self.fitter @ policy).T)
         # Only the departure from the mean over actions is fitted, so rare features lose nothing.
         departures = (policy - 1 / actions).T
         return np.hstack(
-            [(self.fitter * x) @ self.encoded + np.eye(size) / actions for x in departures]
+            [(self.projection * x) @ self.encoded + np.eye(size) / actions for x in departures]
         )
-
-
-def diagonal_blocks(shares: np.ndarray) -> sparse.csc_array:
-    """(actions, d) to the (d, actions·d) matrix that has one diagonal block per action."""
-    actions, size = shares.shape
-    entries = shares.ravel(), np.tile(np.arange(size), actions), np.arange(shares.size + 1)
-    return sparse.csc_array(entries, shape=(size, shares.size))
 
 
 def _distinct(keys: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

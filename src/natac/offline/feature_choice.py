@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import replace
 from itertools import combinations, product
-from typing import Any
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
@@ -11,7 +10,9 @@ from scipy.spatial.distance import cdist
 
 from natac.episodes import Log, States
 from natac.errors import NatacError, warn
-from natac.offline.features import MAX_DENSE_FEATURES, OneHot, Radial, distinct_states
+from natac.policies.features import OneHot, Radial
+from natac.policies.features.base import MAX_DENSE_FEATURES
+from natac.policies.features.one_hot import distinct_states
 
 MAX_STATE_ACTIONS = 5_000_000
 MAX_DENSE_NUMBERS = 20_000_000
@@ -19,11 +20,16 @@ MAX_DENSE_NUMBERS = 20_000_000
 FEW_STATES = 5000
 ROWS_PER_WEIGHT = 20
 MAX_BUDGET = 160
+BUDGET_NUMBERS = 200_000
+"""Of features² × actions again: crosses and bumps stop here, to keep a fit quick."""
+FEWEST_BUMPS, FEWEST_CROSSED_BUMPS, MOST_UNCROSSED_BUMPS = 6, 8, 32
+PLACING_ROWS = 5000
 BUMP_WIDTH = 1.5
 """In gaps between centres. Wide bumps gave the best policies."""
 
 
-def choose_features(log: Log, sample: States, rng: np.random.Generator) -> OneHot | Radial:
+def one_hot_features(log: Log, sample: States) -> OneHot | None:
+    """If the state is an id, or takes few values."""
     is_state_id = not sample.quantities.shape[1] and sample.categories.shape[1] <= 1
     few = min(FEW_STATES, max(16, log.rows // (5 * log.actions)))
     limit = MAX_STATE_ACTIONS // log.actions if is_state_id else few
@@ -34,7 +40,14 @@ def choose_features(log: Log, sample: States, rng: np.random.Generator) -> OneHo
             f"The log has over {limit:,} states for its {log.actions} actions, past the limit of "
             f"{MAX_STATE_ACTIONS:,} pairs: describe each state by its columns, not by an id."
         )
-    return radial_features(log, sample, rng)
+    return None
+
+
+def check_first_rows(top: np.ndarray, actions: int) -> None:
+    """So that a long log is not read to its end only to be refused as too wide."""
+    if len(distinct_states(States(top, top[:, :0])).quantities) > FEW_STATES:
+        varying = np.fmax.reduce(top) > np.fmin.reduce(top)
+        check_dense_size(1 + varying.sum() + np.isnan(top).any(axis=0).sum(), actions)
 
 
 def check_dense_size(size: int, actions: int) -> None:
@@ -62,53 +75,60 @@ def _one_hot(log: Log, limit: int) -> OneHot | None:
 
 def radial_features(log: Log, sample: States, rng: np.random.Generator) -> Radial:
     """Each column alone, then bumps, then crosses with the categories while the budget lasts."""
-    budget = min(log.rows // (ROWS_PER_WEIGHT * log.actions), MAX_BUDGET)
-    budget = min(budget, int((200_000 / log.actions) ** 0.5))
+    affordable = int((BUDGET_NUMBERS / log.actions) ** 0.5)
+    budget = min(log.rows // (ROWS_PER_WEIGHT * log.actions), MAX_BUDGET, affordable)
     basis = _scaling(log, sample)
-    columns = len(basis.mean)
-    varying = np.flatnonzero(basis.high > basis.low)
-    missing = np.flatnonzero(basis.may_be_missing)
-    required = 1 + len(varying) + len(missing)
+    varying = np.count_nonzero(basis.high > basis.low)
+    required = int(1 + varying + basis.may_be_missing.sum())
     check_dense_size(required, log.actions)
-    levels = _common_levels(sample.categories, _dense_limit(log.actions) - required)
 
-    room = _dense_limit(log.actions) - required - len(levels)
-    # Leave room to cross the bumps with the categories, unless that would leave too few.
-    wanted = budget // (1 + len(levels)) - required
-    wanted = wanted if wanted >= 8 else min(budget - required - len(levels), 32)
-    wanted = min(max(wanted, 6), 16 * 4 ** (min(len(varying), 4) - 1), room)
-    centres, gap = _place_bumps(basis.scaled(sample), wanted, rng)
+    room = _dense_limit(log.actions) - required
+    levels = _common_levels(sample.categories, room)
+    bumps = min(_bump_count(budget, required, len(levels), int(varying)), room - len(levels))
+    centres, gap = _place_bumps(basis.scaled(sample), bumps, rng)
     widths = np.full(len(centres), BUMP_WIDTH * gap)
+    basis = replace(basis, levels=levels, centres=centres, widths=widths)
+    return _balanced(basis, _blocks(basis, budget), sample.take(slice(PLACING_ROWS)))
 
-    flags = 1 + np.arange(len(levels))
-    first_missing = 1 + len(levels)
-    linear = first_missing + columns + varying
-    bumps = first_missing + 2 * columns + np.arange(len(centres))
-    singles: list[Any] = [[0], [*flags, *(first_missing + missing)], linear, bumps]
-    blocks: list[list[Any]] = [[(0, atom) for atom in atoms] for atoms in singles]
-    level_pairs = [
-        (a, b) for a, b in combinations(flags, 2) if levels[a - 1, 0] != levels[b - 1, 0]
-    ]
+
+def _bump_count(budget: int, required: int, levels: int, dimensions: int) -> int:
+    """Leave room to cross the bumps with the categories, unless that would leave too few."""
+    count = budget // (1 + levels) - required
+    if count < FEWEST_CROSSED_BUMPS:
+        count = min(budget - required - levels, MOST_UNCROSSED_BUMPS)
+    enough = 4 ** (1 + min(dimensions, 4))  # 16 along a line, and 4 times more per dimension.
+    return min(max(count, FEWEST_BUMPS), enough)
+
+
+def _blocks(basis: Radial, budget: int) -> list[list[tuple[int, int]]]:
+    """The pairs of atoms that make the features, in blocks of one sort. Atom 0 is the constant."""
+    sizes = [1, len(basis.levels), len(basis.mean), len(basis.mean), len(basis.centres)]
+    one, flags, missing, scaled, bumps = np.split(np.arange(sum(sizes)), np.cumsum(sizes[:-1]))
+    linear = scaled[basis.high > basis.low]
+    alone = (one, np.append(flags, missing[basis.may_be_missing]), linear, bumps)
+    blocks = [list(product(one, atoms)) for atoms in alone]
+
+    column = dict(zip(flags, basis.levels[:, 0], strict=True))
+    level_pairs = [(a, b) for a, b in combinations(flags, 2) if column[a] != column[b]]
     for cross in (list(product(flags, linear)), level_pairs, list(product(flags, bumps))):
         if sum(map(len, blocks)) + len(cross) <= budget:
             blocks.append(cross)
+    return [block for block in blocks if block]
 
-    blocks = [block for block in blocks if block]
-    pairs = np.concatenate(blocks).astype(int)
-    basis = replace(basis, levels=levels, centres=centres, widths=widths, pairs=pairs)
-    squares = (replace(basis, gains=np.ones(len(pairs)))(sample.take(slice(5000))) ** 2).mean(0)
-    # Every block gets an equal part of a mean squared norm of 1.
-    sizes = [len(block) for block in blocks]
-    norms = np.add.reduceat(squares, np.cumsum(sizes) - sizes)
+
+def _balanced(basis: Radial, blocks: list[list[tuple[int, int]]], sample: States) -> Radial:
+    """Every block gets an equal part of a mean squared norm of 1."""
+    pairs, sizes = np.concatenate(blocks), [len(block) for block in blocks]
+    basis = replace(basis, pairs=pairs, gains=np.ones(len(pairs)))
+    norms = np.add.reduceat((basis(sample) ** 2).mean(axis=0), np.cumsum(sizes) - sizes)
     return replace(basis, gains=np.repeat((len(blocks) * np.maximum(norms, 0.01)) ** -0.5, sizes))
 
 
 def _scaling(log: Log, sample: States) -> Radial:
+    """Each column's range, mean and spread, with no features yet."""
     values = sample.quantities
-    missing, level_counts = (
-        np.zeros(values.shape[1], bool),
-        np.zeros(sample.categories.shape[1], int),
-    )
+    missing = np.zeros(values.shape[1], bool)
+    level_counts = np.zeros(sample.categories.shape[1], int)
     for shard in log.shards:
         missing |= np.isnan(shard.quantities).any(axis=0)
         level_counts = np.maximum(level_counts, shard.categories.max(axis=0) + 1)
@@ -141,7 +161,7 @@ def _place_bumps(
     scaled: np.ndarray, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
     """Centres by k-means, and the usual gap between neighbours."""
-    points = scaled[:5000]
+    points = scaled[:PLACING_ROWS]
     # In the sample's order, so that the order of the log's columns makes no difference.
     distinct = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
     count = min(count, len(distinct) // 2)

@@ -33,10 +33,6 @@ class Lstd(ABC):
         self.moments, self.ridge = moments, ridge
         self.gamma = min(gamma, 1 - 1e-6)  # At 1, a policy that never ends has no value.
 
-    @staticmethod
-    def of(moments: Moments, gamma: float, ridge: float) -> "Lstd":
-        return (CountLstd if moments.gram.ndim == 2 else DenseLstd)(moments, gamma, ridge)
-
     @abstractmethod
     def regress(self, sums: np.ndarray) -> np.ndarray:
         """H⁻¹·sums, for a flat vector of (actions·d)."""

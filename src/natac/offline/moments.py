@@ -1,6 +1,6 @@
 """The sums through which a least-squares critic sees a log. They add, so one pass serves all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add
 from typing import Any, NamedTuple
@@ -10,7 +10,8 @@ from scipy import sparse
 
 from natac import progress
 from natac.episodes import Chunk, Log
-from natac.offline.features import Features, OneHot, one_hot
+from natac.policies.features.base import Features
+from natac.policies.features.one_hot import OneHot, one_hot
 
 
 class Moments(NamedTuple):
@@ -32,21 +33,18 @@ def total(parts: Sequence[Moments]) -> Moments:
     return Moments(*(reduce(add, values) for values in zip(*parts, strict=True)))
 
 
-def moments_by_fold(log: Log, features: Features) -> list[Moments]:
+def by_fold(log: Log, of_chunk: Callable[[Chunk], Moments]) -> list[Moments]:
     sums: dict[int, Moments] = {}
     done = 0
     for fold, chunk in log.chunks():
         progress.report("summing rows", done, log.rows)
         done += len(chunk.rows)
-        if isinstance(features, OneHot):
-            part = _count(log, features, chunk)
-        else:
-            part = _multiply(log, features, chunk)
+        part = of_chunk(chunk)
         sums[fold] = total([sums[fold], part]) if fold in sums else part
     return [sums[fold] for fold in log.folds]
 
 
-def _count(log: Log, features: OneHot, chunk: Chunk) -> Moments:
+def count(log: Log, features: OneHot, chunk: Chunk) -> Moments:
     rows, size = chunk.rows, features.size
     state, cells = features.index(rows.states), log.actions * size
     pair = rows.action.astype(int) * size + state
@@ -67,7 +65,7 @@ def _count(log: Log, features: OneHot, chunk: Chunk) -> Moments:
     )
 
 
-def _multiply(log: Log, features: Features, chunk: Chunk) -> Moments:
+def multiply(log: Log, features: Features, chunk: Chunk) -> Moments:
     rows, size = chunk.rows, features.size
     encoded = features(rows.states)
     following = None if log.one_step else features(chunk.following.states) * rows.linked[:, None]

@@ -8,11 +8,11 @@ where G_k = Σ_i (c_k ⋯ c_{i−1})·r_i and C_k = c_k ⋯ c_{k+n−1} do not d
 costs two dot products whatever n is. The ratios are those of Section 3.1; line 4 misprints them.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from scipy import sparse
 
 
 class Windows(NamedTuple):
@@ -73,12 +73,13 @@ def run_td(
     weights: np.ndarray, encoded: Any, actions: np.ndarray, spans: Windows, step_sizes: np.ndarray
 ) -> None:
     """One update w ← w + α_k·φ_k·Δ_k per step size, in place. `weights` is (actions, d)."""
-    if sparse.issparse(encoded):
-        _sparse_td(
-            weights, encoded.indptr, encoded.indices, encoded.data, actions, *spans, step_sizes
-        )
-    else:
-        _dense_td(weights, encoded, actions, *spans, step_sizes)
+    _dense_td(weights, encoded, actions, *spans, step_sizes)
+
+
+def run_sparse_td(
+    weights: np.ndarray, encoded: Any, actions: np.ndarray, spans: Windows, step_sizes: np.ndarray
+) -> None:
+    _sparse_td(weights, encoded.indptr, encoded.indices, encoded.data, actions, *spans, step_sizes)
 
 
 @numba.njit(fastmath={"reassoc", "contract"})
@@ -139,3 +140,13 @@ def mean_update_is_stable(encoded: np.ndarray, actions: np.ndarray, spans: Windo
         return True  # The ratios overflowed: that is noise, and a longer window has more.
     real = np.linalg.eigvals(matrix).real
     return bool(real.min() >= -1e-4 * abs(real).max())
+
+
+class Kernel(NamedTuple):
+    run: Callable[..., None]
+    is_stable: Callable[..., bool]
+
+
+DENSE = Kernel(run_td, mean_update_is_stable)
+# One-hot features make the mean update a contraction, at any n.
+ONE_HOT = Kernel(run_sparse_td, lambda *_: True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from natac.online.settings import Online
-from natac.policies.trained import Policy
+from natac.policies.trained import TrainedPolicy
 from natac.simulators.collector import Collector
 from natac.simulators.sampling import Sampling
 
@@ -16,7 +16,7 @@ MIN_UPDATES = 25
 
 
 def choose_drop(
-    settings: Online, collector: Collector, policy: Policy, total_steps: int
+    settings: Online, collector: Collector, policy: TrainedPolicy, total_steps: int
 ) -> tuple[int, int]:
     """The steps that choosing took, and M."""
     if not settings.measures_drop:

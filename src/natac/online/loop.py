@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from natac.policies.trained import Policy
+from natac.policies.trained import TrainedPolicy
 from natac.simulators.collector import Batch, Collector
 from natac.simulators.sampling import Sampling
 
 
 class Learns(Protocol):
-    policy: Policy
+    policy: TrainedPolicy
     sampling: Sampling
 
     def learn(self, batch: Batch, iteration: int, progress: float) -> dict[str, float]: ...
@@ -25,7 +25,7 @@ class Snapshot(NamedTuple):
     iteration: int
     steps: int
     drop: int
-    policy: Policy
+    policy: TrainedPolicy
     learner: dict[str, Any]
     """These arrays stay on their device until they are stored."""
     collector: dict[str, np.ndarray]

@@ -1,1 +1,1 @@
-"""What a policy is: its spaces, networks and distributions, as arrays and as ONNX."""
+"""The contract of a policy, and each kind with its arrays and its ONNX graph."""

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from natac.errors import NatacError
 from natac.policies import masks
-from natac.policies.spaces import Leaf, leaves, nest
+from natac.spaces import Leaf, leaves, nest
 
 MAX_OUTPUTS = 10_000
 # Wider bounds, such as float32's largest number, stand for "unbounded".
@@ -110,6 +110,19 @@ class Actions:
         if not all(flags[:, block].any(axis=1).all() for block in self.logit_blocks):
             raise NatacError("An action mask rules out every choice: leave at least one open.")
         return flags
+
+    def read_given_mask(self, mask: Any, rows: int) -> np.ndarray:
+        """The same, with no columns if there is no mask."""
+        return np.zeros((rows, 0), bool) if mask is None else self.read_mask(mask, rows)
+
+
+def discrete_actions(space: spaces.Space, purpose: str) -> range:
+    if not isinstance(space, spaces.Discrete):
+        raise NatacError(
+            f"{purpose} needs one Discrete action, not {space}: "
+            "use natac train, and run.policy.act in Python."
+        )
+    return range(int(space.start), int(space.start + space.n))
 
 
 def _box_part(leaf: Leaf, column: int) -> BoxPart:

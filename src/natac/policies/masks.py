@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from natac.policies.spaces import leaves
+from natac.spaces import leaves
 
 KEY = "action_mask"
 

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from natac.errors import NatacError
-from natac.policies.spaces import Leaf, leaves
+from natac.spaces import Leaf, leaves
 
 MAX_FEATURES = 30_000
 

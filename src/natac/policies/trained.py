@@ -1,23 +1,30 @@
-"""A trained policy: spaces, normaliser and network, acting in NumPy."""
+"""The policy that `train` makes: spaces, normaliser and network, acting in NumPy."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from natac.errors import NatacError, warn
-from natac.policies import masks
+from natac.policies import masks, onnx_spaces
 from natac.policies.actions import Actions
-from natac.policies.networks import Network, weight_count
+from natac.policies.arrays import needs_own, prefixed, under
+from natac.policies.contract import Observed, Policy
+from natac.policies.networks import Mlp, Network, weight_count
 from natac.policies.observations import Normaliser, Observations
-from natac.seeds import Stream, generator
+from natac.policies.onnx_graph import Graph
+from natac.policies.sampling import Factored, noise
+from natac.spaces import describe, rebuild
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Policy:
+class TrainedPolicy(Policy):
     """Gaussian over Box actions and softmax over discrete ones. Greedy unless asked to sample."""
+
+    greedy_by_default = True
 
     observations: Observations
     actions: Actions
@@ -28,91 +35,42 @@ class Policy:
     clip: float
     masked: bool
     observes_mask: bool = False
-    """The mask is `observation["action_mask"]`, unless one is given."""
-    rng: np.random.Generator = field(default_factory=lambda: generator(0, Stream.ACT))
 
-    def act(
-        self,
-        observation: Any,
-        *,
-        mask: Any = None,
-        greedy: bool = True,
-        rng: np.random.Generator | None = None,
-    ) -> Any:
-        """The action for one observation, or the stacked actions for a batch."""
-        rows, flags, single = self._read(observation, mask)
-        noise = None if greedy else self.noise(rng or self.rng, len(rows))
-        samples = self.sample(rows, flags, noise)
-        return self.actions.each(samples)[0] if single else self.actions.stacked(samples)
+    def step(self, memory: Any, observations: Any, mask: np.ndarray) -> tuple[Factored, None]:
+        outputs = self._forward(self.normalise(observations))
+        return Factored(outputs, mask, self._std, self.actions.logit_blocks), None
 
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = True,
-        action_masks: Any = None,
-    ) -> tuple[Any, None]:
-        """`act`, with Stable-Baselines3's signature."""
-        action = self.act(observation, mask=action_masks, greedy=deterministic)
-        return (np.asarray(action) if isinstance(action, int) else action), None
-
-    def probabilities(self, observation: Any, *, mask: Any = None) -> np.ndarray:
-        """Each discrete choice's probability when sampling, in the order of a flat mask."""
-        if not self.actions.logits:
-            raise NatacError("This policy's actions are continuous: use act, not probabilities.")
-        rows, flags, single = self._read(observation, mask)
-        shares = self._logits(self._forward(self.normalise(rows)), flags).astype(float)
-        for block in self.actions.logit_blocks:
-            odds = np.exp(shares[:, block] - shares[:, block].max(axis=1, keepdims=True))
-            shares[:, block] = odds / odds.sum(axis=1, keepdims=True)
-        return shares[0] if single else shares
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        moments = {f"normaliser.{name}": x for name, x in self.normaliser._asdict().items()}
-        return {"weights": self.weights, **moments}
-
-    def with_arrays(self, arrays: Mapping[str, np.ndarray]) -> "Policy":
-        normaliser = Normaliser(*(arrays[f"normaliser.{name}"] for name in Normaliser._fields))
-        return replace(self, weights=arrays["weights"], normaliser=normaliser)
-
-    def _read(self, observation: Any, mask: Any) -> tuple[np.ndarray, np.ndarray | None, bool]:
-        encoded = self.observations.encode(observation)
+    def read(self, given: Any, mask: Any) -> Observed:
+        encoded = self.observations.encode(given)
         if not np.isfinite(encoded).all():
             raise NatacError("The observation holds NaN or infinity: pass finite numbers.")
         if mask is None and self.observes_mask:
-            mask = observation[masks.KEY]
+            mask = given[masks.KEY]
         if mask is None and self.masked:
             warn("This policy learned with action masks: without one it may pick a closed action.")
         rows = encoded.reshape(-1, self.observations.size)
-        flags = None if mask is None else self.actions.read_mask(mask, len(rows))
-        return rows, flags, encoded.ndim == 1
+        return Observed(rows, self.actions.read_given_mask(mask, len(rows)), encoded.ndim == 1)
+
+    def decode(self, samples: np.ndarray, single: bool) -> Any:
+        return self.actions.each(samples)[0] if single else self.actions.stacked(samples)
+
+    def on_tables(self) -> Any:
+        from natac.policies.tabulated import OnTables  # Workers have no use for Polars.
+
+        return OnTables(self, self.observations.space, self.actions.space)
+
+    def in_simulator(self, env: gym.Env) -> nullcontext[Policy]:
+        fits = Observations(env.observation_space).shape == self.observations.shape
+        if not fits or env.action_space != self.actions.space:
+            raise NatacError(
+                f"The policy maps {self.observations.space} to {self.actions.space}, which this "
+                "environment does not: give the one it was trained on."
+            )
+        return nullcontext(self)
 
     def noise(self, rng: np.random.Generator, rows: int) -> np.ndarray:
-        """What to add to the network's outputs to sample: Gumbel noise samples a softmax."""
-        std = np.exp(self.weights[weight_count(self.network) :])
-        normal = rng.standard_normal((rows, self.actions.continuous), np.float32) * std
-        return np.hstack([normal, rng.gumbel(size=(rows, self.actions.logits))], dtype=np.float32)
-
-    def sample(
-        self, rows: np.ndarray, flags: np.ndarray | None, noise: np.ndarray | None
-    ) -> np.ndarray:
-        outputs = self._forward(self.normalise(rows))
-        if noise is not None:
-            outputs += noise
-        if not self.actions.logits:
-            return outputs
-        continuous = self.actions.continuous
-        logits = self._logits(outputs, flags)
-        samples = np.empty((len(rows), self.actions.sample_size), np.float32)
-        samples[:, :continuous] = outputs[:, :continuous]
-        for column, block in enumerate(self.actions.logit_blocks, continuous):
-            samples[:, column] = logits[:, block].argmax(axis=1)
-        return samples
-
-    def _logits(self, outputs: np.ndarray, flags: np.ndarray | None) -> np.ndarray:
-        logits = outputs[:, self.actions.continuous :]
-        return logits if flags is None else np.where(flags, logits, -np.inf)
+        """For a collector to draw ahead of its steps."""
+        return noise(rng, self._std, rows, self.actions.outputs)
 
     def normalise(self, rows: np.ndarray) -> np.ndarray:
         shift, scale = self._shift_and_scale
@@ -125,3 +83,64 @@ class Policy:
     @cached_property
     def _forward(self) -> Any:
         return self.network.row_by_row(self.weights[: weight_count(self.network)])
+
+    @cached_property
+    def _std(self) -> np.ndarray:
+        return np.exp(self.weights[weight_count(self.network) :])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"weights": self.weights} | prefixed("normaliser", self.normaliser._asdict())
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "observation_space": describe(self.observations.space),
+            "action_space": describe(self.actions.space),
+            "widths": list(self.network.widths) if isinstance(self.network, Mlp) else None,
+            "shapes": [list(shape) for shape in self.network.shapes],
+            "clip": self.clip,
+            "masked": self.masked,
+            "observes_mask": self.observes_mask,
+        }
+
+    def with_arrays(self, arrays: dict[str, np.ndarray]) -> "TrainedPolicy":
+        normaliser = Normaliser(**under("normaliser", arrays))
+        return replace(self, weights=arrays["weights"], normaliser=normaliser)
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Any], details: Any, own: Any = None) -> "TrainedPolicy":
+        """`own` builds the user's network, if the policy has one."""
+        observations = Observations(rebuild(details["observation_space"]))
+        actions = Actions(rebuild(details["action_space"]))
+        network: Network
+        if details["widths"]:
+            network = Mlp(tuple(details["widths"]), biased=len(details["shapes"][-1]) == 1)
+        elif own:
+            network = own(observations.shape, actions.outputs)
+        else:
+            raise needs_own("network")
+        if [list(shape) for shape in network.shapes] != details["shapes"]:
+            raise NatacError(
+                f"This network's weights have other shapes than the run's {details['shapes']}: "
+                "pass the network that it was trained with."
+            )
+        normaliser = Normaliser(**under("normaliser", arrays))
+        rest = details["clip"], details["masked"], details["observes_mask"]
+        return cls(observations, actions, network, arrays["weights"], normaliser, *rest)
+
+    def to_onnx(self) -> bytes:
+        if not isinstance(self.network, Mlp):
+            raise needs_own("network")
+        graph, (shift, scale) = Graph(), self._shift_and_scale
+        values = onnx_spaces.add_observation(graph, self.observations)
+        values = graph.op("Mul", graph.op("Sub", values, shift), scale)
+        values = graph.clip(values, np.float32(-self.clip), np.float32(self.clip))
+        layers = self.network.layers(self.weights[: weight_count(self.network)])
+        for index, (matrix, bias) in enumerate(layers):
+            values = graph.op("Gemm", graph.op("Tanh", values) if index else values, matrix, bias)
+        mask = None
+        if self.masked and self.observes_mask:
+            mask = onnx_spaces.observed_mask(graph, self.observations, self.actions)
+        elif self.masked:
+            mask = graph.input(masks.KEY, bool, (self.actions.logits,))
+        onnx_spaces.add_action(graph, self.actions, values, mask)
+        return graph.serialised({})

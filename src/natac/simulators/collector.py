@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from natac.policies.trained import Policy
+from natac.policies.trained import TrainedPolicy
 from natac.simulators.evaluation import Score
 from natac.simulators.sampling import Sampling
 
@@ -38,13 +38,13 @@ class Collector(Protocol):
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Open the environments where `state` left them. An empty one is the beginning."""
 
-    def collect(self, policy: Policy, sampling: Sampling, number: int) -> Collected:
+    def collect(self, policy: TrainedPolicy, sampling: Sampling, number: int) -> Collected:
         """The next steps of every environment. The seed and `number` decide the policy's noise."""
 
     def state(self) -> dict[str, np.ndarray]:
         """Arrays that later steps do not change."""
 
-    def score(self, policy: Policy, episodes: int, greedy: bool = True) -> list[Score]:
+    def score(self, policy: TrainedPolicy, episodes: int, greedy: bool = True) -> list[Score]:
         """Play whole episodes, which leaves the next batch as it would have been."""
 
     def stop(self) -> None:

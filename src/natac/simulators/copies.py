@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from natac.errors import SimulatorError, warn
-from natac.policies.trained import Policy
+from natac.policies.trained import TrainedPolicy
 from natac.simulators.collector import Batch, Collected
 from natac.simulators.evaluation import Score
 from natac.simulators.hosts.processes import ChildProcess, Host, ThisProcess, WorkerLost
@@ -25,7 +25,7 @@ class Copies:
     def __init__(
         self,
         make_env: Callable[[], gym.Env],
-        policy: Policy,
+        policy: TrainedPolicy,
         envs: int,
         workers: int,
         seed: int,
@@ -94,7 +94,7 @@ class Copies:
                 "seed and actions, so they were reset: this run will differ from an unbroken one."
             )
 
-    def collect(self, policy: Policy, sampling: Sampling, number: int) -> Collected:
+    def collect(self, policy: TrainedPolicy, sampling: Sampling, number: int) -> Collected:
         request = (policy.weights, policy.normaliser, sampling, number)
         parts, places = zip(*self._ask("collect", [request] * len(self._hosts)), strict=True)
         self._bookmarks = list(map(Bookmark.extended, self._bookmarks, chain(*places)))
@@ -102,7 +102,7 @@ class Copies:
         batch = Batch(*(np.concatenate(arrays, axis=1) for arrays in fields))
         return Collected(batch, [episode for part in parts for episode in part.episodes])
 
-    def score(self, policy: Policy, episodes: int, greedy: bool = True) -> list[Score]:
+    def score(self, policy: TrainedPolicy, episodes: int, greedy: bool = True) -> list[Score]:
         """On fresh copies. A run with one environment never has a second open."""
         if waiting := self.state() if len(self._bookmarks) == 1 else {}:
             self.stop()

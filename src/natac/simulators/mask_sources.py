@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from natac.errors import NatacError, warn
 from natac.policies.masks import KEY, count_choices
-from natac.policies.spaces import leaves
+from natac.spaces import leaves
 
 MaskReader = Callable[[Any, dict[str, Any]], Any]
 """From a step's observation and info to its mask."""

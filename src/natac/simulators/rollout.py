@@ -11,7 +11,7 @@ import numpy as np
 from natac import seeds
 from natac.errors import SimulatorError
 from natac.policies.observations import Normaliser
-from natac.policies.trained import Policy
+from natac.policies.trained import TrainedPolicy
 from natac.seeds import Stream
 from natac.simulators import evaluation
 from natac.simulators.collector import Batch, Collected
@@ -37,7 +37,7 @@ class Bookmark(NamedTuple):
 class Lane:
     """One environment and its current episode."""
 
-    def __init__(self, env: gym.Env, index: int, policy: Policy, seed: int) -> None:
+    def __init__(self, env: gym.Env, index: int, policy: TrainedPolicy, seed: int) -> None:
         self.env, self.index, self.policy, self.seed = env, index, policy, seed
         self.observation = np.zeros(policy.observations.size, np.float32)
         self.mask = np.ones(policy.actions.logits if policy.masked else 0, bool)
@@ -80,7 +80,11 @@ class RolloutWorker:
     """What an environment yields depends on its index, never on which worker holds it."""
 
     def __init__(
-        self, make_env: Callable[[], gym.Env], indices: Sequence[int], policy: Policy, seed: int
+        self,
+        make_env: Callable[[], gym.Env],
+        indices: Sequence[int],
+        policy: TrainedPolicy,
+        seed: int,
     ) -> None:
         self.make_env, self.policy, self.seed = make_env, policy, seed
         self.indices = indices
@@ -151,7 +155,7 @@ class RolloutWorker:
 
     def _step(
         self,
-        policy: Policy,
+        policy: TrainedPolicy,
         batch: Batch,
         time: int,
         noise: np.ndarray,
@@ -162,10 +166,10 @@ class RolloutWorker:
         rows[:] = [lane.observation for lane in self.lanes]
         if not np.isfinite(rows).all():
             self._check_finite()
-        masks = None
         if policy.masked:
-            batch.masks[time] = masks = np.array([lane.mask for lane in self.lanes])
-        batch.actions[time] = samples = policy.sample(rows, masks, noise)
+            batch.masks[time] = [lane.mask for lane in self.lanes]
+        distribution, _ = policy.step(None, rows, batch.masks[time])
+        batch.actions[time] = samples = distribution.mode(noise)
         rewards, write = batch.rewards[time], policy.observations.write
 
         for number, action in enumerate(policy.actions.each(samples)):

@@ -1,25 +1,27 @@
-"""A policy from `train` as an ONNX graph. It mirrors `trained.Policy.sample`."""
+"""Gymnasium spaces as the inputs and outputs of an ONNX graph."""
 
 import numpy as np
 from gymnasium import spaces
 
 from natac.policies import masks
-from natac.policies.actions import BoxPart
-from natac.policies.networks import Mlp, weight_count
-from natac.policies.observations import is_one_hot
+from natac.policies.actions import Actions, BoxPart
+from natac.policies.observations import Observations, is_one_hot
 from natac.policies.onnx_graph import Graph
-from natac.policies.spaces import Leaf
-from natac.policies.trained import Policy
+from natac.spaces import Leaf
 
 
-def export_trained(policy: Policy) -> bytes:
-    graph, actions = Graph(), policy.actions
-    outputs = _network(graph, policy)
+def add_observation(graph: Graph, observations: Observations) -> str:
+    """An input for each leaf. It mirrors `Observations.encode`."""
+    return graph.join([_encoded(graph, leaf) for leaf in observations.leaves])
+
+
+def add_action(graph: Graph, actions: Actions, outputs: str, mask: str | None) -> None:
+    """The greedy action and the probabilities. It mirrors `Factored` and `Actions.stacked`."""
     blocks = []
     if actions.logits:
         logits = graph.columns(outputs, slice(actions.continuous, actions.outputs))
-        if policy.masked:
-            logits = graph.op("Where", _mask(graph, policy), logits, np.float32(-np.inf))
+        if mask:
+            logits = graph.op("Where", mask, logits, np.float32(-np.inf))
         blocks = [graph.columns(logits, block) for block in actions.logit_blocks]
 
     for leaf, part in zip(actions.leaves, actions.parts, strict=True):
@@ -34,30 +36,15 @@ def export_trained(policy: Policy) -> bytes:
     if blocks:
         shares = graph.join([graph.op("Softmax", block, axis=1) for block in blocks])
         graph.output("probabilities", shares, np.float32, (actions.logits,))
-    return graph.serialised({})
 
 
-def _mask(graph: Graph, policy: Policy) -> str:
-    if not policy.observes_mask:
-        return graph.input(masks.KEY, bool, (policy.actions.logits,))
-    observed = [leaf for leaf in policy.observations.leaves if leaf.path[0] == masks.KEY]
-    if isinstance(policy.actions.space, spaces.Dict) and all(x.path[1:] for x in observed):
-        order = list(policy.actions.space.spaces)
+def observed_mask(graph: Graph, observations: Observations, actions: Actions) -> str:
+    observed = [leaf for leaf in observations.leaves if leaf.path[0] == masks.KEY]
+    if isinstance(actions.space, spaces.Dict) and all(x.path[1:] for x in observed):
+        order = list(actions.space.spaces)
         observed.sort(key=lambda leaf: order.index(str(leaf.path[1])))
     flags = [graph.cast(graph.reshape(x.name("observation"), x.size), bool) for x in observed]
     return graph.join(flags)
-
-
-def _network(graph: Graph, policy: Policy) -> str:
-    encoded = graph.join([_encoded(graph, leaf) for leaf in policy.observations.leaves])
-    shift, scale = policy.normaliser.shift_and_scale()
-    values = graph.op("Mul", graph.op("Sub", encoded, shift), scale)
-    values = graph.clip(values, np.float32(-policy.clip), np.float32(policy.clip))
-    network = policy.network
-    assert isinstance(network, Mlp)
-    for index, (matrix, bias) in enumerate(network.layers(policy.weights[: weight_count(network)])):
-        values = graph.op("Gemm", graph.op("Tanh", values) if index else values, matrix, bias)
-    return values
 
 
 def _encoded(graph: Graph, leaf: Leaf) -> str:

@@ -1,17 +1,17 @@
 """Algorithm 2 of the off-policy paper, with Algorithm 1 as its critic."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from natac.episodes import NO_ACTION, Rows
 from natac.errors import NatacError
-from natac.offline.evidence import Evidence
-from natac.offline.n_step_td import mean_update_is_stable, run_td, windows
-from natac.offline.policy import Linear, SoftmaxPolicy, clone_logger, softmax
 from natac.offline.settings import NacTd
+from natac.offline.statistics import Folds, Statistics
+from natac.policies.features.base import Heads, Linear
+from natac.policies.linear_softmax import LinearSoftmax
+from natac.policies.sampling import softmax
 
 MAX_ROWS = 10_000_000
 MAX_N = 256
@@ -23,11 +23,11 @@ DIVERGED = 4
 class Critic:
     """Runs Algorithm 1 from w = 0. With n on auto, it answers divergence by its cause."""
 
-    def __init__(self, settings: NacTd, weight_count: int, segment_rows: int, horizon: float):
-        self.settings, self.horizon = settings, horizon
+    def __init__(self, kernel: Any, settings: NacTd, weights: int, rows: int, horizon: float):
+        self.kernel, self.settings, self.horizon = kernel, settings, horizon
         self.n = 1 if settings.n_step == "auto" else settings.n_step
         # Long enough a step for the segment to span four of the mean update's time constants.
-        automatic = min(0.5, 4 * weight_count * horizon / segment_rows)
+        automatic = min(0.5, 4 * weights * horizon / rows)
         self.step_size = (
             automatic if settings.critic_step_size == "auto" else settings.critic_step_size
         )
@@ -36,6 +36,8 @@ class Critic:
         self, encoded: Any, rows: Rows, actions: np.ndarray, ratios: np.ndarray, action_count: int
     ) -> np.ndarray:
         """Q's weights as (d, actions), for rewards within ±1."""
+        from natac.offline.n_step_td import windows
+
         for _ in range(MAX_RETRIES):
             spans = windows(
                 rows.reward, ratios, rows.terminal, rows.linked, self.settings.gamma, self.n
@@ -44,14 +46,13 @@ class Critic:
             updates = len(rows) if rows.terminal[-1] else max(len(rows) - self.n, 1)
             slowing = (1 + 10 * np.arange(updates) / updates) ** -self.settings.critic_step_decay
             weights = np.zeros((action_count, encoded.shape[1]))
-            run_td(weights, encoded, actions, spans, self.step_size * slowing)
+            self.kernel.run(weights, encoded, actions, spans, self.step_size * slowing)
             if (
                 abs(weights).max() < 1e100
                 and abs(encoded @ weights.T).max() <= DIVERGED * self.horizon
             ):
                 return weights.T
-            # One-hot features make the mean update a contraction, at any n.
-            stable = sparse.issparse(encoded) or mean_update_is_stable(encoded, actions, spans)
+            stable = self.kernel.is_stable(encoded, actions, spans)
             if self.settings.n_step != "auto":
                 break
             if stable or self.n >= min(MAX_N, len(rows) // 4):
@@ -69,30 +70,22 @@ class Critic:
         )
 
 
-def learn(
-    evidence: Evidence, folds: Sequence[int], settings: NacTd, rng: np.random.Generator
-) -> tuple[SoftmaxPolicy, list[dict[str, float]]]:
-    """The last iterate, where the paper draws one at random."""
-    history = []
-    for iterate in iterates(evidence, folds, settings, rng):
-        history.append(iterate[1])
-    return iterate[0], history
-
-
 def iterates(
-    evidence: Evidence, folds: Sequence[int], settings: NacTd, rng: np.random.Generator
-) -> Iterator[tuple[SoftmaxPolicy, dict[str, float]]]:
-    log, features = evidence.log, evidence.features
+    statistics: Statistics, folds: Folds, settings: NacTd, rng: np.random.Generator
+) -> Iterator[tuple[LinearSoftmax, dict[str, float]]]:
+    log, features = statistics.log, statistics.features
     if log.rows > MAX_ROWS:
         raise NatacError(
             f"nac-td takes up to {MAX_ROWS:,} rows: use --algo nac, which has no limit."
         )
-    logger = clone_logger(features, evidence.moments(folds), evidence.sample(folds, 20_000).rows)
+    logger = statistics.logger(folds)
     rows = Rows.join([_within(shard, folds) for shard in log.shards])
     rows.reward[:] /= max(map(abs, log.reward_range)) or 1
     segments = np.array_split(np.arange(len(rows)), min(settings.iterations, len(rows)))
     horizon = 1.0 if log.one_step else 1 / max(1 - settings.gamma, 1e-3)
-    critic = Critic(settings, logger.weights.size, len(segments[0]), horizon)
+    critic = Critic(
+        statistics.td_kernel(), settings, logger.weights.size, len(segments[0]), horizon
+    )
 
     theta = np.zeros_like(logger.weights)
     for iteration, segment in enumerate(map(rows.take, segments), 1):
@@ -102,10 +95,10 @@ def iterates(
         weights = critic.evaluate(encoded, segment, actions, ratios, log.actions)
         theta = theta + settings.step_size * weights
         row = {"iteration": iteration, "n_step": critic.n, "critic_step_size": critic.step_size}
-        yield SoftmaxPolicy(features, logger, Linear(np.zeros(log.actions), theta)), row
+        yield LinearSoftmax(features, Heads(logger, Linear(np.zeros(log.actions), theta))), row
 
 
-def _within(shard: Rows, folds: Sequence[int]) -> Rows:
+def _within(shard: Rows, folds: Folds) -> Rows:
     inside = np.isin(shard.fold, folds)
     rows = shard.take(inside)
     rows.linked[:] &= np.roll(inside, -1)[inside]

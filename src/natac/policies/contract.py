@@ -1,0 +1,110 @@
+"""What each kind of policy provides, and the ways of acting that are built on that."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from natac.policies.sampling import Distribution
+from natac.seeds import Stream, generator
+
+
+class Observed(NamedTuple):
+    """What a caller gave, as the batch that `step` takes."""
+
+    observations: Any
+    mask: np.ndarray
+    """(rows, discrete choices), or no columns where all are open."""
+    single: bool
+
+
+class Policy(ABC):
+    """tests/policies/test_contract.py holds every kind to this."""
+
+    greedy_by_default = False
+    observes_mask: bool = True
+    """A simulator's `observation["action_mask"]` counts as its mask."""
+
+    def initial_memory(self, rows: int) -> Any:
+        return None
+
+    @abstractmethod
+    def step(self, memory: Any, observations: Any, mask: np.ndarray) -> tuple[Distribution, Any]:
+        """Each row's distribution, whatever rows come with it, and the memory after them."""
+
+    @abstractmethod
+    def read(self, given: Any, mask: Any) -> Observed: ...
+
+    @abstractmethod
+    def decode(self, samples: np.ndarray, single: bool) -> Any:
+        """From the distribution's samples to the user's own actions."""
+
+    @abstractmethod
+    def on_tables(self) -> Any:
+        """This policy as a `TablePolicy`."""
+
+    @abstractmethod
+    def in_simulator(self, env: Any) -> AbstractContextManager["Policy"]:
+        """This policy on the environment's observations and actions. Notes come at the end."""
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return generator(0, Stream.ACT)
+
+    def is_greedy(self, asked: bool | None) -> bool:
+        return self.greedy_by_default if asked is None else asked
+
+    def act(
+        self,
+        observation: Any = None,
+        *,
+        mask: Any = None,
+        greedy: bool | None = None,
+        rng: np.random.Generator | None = None,
+        rows: Any = None,
+    ) -> Any:
+        """The action for one observation, or the actions for a batch, which `rows` also names.
+
+        By default a policy from `train` is greedy, and one from `fit` samples.
+        """
+        distribution, _, single = self.decide(observation if rows is None else rows, mask)
+        return self.decode(distribution.sample(rng or self.rng, self.is_greedy(greedy)), single)
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool | None = None,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """`act`, with Stable-Baselines3's signature."""
+        distribution, memory, single = self.decide(observation, action_masks, state)
+        action = self.decode(distribution.sample(self.rng, self.is_greedy(deterministic)), single)
+        return (action if isinstance(action, dict | tuple) else np.asarray(action)), memory
+
+    def probabilities(
+        self, observation: Any = None, *, mask: Any = None, rows: Any = None
+    ) -> np.ndarray:
+        """Each discrete choice's probability when sampling, in the order of a flat mask."""
+        distribution, _, single = self.decide(observation if rows is None else rows, mask)
+        return distribution.probabilities()[0] if single else distribution.probabilities()
+
+    def decide(self, given: Any, mask: Any, memory: Any = None) -> tuple[Distribution, Any, bool]:
+        """`step` on what a caller gave, and whether that was a single observation."""
+        observations, flags, single = self.read(given, mask)
+        memory = self.initial_memory(len(flags)) if memory is None else memory
+        return *self.step(memory, observations, flags), single
+
+
+class Storable(Protocol):
+    """A kind that a run can hold. Its class method `from_arrays` undoes the first two."""
+
+    def arrays(self) -> dict[str, np.ndarray]: ...
+
+    def details(self) -> dict[str, Any]:
+        """The JSON that explains the arrays."""
+
+    def to_onnx(self) -> bytes: ...

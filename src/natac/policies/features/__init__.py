@@ -1,0 +1,7 @@
+"""State features ψ(s). The papers' φ(s, a) is ψ(s) in the block of action a."""
+
+from natac.policies.features.custom import Custom
+from natac.policies.features.one_hot import OneHot
+from natac.policies.features.radial import Radial
+
+KINDS = {features.kind: features for features in (OneHot, Radial, Custom)}

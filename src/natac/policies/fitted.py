@@ -1,0 +1,122 @@
+"""The policy that `fit` makes: a linear softmax on the features of a table's states."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from natac.episodes import States
+from natac.errors import warn
+from natac.logs.labels import Labels, label_key
+from natac.logs.schema import Schema
+from natac.policies.arrays import prefixed, under
+from natac.policies.features import KINDS
+from natac.policies.features.base import Gaps, Heads, Linear
+from natac.policies.linear_softmax import LinearSoftmax
+from natac.policies.onnx_graph import Graph
+from natac.policies.sampling import Categorical
+from natac.policies.tables import Note, TablePolicy
+
+
+@dataclass(eq=False, repr=False)
+class FittedPolicy(TablePolicy):
+    """Stochastic, and its verdict is about that distribution, so it samples unless told not to."""
+
+    model: LinearSoftmax
+    schema: Schema
+
+    def step(self, memory: Any, states: States, mask: np.ndarray) -> tuple[Categorical, None]:
+        return Categorical(self.model(states, mask)), None
+
+    @contextmanager
+    def noting(self) -> Iterator[Note]:
+        cells = np.zeros(len(self.state_columns), int)
+        rows: Counter[str] = Counter()
+
+        def note(states: States, mask: np.ndarray) -> None:
+            rows.update(all=len(mask), masked=mask.size)
+            strange = states.take(~self.model.features.familiar(states))
+            if len(strange.quantities):
+                cells[:] += self.model.features.unknown(strange).sum(axis=0)
+                rows["logged"] += int(np.isnan(self.model.logits_with_gaps(strange)[:, 0]).sum())
+
+        yield note
+        fate = ", which is treated as missing" if self.model.heads.gaps else ""
+        for column in np.flatnonzero(cells):
+            warn(
+                f"In {cells[column]:,} of {rows['all']:,} rows, column "
+                f"{self.state_columns[column]!r} has a value, or an empty cell, that the log "
+                f"never had{fate}."
+            )
+        if rows["logged"]:
+            warn(
+                f"{rows['logged']:,} of {rows['all']:,} rows have a state that the log never had; "
+                "they get the logged policy's choice."
+            )
+        if self.schema.masked and not rows["masked"]:
+            warn("The log had allowed_ columns and these rows have none, so every action is open.")
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = prefixed("features", self.model.features.arrays())
+        for name, part in self.model.heads._asdict().items():
+            arrays |= prefixed(name, part._asdict() if part else {})
+        return arrays
+
+    def details(self) -> dict[str, Any]:
+        return {"features": self.model.features.kind, "schema": self.schema.to_json()}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Any], details: Any, own: Any = None) -> "FittedPolicy":
+        """`own` is the user's feature function, if the policy has one."""
+        schema, kind = Schema.from_json(details["schema"]), KINDS[details["features"]]
+        features = kind.from_arrays(under("features", arrays), own and schema.feeding(own))
+        logger, learned, gaps = (under(name, arrays) for name in Heads._fields)
+        heads = Heads(Linear(**logger), Linear(**learned), Gaps(**gaps) if gaps else None)
+        return cls(LinearSoftmax(features, heads), schema)
+
+    def to_onnx(self) -> bytes:
+        graph, schema = Graph(), self.schema
+        quantities = None
+        if schema.quantities or not schema.categories:
+            quantities = graph.input("observation", np.float32, (len(schema.quantities),))
+        codes = [_add_codes(graph, name, known) for name, known in schema.categories.items()]
+        logits = self.model.features.onnx_logits(graph, self.model.heads, quantities, codes)
+        if schema.masked:
+            mask = graph.input("action_mask", bool, (len(schema.actions),))
+            logits = graph.op("Where", mask, logits, -np.inf)
+
+        labels = np.array(self.actions)
+        if labels.dtype.kind not in "bif":
+            labels = labels.astype(str).astype(object)
+        best = graph.op("ArgMax", logits, axis=1, keepdims=0)
+        graph.output("action", graph.op("Gather", labels, best), labels.dtype)
+        shares = graph.cast(graph.op("Softmax", logits, axis=1), np.float32)
+        graph.output("probabilities", shares, np.float32, labels.shape)
+        names = {"observation": schema.quantities, "actions": self.actions}
+        return graph.serialised({key: json.dumps(value) for key, value in names.items()})
+
+
+def _add_codes(graph: Graph, column: str, known: Labels) -> str:
+    """An input named after the column: int64 for whole numbers, else text. Gives (batch, 1)."""
+    reserved = column in ("observation", "action", "action_mask", "probabilities")
+    name = f"column_{column}" if reserved or column.startswith("/") else column
+    table: dict[Any, int] = {}
+    whole = all(type(label) is int for label in known.labels)
+    for code, label in enumerate(known.labels):
+        key = label_key(label)
+        spellings = [key, key.upper(), key.title(), key.capitalize(), str(label or key)]
+        table |= dict.fromkeys([label] if whole else spellings, code)
+    keys = {"keys_int64s" if whole else "keys_strings": list(table)}
+    codes = graph.op(
+        "LabelEncoder",
+        graph.input(name, np.int64 if whole else object),
+        domain="ai.onnx.ml",
+        values_int64s=list(table.values()),
+        default_int64=len(known),
+        **keys,
+    )
+    return graph.reshape(codes, 1)
