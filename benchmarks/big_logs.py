@@ -2,11 +2,15 @@
 
 import argparse
 import tempfile
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from command import measured
-from known_logs import Boat, icu_sepsis
+from confounded_logs import columns, normal_columns
+from known_logs import Boat, draw, icu_sepsis
+from scipy.special import softmax
 
 EPISODES_PER_FILE = {"sepsis": 108_000, "boat": 100_000}
 """About a million rows."""
@@ -24,6 +28,17 @@ def sepsis(episodes, seed):
     )
 
 
+def wide(rows):
+    """Fifty columns, of which a tenth are categories, and a logger that follows two of them."""
+    rng = np.random.default_rng(0)
+    log = normal_columns(rng, rows, 45).select(pl.all().round(3))
+    log = log.with_columns(pl.Series(f"c{n}", rng.choice([*"abcde"], rows)) for n in range(5))
+    first, second, third = columns(log, "x0", "x1", "x2")
+    action = draw(softmax(np.c_[first, second, 0 * third], axis=1).cumsum(axis=1), rng)
+    reward = rng.normal(first + (second > 0) + (action - 1) * third / 2)
+    return log.with_columns(action=action, reward=reward.round(3))
+
+
 def write_parquet(name, millions, folder):
     """In step order, as a live system logs, so that episodes interleave."""
     episodes = EPISODES_PER_FILE[name]
@@ -34,8 +49,8 @@ def write_parquet(name, millions, folder):
     return sorted(folder.glob("*.parquet"))
 
 
-def fit(label, log, folder):
-    result, seconds, memory = measured("fit", log, "--out", folder / "run", "--overwrite")
+def fit(label, log, folder, *flags):
+    result, seconds, memory = measured("fit", log, "--out", folder / "run", "--overwrite", *flags)
     cells = label, f"{result['rows']:,}", f"{seconds:.1f}", f"{max(memory):,.0f}", result["verdict"]
     print(f"| {' | '.join(cells)} |", flush=True)
     return result["gain"], (folder / "run" / "policy.safetensors").read_bytes()
@@ -54,6 +69,10 @@ def main():
     print("| log | rows | seconds | peak MB | verdict |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        for rows, steps in product((10_000, 1_000_000), (1, 10)):
+            wide(rows).with_columns(episode=np.arange(rows) // steps).write_csv(folder / "log.csv")
+            label = "one step" if steps == 1 else f"{steps} steps an episode"
+            fit(f"CSV, 50 columns, {label}", folder / "log.csv", folder)
         sepsis(100_000, 0).write_csv(folder / "log.csv")
         fit("ICU-Sepsis, 100k episodes, CSV", folder / "log.csv", folder)
     for task, label, sizes in (

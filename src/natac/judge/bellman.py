@@ -7,8 +7,9 @@ import numpy as np
 from natac.episodes import Rows
 from natac.judge.models import Lifetime, Prediction
 
-RIDGE = 1.0
-"""In rows. It only settles directions that the log says little about."""
+RIDGE = 2.0
+"""In rows. It only settles directions that the log says little about. Set on the
+benchmarks' tuning families, the boat and CartPole."""
 
 
 class Solution(NamedTuple):

@@ -16,6 +16,7 @@ from natac.judge.models import FoldModel, Policy, always
 ROWS_PER_PAIR = 5
 ROWS_PER_PAIR_IN_ONE_STEP = 20
 """Higher, since trees lose nothing where there is no future to model."""
+MANY_IDS = 50
 TELLING_Z = 4.0
 
 
@@ -33,8 +34,12 @@ def few_states(log: Log, sample: Rows) -> States | None:
     if log.one_step:
         trees_add_nothing = is_state_id and not has_context and not sample.propensity.size
         return count(Key(context=True, step=False), most if trees_add_nothing else limit)
-    if parts.has_horizon(sample) and (states := count(Key(context=True, step=True), limit)):
-        return states
+    if parts.has_horizon(sample):
+        # Trees are poor at a state's id, so there even thin counts, or none by step, do better.
+        thinnest = min(log.rows // log.actions, most) if is_state_id else limit
+        states = count(Key(context=True, step=True), thinnest)
+        if states or not (is_state_id and sample.categories.max(initial=0) > MANY_IDS):
+            return states
     # Times tell every row apart. They, and the step, may be left out if the logger ignored them.
     for key in (Key(True, False), Key(False, False), Key(True, not log.continuing)):
         lone_id = is_state_id and not key.step and not (key.context and has_context)

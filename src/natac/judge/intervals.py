@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+FEWEST_DEGREES = 4
+"""One wild group already widens the interval by as much as it moves the value."""
+
 
 class Estimate(NamedTuple):
     """The ratio Σtotal/Σstarts. Each array has an entry for each group."""
@@ -41,7 +44,9 @@ class Estimate(NamedTuple):
         """Student's, with fewer degrees of freedom where a few groups hold most of the spread."""
         squares = (self.influence / max(abs(self.influence).max(), 1e-300)) ** 2
         satterthwaite = 2 * squares.sum() ** 2 / max(len(squares) * squares.var(), 1e-300)
-        return float(stdtrit(np.clip(satterthwaite, 1, max(len(squares) - 1, 1)), 0.975))
+        return float(
+            stdtrit(np.clip(satterthwaite, FEWEST_DEGREES, max(len(squares) - 1, 1)), 0.975)
+        )
 
     @property
     def margin(self) -> float:
@@ -51,6 +56,11 @@ class Estimate(NamedTuple):
         """Paired: the two share their groups."""
         theirs = other.value * self.starts + other.influence * self._size
         return Estimate(self.total - other.value * self.starts, self.left_out - theirs, self.starts)
+
+    def objection_of(self, other: "Estimate") -> "Estimate":
+        """How far another estimate of the same thing departs, were this one right."""
+        total, left_out = (x - self.value * other.starts for x in (other.total, other.left_out))
+        return Estimate(total, left_out - self.influence * self._size, self.starts)
 
     def reach(self, factor: float = 1.0) -> tuple[float, float]:
         """How far below and above the value lie those that the groups do not reject, at `factor`

@@ -55,8 +55,9 @@ def logged_visits(log: Log, rows: Rows, gamma: float) -> np.ndarray:
 
 def has_horizon(rows: Rows) -> bool:
     """Whether many episodes end because their steps have run out, so that the step is state."""
-    last = rows.step[rows.terminal]
-    return len(last) > 0 and last.max() > 0 and np.mean(last == last.max()) > 0.1
+    last = rows.step.max(initial=0)
+    run_out = np.sum(rows.terminal & (rows.step == last))
+    return bool(last > 0 and run_out > max(2, 0.1 * np.sum(rows.step == 0)))
 
 
 def returns_to_go(rows: Rows, gamma: float = 0.9) -> np.ndarray:

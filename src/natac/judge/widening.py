@@ -41,7 +41,8 @@ class Window(NamedTuple):
     steps: int
     settled: bool
     drift: float
-    """How far its neighbour moves the estimate, beyond one standard error of that move."""
+    """How far its neighbour moves the estimate beyond noise, or half of how far growing did: the
+    growing may have been chance, or may not be over."""
 
 
 def choose_window(tally: Tally) -> Window:
@@ -52,12 +53,14 @@ def choose_window(tally: Tally) -> Window:
     place = next(
         place
         for place, own in enumerate(estimates)
-        if not any(_beyond_noise(own.minus(x), SETTLED_Z) for x in estimates[place + 1 :])
+        if not any(_beyond_noise(own.objection_of(x), SETTLED_Z) for x in estimates[place + 1 :])
     )
     settled = place == 0 or place + 1 < len(windows)
     place += settled and place > 0
     neighbour = estimates[place + 1 if place + 1 < len(windows) else place - 1]
-    return Window(windows[place], settled, _beyond_noise(estimates[place].minus(neighbour), 1))
+    drift = _beyond_noise(estimates[place].objection_of(neighbour), 1)
+    moved = abs(estimates[place].value - estimates[0].value)
+    return Window(windows[place], settled, max(drift, moved / 2))
 
 
 def shortfall(tally: Tally) -> float:
