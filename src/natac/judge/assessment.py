@@ -9,7 +9,11 @@ from natac.judge import widening
 from natac.judge.counted import LARGEST_GAMMA
 from natac.judge.intervals import Estimate
 from natac.judge.scores import Tally
-from natac.judge.widening import MODEL_ERROR, POOR_OVERLAP, Terms
+from natac.judge.widening import MODEL_ERROR, Terms
+
+POOR_OVERLAP = 0.2
+MOSTLY_THIN = 0.5
+"""Counts of one or two rows are noisy, but the interval knows that, so more may be borne."""
 
 
 class Setting(NamedTuple):
@@ -53,7 +57,9 @@ class Assessment:
         never_logged = 0.0 if setting.counted else widening.shortfall(tally)
         self.thin_share = min(max(tally.mean("thin_visits", "visits"), never_logged), 1.0)
         unseen_share = max(tally.mean("unseen_visits", "visits"), never_logged)
-        by_noise = not setting.counted or self.thin_share > POOR_OVERLAP
+        most_thin = MOSTLY_THIN if setting.counted else POOR_OVERLAP
+        self.overlap_is_poor = unseen_share > POOR_OVERLAP or self.thin_share > most_thin
+        by_noise = not setting.counted or self.overlap_is_poor
         self._modelled = logged is not None and setting.weights_from_trees
         self._biases = Terms(
             sampling=0.0,

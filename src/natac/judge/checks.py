@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from natac.episodes import Rows
+from natac.episodes import Log, Rows
 from natac.judge import parts
 from natac.judge.assessment import Assessment
-from natac.judge.balance import Imbalance, imbalances
+from natac.judge.balance import imbalances
 from natac.judge.models import FoldModel, Policy
-from natac.judge.widening import POOR_OVERLAP
 
 MIN_GROUPS = 20
 MIN_EFFECTIVE_ROWS = 20
@@ -26,26 +25,31 @@ class Weighted(NamedTuple):
     rows: Rows
     shares: np.ndarray
     """The policy's, as (rows, actions)"""
-    wanted: np.ndarray
-    """The part of them that the log covers"""
-    got: np.ndarray
-    """The ratio, under the logged action"""
+    covered: np.ndarray
     propensity: np.ndarray
     q: np.ndarray
+
+    def worst_column(self, log: Log, shares: np.ndarray, covered: np.ndarray | float) -> str | None:
+        """The column that is least balanced for a policy with these shares, if any is not."""
+        weights = (np.arange(log.actions) == self.rows.action[:, None]) / self.propensity[:, None]
+        found = imbalances(self.rows, log.names, shares * covered, shares * weights)
+        return next((x.column for x in found if x.size > IMBALANCED and x.z > SURE_Z), None)
+
+    def cause(self, log: Log, covered: np.ndarray | float) -> str | None:
+        """The same with every row's shares alike, so that the policy's own columns get no blame."""
+        is_open = self.rows.allowed if self.rows.allowed.size else np.ones_like(self.shares)
+        return self.worst_column(log, self.shares.mean(axis=0) * is_open, covered)
 
 
 def weigh(sample: Rows, models: Sequence[FoldModel], policies: Sequence[Policy]) -> Weighted:
     folds, tables = [], []
     for fold in np.unique(sample.fold):
         rows = parts.part(sample, sample.fold == fold)
-        found, shares, known = models[fold].predict(rows), policies[fold](rows), rows.complete
-        taken = np.arange(shares.shape[1]) == rows.action[:, None]
-        got = shares * taken / found.propensity[:, None]
+        found = models[fold].predict(rows)
         q = found.policy.value + found.policy.taken
-        folds.append(rows.take(known))
-        tables.append(
-            [x[known] for x in (shares, shares * found.covered, got, found.propensity, q)]
-        )
+        own = policies[fold](rows), found.covered, found.propensity, q
+        folds.append(rows.take(rows.complete))
+        tables.append([table[rows.complete] for table in own])
     return Weighted(Rows.join(folds), *map(np.concatenate, zip(*tables, strict=True)))
 
 
@@ -57,20 +61,16 @@ def reason_to_hold_back(
     decisive: bool,
 ) -> str | None:
     log = policy.setting.log
-
-    def worst_column(wanted: np.ndarray) -> Imbalance | None:
-        found = imbalances(weighted.rows, log.names, wanted, weighted.got)
-        return next((x for x in found if x.size > IMBALANCED and x.z > SURE_Z), None)
-
     if not all(model.converged for model in models):
         return "the solve for the policy's value did not converge"
-    if policy.thin_share > POOR_OVERLAP:
-        reason = f"{policy.thin_share:.0%} of the policy's choices are ones that the log barely has"
-        found = worst_column(weighted.shares)
-        return f"{reason} in such a state, as {found.column!r} shows" if found else reason
-    if found := worst_column(weighted.wanted):
+    if policy.overlap_is_poor:
+        reason = f"the log barely has {policy.thin_share:.0%} of the policy's choices"
+        column = weighted.cause(log, covered=1.0)
+        return f"{reason}, since its actions follow {column!r} closely" if column else reason
+    if column := weighted.worst_column(log, weighted.shares, weighted.covered):
+        column = weighted.cause(log, weighted.covered) or column
         weights = "estimated" if policy.setting.estimated_logger else "given"
-        return f"{found.column!r} still predicts the action under the {weights} propensities"
+        return f"{column!r} still predicts the action under the {weights} propensities"
     if not policy.settled:
         return "the estimate does not settle as the window grows, so the state may lack something"
     if decisive:

@@ -14,7 +14,7 @@ from natac.judge.counts import MAX_STATE_ACTIONS, Key, States, sums_by_fold, tot
 from natac.judge.models import FoldModel, Policy, always
 
 ROWS_PER_PAIR = 5
-ROWS_PER_PAIR_IN_ONE_STEP = 20
+ROWS_PER_PAIR_IN_ONE_STEP = 100
 """Higher, since trees lose nothing where there is no future to model."""
 MANY_IDS = 50
 TELLING_Z = 4.0

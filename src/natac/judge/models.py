@@ -50,7 +50,7 @@ class Predictions(NamedTuple):
     logged: Prediction
     propensity: np.ndarray
     """Of the logged action: given, or estimated."""
-    covered: np.ndarray | float
+    covered: np.ndarray
     """(rows, actions): 1 where the log has tried the action in such a state, down to 0."""
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from natac import progress
-from natac.episodes import Log, Rows
+from natac.episodes import Log
 from natac.errors import NatacError
 from natac.judge import checks, choice, parts
 from natac.judge.assessment import Assessment, Setting
 from natac.judge.hidden_cause import strongest_column, undoing_strength
-from natac.judge.models import FoldModel, Policy
+from natac.judge.models import FoldModel, Policy, of_taken
 from natac.judge.scores import WINDOWS, Tally
 from natac.seeds import Stream, generator
 
@@ -106,6 +106,6 @@ def _score_every_row(log: Log, models: Sequence[FoldModel], gamma: float) -> lis
 
 
 def _hidden_cause(weighted: checks.Weighted, lowest_gain: float) -> float:
-    rows: Rows = weighted.rows
-    stand_in = weighted.got.sum(axis=1) * np.maximum(1 - weighted.propensity, 0)
+    rows = weighted.rows
+    stand_in = of_taken(weighted.shares, rows) * np.maximum(1 / weighted.propensity - 1, 0)
     return undoing_strength(rows.action, rows.reward, weighted.q, stand_in, lowest_gain)

@@ -15,7 +15,6 @@ WINDOW_ROWS = 100
 """A window whose weights are worth fewer equal rows than this can't tell its own noise."""
 DEPENDENT = 1.3
 """An id matters if grouping by it widens the interval by more than this factor."""
-POOR_OVERLAP = 0.2
 
 
 class Terms(NamedTuple):
