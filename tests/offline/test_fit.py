@@ -8,7 +8,8 @@ from benchmarks.known_logs import Boat, Table, policy_table
 from natac import tabular
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
-from natac.offline.statistics import Counts, Products
+from natac.offline.counts import Counts
+from natac.offline.products import Products
 from natac.policies.features import Custom, OneHot
 
 from support import offer_value, offers, trajectory

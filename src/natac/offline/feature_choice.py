@@ -44,7 +44,7 @@ def one_hot_features(log: Log, sample: States) -> OneHot | None:
 
 
 def check_first_rows(top: np.ndarray, actions: int) -> None:
-    """So that a long log is not read to its end only to be refused as too wide."""
+    """Refuse too wide a log before reading it all, if its `top` already rules out one-hot."""
     if len(distinct_states(States(top, top[:, :0])).quantities) > FEW_STATES:
         varying = np.fmax.reduce(top) > np.fmin.reduce(top)
         check_dense_size(1 + varying.sum() + np.isnan(top).any(axis=0).sum(), actions)

@@ -8,9 +8,11 @@ import numpy as np
 from natac import progress
 from natac.episodes import Chunk, Log, Rows, States
 from natac.offline.algorithms import RECORDS
+from natac.offline.counts import Counts
 from natac.offline.feature_choice import check_dense_size, one_hot_features, radial_features
+from natac.offline.products import Products
 from natac.offline.settings import Offline
-from natac.offline.statistics import Counts, Products, Statistics
+from natac.offline.statistics import Statistics
 from natac.policies.features import Custom
 from natac.policies.linear_softmax import LinearSoftmax
 from natac.seeds import Stream, generator

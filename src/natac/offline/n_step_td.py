@@ -69,29 +69,12 @@ def _slide(
     return total, carry, end
 
 
+@numba.njit(fastmath={"reassoc", "contract"})
 def run_td(
     weights: np.ndarray, encoded: Any, actions: np.ndarray, spans: Windows, step_sizes: np.ndarray
 ) -> None:
     """One update w ← w + α_k·φ_k·Δ_k per step size, in place. `weights` is (actions, d)."""
-    _dense_td(weights, encoded, actions, *spans, step_sizes)
-
-
-def run_sparse_td(
-    weights: np.ndarray, encoded: Any, actions: np.ndarray, spans: Windows, step_sizes: np.ndarray
-) -> None:
-    _sparse_td(weights, encoded.indptr, encoded.indices, encoded.data, actions, *spans, step_sizes)
-
-
-@numba.njit(fastmath={"reassoc", "contract"})
-def _dense_td(
-    weights: np.ndarray,
-    encoded: np.ndarray,
-    actions: np.ndarray,
-    returns: np.ndarray,
-    carries: np.ndarray,
-    ends: np.ndarray,
-    step_sizes: np.ndarray,
-) -> None:
+    returns, carries, ends = spans
     for k in range(len(step_sizes)):
         end, action, end_action = ends[k], actions[k], actions[ends[k]]
         here = there = 0.0
@@ -103,18 +86,16 @@ def _dense_td(
             weights[action, j] += change * encoded[k, j]
 
 
+def run_sparse_td(weights: np.ndarray, encoded: Any, *rest: Any) -> None:
+    """The same, for features in compressed rows."""
+    _sparse_td(weights, (encoded.indptr, encoded.indices, encoded.data), *rest)
+
+
 @numba.njit
 def _sparse_td(
-    weights: np.ndarray,
-    offsets: np.ndarray,
-    columns: np.ndarray,
-    entries: np.ndarray,
-    actions: np.ndarray,
-    returns: np.ndarray,
-    carries: np.ndarray,
-    ends: np.ndarray,
-    step_sizes: np.ndarray,
+    weights: np.ndarray, encoded: Any, actions: np.ndarray, spans: Windows, step_sizes: np.ndarray
 ) -> None:
+    (offsets, columns, entries), (returns, carries, ends) = encoded, spans
     for k in range(len(step_sizes)):
         end, error = ends[k], returns[k]
         for j in range(offsets[end], offsets[end + 1]):

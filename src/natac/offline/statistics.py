@@ -1,91 +1,65 @@
-"""A log, summed up fold by fold under one set of features, with the solvers that suit them."""
+"""The sums through which the learners see a log. They add, so one pass serves every fold."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
-from natac.episodes import Chunk, Log
-from natac.offline import cloning, moments
-from natac.offline.anchors import Anchors, EveryState, SampledStates
-from natac.offline.lstd import CountLstd, DenseLstd, Lstd
-from natac.policies.features.base import Features, Linear
+from natac import progress
+from natac.episodes import Chunk, Log, Rows
+from natac.offline.lstd import Anchors, Lstd, Moments
+from natac.policies.features.base import Linear
 
 Folds = Sequence[int]
 ANCHOR_ROWS = 5000
-CLONING_ROWS = 20_000
+PRIOR_COUNT = 0.1
 
 
 class Statistics(ABC):
+    """A subclass knows how to sum one sort of features, and which solvers suit them."""
+
     lstd: type[Lstd]
 
-    def __init__(self, log: Log, features: Features, sample: Chunk) -> None:
+    def __init__(self, log: Log, features: Any, sample: Chunk) -> None:
         self.log, self.features, self._sample = log, features, sample
-        self._moments = moments.by_fold(log, partial(self._sum, log, features))
+        self._moments: dict[int, Moments] = {}
+        done = 0
+        for fold, chunk in log.chunks():
+            progress.report("summing rows", done, log.rows)
+            done += len(chunk.rows)
+            part, earlier = self._sum(*chunk), self._moments.get(fold)
+            self._moments[fold] = _added(earlier, part) if earlier else part
 
-    def moments(self, folds: Folds) -> moments.Moments:
-        return moments.total([self._moments[fold] for fold in folds])
+    def moments(self, folds: Folds) -> Moments:
+        return reduce(_added, (self._moments[fold] for fold in folds))
 
-    def sample(self, folds: Folds, most: int = ANCHOR_ROWS) -> Chunk:
+    def sample(self, folds: Folds, most: int | None = ANCHOR_ROWS) -> Chunk:
         rows = np.flatnonzero(np.isin(self._sample.rows.fold, folds))[:most]
         return Chunk(*(side.take(rows) for side in self._sample))
 
-    @staticmethod
     @abstractmethod
-    def _sum(log: Log, features: Any, chunk: Chunk) -> Any: ...
+    def _sum(self, rows: Rows, following: Rows) -> Moments: ...
 
     @abstractmethod
     def anchors(self, folds: Folds) -> Anchors: ...
 
     @abstractmethod
     def logger(self, folds: Folds) -> Linear:
-        """The clone of the logging policy."""
+        """The logged distribution if the log gives it, or else how often each action occurs."""
 
     @abstractmethod
     def td_kernel(self) -> Any:
         """Imported when asked for, since Numba takes a second to load."""
 
 
-class Counts(Statistics):
-    """For one-hot features, which are cheap enough to take every state and the whole sample."""
-
-    lstd, _sum = CountLstd, staticmethod(moments.count)
-
-    def sample(self, folds: Folds, most: int = ANCHOR_ROWS) -> Chunk:
-        return super().sample(folds, len(self._sample.rows))
-
-    @cached_property
-    def _every_state(self) -> Anchors:
-        return EveryState.of(self.log, self.features)
-
-    def anchors(self, folds: Folds) -> Anchors:
-        return self._every_state
-
-    def logger(self, folds: Folds) -> Linear:
-        return cloning.by_counts(self.moments(folds), self.sample(folds).rows, self.log.actions)
-
-    def td_kernel(self) -> Any:
-        from natac.offline.n_step_td import ONE_HOT
-
-        return ONE_HOT
+def _added(first: Moments, second: Moments) -> Moments:
+    return Moments(*map(add, first, second))
 
 
-class Products(Statistics):
-    """For dense features."""
-
-    lstd, _sum = DenseLstd, staticmethod(moments.multiply)
-
-    def anchors(self, folds: Folds) -> Anchors:
-        rows = self.sample(folds).rows
-        return SampledStates(self.features, rows.states, rows.allowed, np.ones(len(rows)))
-
-    def logger(self, folds: Folds) -> Linear:
-        rows = self.sample(folds, CLONING_ROWS).rows
-        return cloning.by_regression(self.features(rows.states), rows, self.log.actions)
-
-    def td_kernel(self) -> Any:
-        from natac.offline.n_step_td import DENSE
-
-        return DENSE
+def logged_choices(sample: Rows, actions: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's distribution over the actions, and the logits of their mean."""
+    chosen = sample.distribution if sample.distribution.shape[1] else np.eye(actions)[sample.action]
+    return chosen, np.log((chosen.sum(axis=0) + PRIOR_COUNT) / (len(chosen) + PRIOR_COUNT))

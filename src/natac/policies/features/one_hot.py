@@ -75,10 +75,8 @@ class OneHot(Features):
         if values is None and len(codes) == 1:
             rows = np.full(self.categories.max() + 2, self.size)
             rows[self.categories[:, 0]] = np.arange(self.size)
-            index = graph.op(
-                "Gather", rows, graph.op("Min", graph.reshape(codes[0]), len(rows) - 1)
-            )
-            return graph.op("Gather", logits, index)
+            code = graph.op("Min", graph.reshape(codes[0]), len(rows) - 1)
+            return graph.op("Gather", logits, graph.op("Gather", rows, code))
 
         columns = [graph.cast(code, np.float32) for code in codes]
         if values:
@@ -90,9 +88,8 @@ class OneHot(Features):
         equal = graph.op("Equal", state, stored)
         weights = _every_cell(graph, equal)
         if heads.gaps:
-            blank = np.array(
-                [0, *[np.inf] * self.quantities.shape[1], *heads.gaps.missing_codes], "f4"
-            )
+            no_amounts = np.full(self.quantities.shape[1], np.inf)
+            blank = np.array([0, *no_amounts, *heads.gaps.missing_codes], np.float32)
             seen = graph.cast(graph.op("ReduceMax", graph.cast(equal, np.int32), [1]), bool)
             state = graph.op("Where", seen, state, blank)
             equal, gaps = graph.op("Equal", state, stored), graph.op("Equal", state, blank)
@@ -103,9 +100,8 @@ class OneHot(Features):
             weights = _unless_empty(graph, weights, partial)
         weights = graph.op("Pad", weights, [0, 0, 0, 1])
         weights = _unless_empty(graph, weights, np.eye(1, len(logits), self.size))
-        return graph.op(
-            "Div", graph.op("MatMul", weights, logits), graph.op("ReduceSum", weights, [1])
-        )
+        total = graph.op("ReduceSum", weights, [1])
+        return graph.op("Div", graph.op("MatMul", weights, logits), total)
 
 
 def state_cells(states: States) -> np.ndarray:
