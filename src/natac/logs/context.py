@@ -11,12 +11,12 @@ from natac.episodes import MAX_GROUPS, NO_ACTION, ColumnNames
 from natac.errors import NatacError, warn
 from natac.logs.cells import Numbers, is_missing, number_share
 from natac.logs.columns import Columns, Layout, not_a_state, quantity_cure
-from natac.logs.labels import Label, Labels, label_column
+from natac.logs.labels import Label, Labels, count_labels, id_text, label_column
 from natac.logs.schema import category_cells, side_by_side
 from natac.logs.tables import Table, find_column, require, same_name
-from natac.logs.times import Times, holds_times, looks_like_time
+from natac.logs.times import DAY, Times, holds_times, looks_like_time
 
-HOUR = 3_600_000_000
+HOUR = DAY // 24
 DAY_CODES = 4096
 MAX_EMPTY_TIMES = 0.05
 """A time that is often empty, such as that of a purchase, is likely to follow the decision."""
@@ -33,8 +33,7 @@ class Clusters:
         return min(len(self._seen), MAX_GROUPS)
 
     def hashes(self, column: pl.Series) -> np.ndarray:
-        text = column.cast(pl.String).str.replace(r"^(\d+)\.00?$", "$1")
-        hashes = text.hash(self._seed).to_numpy()
+        hashes = id_text(column).hash(self._seed).to_numpy()
         self._seen = np.union1d(self._seen, hashes)[: MAX_GROUPS + 1]
         return hashes
 
@@ -49,12 +48,9 @@ class Context:
     def __init__(
         self, first: Table, columns: Columns, layout: Layout, numbers: Numbers, seed: int
     ) -> None:
-        def named(flag: str) -> str | None:
-            given = getattr(columns, flag)
-            return require(first, given, f"named by --{flag}") if given else None
-
         self._numbers = numbers
-        self.unit, self.proposed = named("unit"), named("proposed")
+        self.unit = columns.unit and require(first, columns.unit, "named by --unit")
+        self.proposed = columns.proposed and require(first, columns.proposed, "named by --proposed")
         state = [*layout.quantities, *layout.categories]
         adjust = [require(first, name, "named by --adjust") for name in columns.adjust]
         adjust = [name for name in dict.fromkeys(adjust) if name not in state]
@@ -112,7 +108,7 @@ class Context:
             parsed[f"cause:{name}"] = self._numbers.read(table, name, quantity_cure(name))
         for name in self.categories:
             parsed[f"cause:{name}"] = cells = category_cells(table, name)
-            self._counts[name].update(dict(cells.alias("label").value_counts().iter_rows()))
+            self._counts[name].update(count_labels(cells))
         for name in self.times:
             parsed[f"cause:{name}"], parsed[f"day:{name}"] = self._read_times(
                 table, name, read.get(name)
@@ -140,7 +136,7 @@ class Context:
         except NatacError as error:
             warn(f"{error} For now, the verdict takes each value of {name!r} as a label.")
             return moments, (column.hash() % DAY_CODES).to_numpy().astype(np.int32)
-        return moments, (np.nan_to_num(moments) // (24 * HOUR) % DAY_CODES).astype(np.int32)
+        return moments, (np.nan_to_num(moments) // DAY % DAY_CODES).astype(np.int32)
 
     def _moments(self, table: Table, name: str) -> np.ndarray:
         column = table.frame[name]

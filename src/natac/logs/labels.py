@@ -43,6 +43,15 @@ def label_column(column: pl.Series) -> pl.Series:
     return text.cast(pl.Float64) if column.dtype.is_float() else text
 
 
+def id_text(column: pl.Series) -> pl.Series:
+    """Equal for 17 and 17.0, whatever type each file gave the column."""
+    return column.cast(pl.String).str.replace(r"^(\d+)\.00?$", "$1")
+
+
+def count_labels(column: pl.Series) -> dict[Label, int]:
+    return dict(column.alias("label").value_counts().iter_rows())
+
+
 class Labels:
     """A vocabulary. It may grow, and a label keeps its code."""
 

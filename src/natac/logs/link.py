@@ -5,9 +5,8 @@ import polars as pl
 
 from natac.episodes import NO_ACTION, Rows
 from natac.errors import NatacError, warn
-from natac.logs.labels import label_key
 from natac.logs.parse import Parser
-from natac.logs.schema import Schema, side_by_side
+from natac.logs.schema import Schema, by_action, side_by_side
 from natac.logs.tables import Table, same_name
 from natac.logs.times import DAY
 
@@ -109,20 +108,17 @@ def _check_file_order(table: Table, first: np.ndarray, times: list[str]) -> None
         warn(message)
 
 
+def _prefixed(table: Table, prefix: str) -> dict[str, np.ndarray]:
+    found = (column for column in table.frame if column.name.startswith(prefix))
+    return {column.name.removeprefix(prefix): column.to_numpy() for column in found}
+
+
 def _allowed(table: Table, schema: Schema, action: np.ndarray) -> np.ndarray:
-    frame = table.frame
-    if not any(name.startswith("allowed:") for name in frame.columns):
-        return np.zeros((len(frame), 0), bool)
-    names = [f"allowed:{label_key(label)}" for label in schema.actions.labels]
-    always = np.ones(len(frame), bool)
-    allowed = np.column_stack(
-        [frame[x].to_numpy() if x in frame.columns else always for x in names]
-    )
-    table.refuse(
-        (action != NO_ACTION) & ~allowed[np.arange(len(frame)), action],
-        None,
-        "the logged action is closed in its allowed_ column; mend one or the other",
-    )
+    allowed = by_action(_prefixed(table, "allowed:"), schema.actions, np.ones(len(action), bool))
+    if allowed.shape[1]:
+        closed = (action != NO_ACTION) & ~allowed[np.arange(len(action)), action]
+        problem = "the logged action is closed in its allowed_ column; mend one or the other"
+        table.refuse(closed, None, problem)
     return allowed | ~allowed.any(axis=1, keepdims=True)
 
 
@@ -131,16 +127,13 @@ def _probabilities(
 ) -> tuple[np.ndarray, np.ndarray]:
     frame, count, decided = table.frame, len(action), action != NO_ACTION
     propensity = [frame["propensity"].to_numpy()] if "propensity" in frame.columns else []
-    given = [name for name in frame.columns if name.startswith("p:")]
+    given = _prefixed(table, "p:")
+    shares = by_action(given, schema.actions, np.zeros(count))
     if not given:
-        return side_by_side([], count, float), side_by_side(propensity, count, float)
-    total = np.sum([frame[name].to_numpy() for name in given], axis=0)
+        return shares, side_by_side(propensity, count, float)
+    total = np.sum(list(given.values()), axis=0)
     problem = "the p_ columns do not sum to 1; give one for every action, or drop them"
     table.refuse(decided & (abs(total - 1) > 0.02), None, problem)
-    names = [f"p:{label_key(label)}" for label in schema.actions.labels]
-    shares = np.column_stack(
-        [frame[x].to_numpy() if x in given else np.zeros(count) for x in names]
-    )
     own = np.where(decided, shares[np.arange(count), action], 1)
     if propensity:
         problem = "the propensity differs from the logged action's p_ column; mend or drop one"

@@ -10,8 +10,8 @@ from natac.errors import NatacError
 from natac.logs.cells import FLAGS, NO_VALUE, Numbers, number_share
 from natac.logs.columns import Columns, Layout, quantity_cure
 from natac.logs.context import Context
-from natac.logs.labels import Label, label_column, label_key
-from natac.logs.schema import category_cells
+from natac.logs.labels import Label, count_labels, id_text, label_column, label_key
+from natac.logs.schema import category_cells, open_flags
 from natac.logs.tables import LINE, PLACE, Table
 from natac.logs.times import Times, looks_like_time
 
@@ -54,10 +54,7 @@ class Parser:
         for key, name in layout.probabilities.items():
             parsed[f"p:{key}"] = self._probability(table, name, decided, False)
         for key, name in layout.allowed.items():
-            flags = numbers.flags(table, name)
-            problem = "{} does not say if the action is open; write 1 or 0"
-            table.refuse(np.isnan(flags) & decided, name, problem)
-            parsed[f"allowed:{key}"] = flags != 0
+            parsed[f"allowed:{key}"] = open_flags(table, name, numbers, decided)
         for place, name in enumerate(layout.quantities):
             parsed[f"q{place}"] = values = numbers.read(table, name, quantity_cure(name))
             self.missing[name] += int(np.isnan(values).sum())
@@ -89,11 +86,8 @@ class Parser:
             "{} is no reward; write 0 if there was none, or delete the episode",
         )
         self._count_labels(action.drop_nulls(), action_name)
-        counts = self.label_counts[action_name]
-        if (
-            len(counts) > MAX_ACTIONS
-            and (distinct := len(set(map(label_key, counts)))) > MAX_ACTIONS
-        ):
+        distinct = len(set(map(label_key, self.label_counts[action_name])))
+        if distinct > MAX_ACTIONS:
             raise NatacError(
                 f"Column {action_name!r} has {distinct:,} distinct values, but actions are labels "
                 f"and the limit is {MAX_ACTIONS}: round real numbers into a few levels first."
@@ -102,7 +96,7 @@ class Parser:
 
     def _count_labels(self, cells: pl.Series, name: str) -> None:
         counts = self.label_counts.setdefault(name, Counter())
-        counts.update(dict(cells.alias("label").value_counts().iter_rows()))
+        counts.update(count_labels(cells))
         if len(counts) > MAX_LABELS:
             raise NatacError(
                 f"Column {name!r} is past the limit of {MAX_LABELS:,} labels: --ignore it."
@@ -124,7 +118,7 @@ class Parser:
         elif "episode" in roles:
             episode = table.frame[roles["episode"]]
             table.refuse(episode.is_null(), roles["episode"], "{} names no episode; fill it in")
-            episode = episode.cast(pl.String).str.replace(r"^(\d+)\.00?$", "$1")
+            episode = id_text(episode)
         else:
             ends = parsed.get("terminated", False) | parsed.get("truncated", False) | ~decided
             # A closing observation belongs with the rows before it, even if one flagged the end.

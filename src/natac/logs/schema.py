@@ -1,6 +1,6 @@
 """What a fitted policy knows of its table: the state columns, and the labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,11 +69,8 @@ class Schema:
 
 
 def side_by_side(columns: list[Any], rows: int, dtype: Any) -> np.ndarray:
-    return (
-        np.column_stack(columns).astype(dtype, copy=False)
-        if columns
-        else np.zeros((rows, 0), dtype)
-    )
+    stacked = np.column_stack(columns) if columns else np.zeros((rows, 0))
+    return stacked.astype(dtype, copy=False)
 
 
 def category_cells(table: Table, name: str) -> pl.Series:
@@ -87,18 +84,15 @@ def category_cells(table: Table, name: str) -> pl.Series:
     return column.set(column.str.to_lowercase().is_in(spellings).fill_null(False), None)
 
 
-def open_actions(
-    table: Table, columns: dict[str, str], actions: Labels, numbers: Numbers
-) -> np.ndarray:
-    """(rows, actions), or no columns if the table has none. An action without a column is open."""
+def open_flags(table: Table, name: str, numbers: Numbers, needed: Any = True) -> np.ndarray:
+    """An `allowed_` column. Its cells may be empty in the rows where it is not `needed`."""
+    flags, problem = numbers.flags(table, name), "{} does not say if the action is open"
+    table.refuse(np.isnan(flags) & needed, name, f"{problem}; write 1 or 0")
+    return flags != 0
+
+
+def by_action(columns: Mapping[str, Any], actions: Labels, otherwise: np.ndarray) -> np.ndarray:
+    """(rows, actions) from columns by their action's key, or no columns if there are none."""
     if not columns:
-        return np.zeros((len(table.frame), 0), bool)
-    allowed = np.ones((len(table.frame), len(actions)), bool)
-    for code, label in enumerate(actions.labels):
-        if name := columns.get(label_key(label)):
-            flags = numbers.flags(table, name)
-            table.refuse(
-                np.isnan(flags), name, "{} does not say if the action is open; write 1 or 0"
-            )
-            allowed[:, code] = flags
-    return allowed
+        return side_by_side([], len(otherwise), otherwise.dtype)
+    return np.column_stack([columns.get(label_key(x), otherwise) for x in actions.labels])

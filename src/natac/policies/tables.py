@@ -14,7 +14,7 @@ from natac.logs.cells import Numbers
 from natac.logs.columns import allowed_columns
 from natac.logs.labels import label_key
 from natac.logs.readers import read_tables
-from natac.logs.schema import Schema, category_cells, open_actions
+from natac.logs.schema import Schema, by_action, category_cells, open_flags
 from natac.logs.tables import Table, require
 from natac.policies.contract import Observed, Policy
 from natac.policies.sampling import Categorical
@@ -92,8 +92,10 @@ class TablePolicy(Policy):
 
     def read_table(self, table: Table, numbers: Numbers) -> tuple[States, np.ndarray]:
         states = self.read_states(table, numbers)
-        masks = allowed_columns(table.names, set(map(label_key, self.actions)))
-        allowed = open_actions(table, masks, self.schema.actions, numbers)
+        keys = set(map(label_key, self.actions))
+        names = allowed_columns(table.names, keys)
+        masks = {key: open_flags(table, x, numbers) for key, x in names.items() if key in keys}
+        allowed = by_action(masks, self.schema.actions, np.ones(len(table.frame), bool))
         if masks:
             problem = "none of the policy's actions is open; open one"
             table.refuse(~allowed.any(axis=1), None, problem)
