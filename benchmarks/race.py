@@ -1,11 +1,4 @@
-"""natac beside its peers on the same cores. Run nothing else meanwhile.
-
-It installs the peers under runs/peers: point pip at a CPU build of torch, or it fetches CUDA.
-The `curves` part makes the peers' long runs, one to a core, and keeps only steps and returns.
-The `clocks` part times one run at a time: a task's clocks must all come from one machine.
-What is already in results/race.csv or results/race_paces.csv is not run again: delete rows to
-redo them. Last, it rewrites its tables in docs/performance.md.
-"""
+"""natac beside its peers on the same cores. README.md says how. Run nothing else meanwhile."""
 
 import argparse
 import os
@@ -19,18 +12,18 @@ import race_offline
 import race_online
 import race_tables as tables
 from race_offline import LOGS
-from race_tables import ON_POLICY, SEEDS, TASKS
+from race_tables import COLLAPSED, ON_POLICY, SEEDS, SHORT_TASK, TASKS, UNTUNED_PPO
 
 HERE = Path(__file__).parent
-SHORT_TASK = "CartPole-v1"
 CONTENDERS = {
     SHORT_TASK: ("natac", *ON_POLICY),
     **dict.fromkeys(LOGS, ("natac", *race_offline.PEERS)),
-    **dict.fromkeys(TASKS, ("natac", *race_online.PEERS)),
+    **dict.fromkeys(TASKS, ("natac", *ON_POLICY, "SBX SAC")),
+    "Hopper-v5": ("natac", *ON_POLICY, UNTUNED_PPO),
 }
 # In the logs' case these are d3rlpy's updates, as many as in its tutorials.
 STEPS = dict.fromkeys([SHORT_TASK, *LOGS], 100_000) | dict.fromkeys(TASKS, 1_000_000)
-LONG_RUNS = {*product(TASKS, ON_POLICY), *product(LOGS, race_offline.PEERS)}
+LONG_RUNS = {*product(TASKS, [*ON_POLICY, UNTUNED_PPO]), *product(LOGS, race_offline.PEERS)}
 PARTS = ("curves", "clocks")
 
 
@@ -87,18 +80,24 @@ def run_clocks(tasks, points, paces, share):
         return race_online.run_peer(name, task, seed, steps, allowed)
 
     for run, is_long in runs(tasks):
+        if (run["task"], run["name"]) in COLLAPSED:
+            continue
         if is_long and paces.lack(run):
             paces.add(run, [arena(run["task"]).fastest_pace(**run)])
         elif not is_long and points.lack(run):
             points.add(run, timed_curve(**run))
 
 
+def raced(points):
+    return [name for name in ("natac", *race_online.PEERS) if name in points["name"]]
+
+
 def write_tables(points, page):
     logs = list(LOGS)
     made = {
-        "returns": tables.outcomes(points, TASKS, CONTENDERS[TASKS[0]]),
+        "returns": tables.outcomes(points, TASKS, raced(points)),
         "head starts": tables.head_starts(points),
-        "short task": tables.outcomes(points, [SHORT_TASK], CONTENDERS[SHORT_TASK]),
+        "short task": tables.times_to_top_score(points, CONTENDERS[SHORT_TASK]),
         "logs": tables.outcomes(points, logs, CONTENDERS[logs[0]]),
         "checkpoints": tables.best_checkpoints(points, logs, race_offline.PEERS),
     }
@@ -126,7 +125,7 @@ def main():
     ready = tables.finished(tables.with_paced_seconds(points.rows, paces.rows))
     write_tables(ready, None if args.quick else HERE.parent / "docs" / "performance.md")
     if ready["task"].is_in(TASKS).any():
-        tables.draw_curves(ready, CONTENDERS[TASKS[0]], out / "race.png")
+        tables.draw_curves(ready, raced(ready), out / "race.png")
 
 
 if __name__ == "__main__":

@@ -13,12 +13,14 @@ from pathlib import Path
 import numpy as np
 import peers
 from command import natac
+from race_tables import UNTUNED_PPO
 
 from natac.online.settings import Nac
 from natac.runs.metrics import read_metrics
 
 PEERS = {
     "SB3 PPO": ("sb3", "stable_baselines3", "ppo"),
+    UNTUNED_PPO: ("sb3", "stable_baselines3", "ppo"),
     "SB3 TRPO": ("sb3", "sb3_contrib", "trpo"),
     "SBX PPO": ("sbx", "sbx", "ppo"),
     "SBX SAC": ("sbx", "sbx", "sac"),
@@ -53,6 +55,7 @@ def run_natac(task, seed, steps):
 def launch(name, task, seed, steps, checks, setup, seconds=math.inf):
     library, module, algo = PEERS[name]
     job = {"module": module, "algo": algo, "task": task, "seed": seed, "steps": steps}
+    job["tuned"] = name != UNTUNED_PPO
     return peers.run(library, "online.py", **job, **setup, checks=list(checks), seconds=seconds)
 
 
@@ -67,7 +70,9 @@ def pace(name, task, seed, setup, rollouts):
 @cache
 def fastest_setup(name, task):
     """Of both vector environments, with one torch thread or two. Trying also warms SBX's cache."""
-    choices = product(("DummyVecEnv", "SubprocVecEnv"), (1, 2) if "SB3" in name else (1,))
+    # With the default single environment, a subprocess only adds its messages.
+    vectors = ["DummyVecEnv"] + ["SubprocVecEnv"] * (name != UNTUNED_PPO)
+    choices = product(vectors, (1, 2) if "SB3" in name else (1,))
     setups = [{"vector": vector, "threads": threads} for vector, threads in choices]
     best = max(setups, key=lambda x: pace(name, task, 0, x, rollouts=4)["steps_per_second"])
     print(f"{name} on {task}: {best}", flush=True)

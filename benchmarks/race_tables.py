@@ -1,14 +1,17 @@
 """The race's points as Markdown tables and a figure. A contender shows once all its seeds ran."""
 
-from statistics import geometric_mean
-
 import polars as pl
 
 from natac.reports import plots
 
 SEEDS = range(3)
 TASKS = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
+SHORT_TASK, TOP_SCORE = "CartPole-v1", 500
 ON_POLICY = ("SB3 PPO", "SB3 TRPO", "SBX PPO")
+UNTUNED_PPO = "SB3 PPO, defaults"
+# With the Zoo's settings these never learn to hop, so their time to a result means nothing.
+COLLAPSED = {("Hopper-v5", "SB3 PPO"), ("Hopper-v5", "SBX PPO")}
+BETTER_SETUP = {("Hopper-v5", "SB3 PPO"): UNTUNED_PPO}
 NOT_RUN = "not run"
 
 
@@ -23,7 +26,6 @@ def with_paced_seconds(points, paces):
 
 
 def finished(points):
-    points = points.drop_nulls()
     return points.filter(pl.col("seed").n_unique().over("task", "name") == len(SEEDS))
 
 
@@ -63,17 +65,19 @@ def outcomes(points, tasks, names):
         if ends.is_empty():
             return NOT_RUN
         each = " / ".join(map(number, ends["return"]))
-        return f"{number(ends['return'].mean())} ({each}) in {number(ends['seconds'].mean())} s"
+        seconds = "" if ends["seconds"].has_nulls() else f" in {number(ends['seconds'].mean())} s"
+        return f"{number(ends['return'].mean())} ({each}){seconds}"
 
     return grid(tasks, names, cell)
 
 
 def head_starts(points):
-    """Seconds to 90% of the lower of the two final returns."""
+    """Seconds to 90% of the lower of the two final returns, against each peer's better set-up."""
 
     def times(task, name):
-        curves = [mean_curve(points, task, x) for x in ("natac", name)]
-        if any(curve.is_empty() for curve in curves):
+        name = BETTER_SETUP.get((task, name), name)
+        curves = [mean_curve(points.drop_nulls(), task, x) for x in ("natac", name)]
+        if (task, name) in COLLAPSED or any(curve.is_empty() for curve in curves):
             return None
         lower = min(curve["return"][-1] for curve in curves)
         return [seconds_to_reach(curve, lower - 0.1 * abs(lower)) for curve in curves]
@@ -85,9 +89,24 @@ def head_starts(points):
     for name in ON_POLICY:
         pairs = [times(task, name) for task in TASKS]
         cells = [cell(*pair) if pair else NOT_RUN for pair in pairs]
-        overall = f"{geometric_mean(b / a for a, b in pairs):.1f}×" if all(pairs) else ""
-        rows.append([name, *cells, overall])
-    return markdown(["natac's time, the peer's", *TASKS, "geometric mean"], rows)
+        rows.append([name, *cells])
+    return markdown(["natac's time, the peer's", *TASKS], rows)
+
+
+def times_to_top_score(points, names):
+    """Each seed's first check with the top score, and where the whole run ends."""
+
+    def row(name):
+        reached = points.filter(pl.col("return") >= TOP_SCORE, task=SHORT_TASK, name=name)
+        first = reached.group_by("seed").first().sort("seed")
+        if len(first) < len(SEEDS):
+            return [name, "not in every seed", "", ""]
+        steps = " / ".join(f"{x // 1000}k" for x in first["steps"])
+        last = " / ".join(map(number, endings(points, SHORT_TASK, name)["return"]))
+        return [name, f"{number(first['seconds'].mean())} s", steps, last]
+
+    header = [SHORT_TASK, f"time to {TOP_SCORE}", "steps to it", "return at the end"]
+    return markdown(header, map(row, names))
 
 
 def best_checkpoints(points, tasks, names):
@@ -109,7 +128,7 @@ def draw_curves(points, names, path):
             curve = mean_curve(points, task, name)
             ending = {"marker": "o", "markevery": [-1]} if len(curve) else {}
             per_step.plot(curve["steps"], curve["return"], label=name, **ending)
-            per_second.plot(curve["seconds"], curve["return"], **ending)
+            per_second.plot(curve["seconds"].to_numpy(), curve["return"], **ending)
         per_step.set(title=task, ylabel="greedy return")
         plots.steps_axis(per_step)
         per_second.set(xscale="log", xlabel="seconds", ylabel="greedy return")

@@ -20,9 +20,20 @@ def test_a_head_start_is_measured_at_90_percent_of_the_lower_final_return():
     rows = []
     for task, seconds in zip(tables.TASKS, (10, 20, 40), strict=True):
         rows += straight_runs("natac", task, 10, final=3000)
-        rows += straight_runs("SB3 PPO", task, seconds, final=1000)
-    line = tables.head_starts(pl.DataFrame(rows)).splitlines()[2]
-    assert line == "| SB3 PPO | 3 s, 9 s: 3.0× | 3 s, 18 s: 6.0× | 3 s, 36 s: 12.0× | 6.0× |"
+        for name in tables.ON_POLICY:
+            rows += straight_runs(name, task, seconds, final=1000)
+    rows += straight_runs(tables.UNTUNED_PPO, "Hopper-v5", 100, final=4500)
+    assert tables.head_starts(pl.DataFrame(rows)).splitlines()[2:] == [
+        "| SB3 PPO | 9 s, 60 s: 6.7× | 3 s, 18 s: 6.0× | 3 s, 36 s: 12.0× |",
+        "| SB3 TRPO | 3 s, 9 s: 3.0× | 3 s, 18 s: 6.0× | 3 s, 36 s: 12.0× |",
+        "| SBX PPO | not run | 3 s, 18 s: 6.0× | 3 s, 36 s: 12.0× |",
+    ]
+
+
+def test_the_short_task_is_timed_to_its_top_score():
+    rows = straight_runs("natac", tables.SHORT_TASK, 10, final=1000)  # At 6, 5 and 5 seconds.
+    line = tables.times_to_top_score(pl.DataFrame(rows), ["natac"]).splitlines()[2]
+    assert line.startswith("| natac | 5.3 s |")
 
 
 def test_a_contender_shows_only_once_all_its_seeds_ran():

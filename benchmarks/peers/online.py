@@ -16,7 +16,7 @@ FUSED_ADAM = {"optimizer_kwargs": {"fused": True, "eps": 1e-5}}  # The same upda
 
 
 def build(job):
-    settings = dict(TUNED[job.algo, job.task])
+    settings = dict(TUNED[job.algo, job.task]) if job.tuned else {"normalize": True}
     vector = getattr(vec_env, job.vector)
     env = make_vec_env(job.task, settings.pop("n_envs", 1), job.seed, vec_env_cls=vector)
     if settings.pop("normalize", False):
