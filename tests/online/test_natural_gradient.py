@@ -35,8 +35,9 @@ SAMPLES = Samples(
 
 @pytest.fixture(autouse=True)
 def in_float64():
-    with jax.enable_x64():
-        yield
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", False)
 
 
 def distribution(weights):

@@ -44,7 +44,9 @@ def test_the_old_run_outlasts_an_error(after, old):
 
 def test_the_old_run_outlasts_a_signal_until_the_new_one_is_resumed(old):
     with pytest.raises(KeyboardInterrupt) as stop:
-        natac.train("Drift-v0", callback=lambda _: signal.raise_signal(signal.SIGINT), **AGAIN)
+        natac.train(
+            "Drift-v0", callback=lambda _: signal.default_int_handler(signal.SIGINT, None), **AGAIN
+        )
     assert contents() == old
     with pytest.warns(natac.NatacWarning, match="This is the old run"):
         assert natac.resume("run").result["steps"] == 200

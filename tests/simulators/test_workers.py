@@ -24,6 +24,8 @@ sys.modules["unlisted"] = unlisted = importlib.util.module_from_spec(found)
 found.loader.exec_module(unlisted)
 
 class Mine(gym.Wrapper):
+    metadata = {}
+
     def __init__(self):
         super().__init__(unlisted.Wrapped(gym.make("Shop-v0")))
 

@@ -110,7 +110,7 @@ def line_search(
 
     def try_next(trial: Trial) -> Trial:
         gain, kl = surrogate.gain_and_kl(shortened(trial.backtracks + 1))
-        return Trial(trial.backtracks + 1, kl, (gain > 0) & (kl <= kl_limit))
+        return Trial(trial.backtracks + 1, kl, step.any() & (gain > 0) & (kl <= kl_limit))
 
     last = jax.lax.while_loop(
         lambda trial: ~trial.accepted & (trial.backtracks < MAX_BACKTRACKS),
