@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import gmres, spsolve
+from scipy.linalg import lu_factor, lu_solve
+from scipy.sparse.linalg import gmres
 
 from natac.episodes import Log, Rows
 from natac.judge import parts
@@ -21,7 +22,7 @@ to its own state would trap the policy."""
 LARGEST_GAMMA = 1 - 1e-6
 """At 1, a policy that never ends has no value."""
 THIN_ROWS = 3
-DIRECT_STATES = 2000
+DIRECT_STATES = 1500
 RANKED_ACTIONS = 30
 
 
@@ -49,8 +50,7 @@ class Counted:
 
     def solve(self, shares: np.ndarray, starts: np.ndarray) -> Solved:
         system, rewards = self._system(shares)
-        value = self._solve(system, rewards)[:-1]
-        visits = self._solve(system.T, np.append(starts, 0))[:-1]
+        value, visits = (x[:-1] for x in self._solve(system, rewards, np.append(starts, 0)))
         q = self.reward + self.gamma * (self.flow @ value).reshape(shares.shape)
         q = self.trust * q + (1 - self.trust) * np.vecdot(self.logged, q)[:, None]
         return Solved(shares, value, q - value[:, None], visits)
@@ -68,12 +68,17 @@ class Counted:
         onward = sparse.hstack([self.gamma * mixing @ self.flow, to_average])
         return sparse.csc_array(sparse.eye_array(size + 1) - onward), mixing @ self.reward.ravel()
 
-    def _solve(self, system: Any, target: np.ndarray) -> np.ndarray:
-        if len(target) <= DIRECT_STATES:
-            return spsolve(system, target)
-        solution, unconverged = gmres(system, target, rtol=1e-8, restart=50, maxiter=100)
-        self.converged &= not unconverged
-        return solution
+    def _solve(self, system: Any, rewards: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
+        """The values, and from the transpose the visits."""
+        if len(rewards) <= DIRECT_STATES:
+            factors = lu_factor(system.toarray())
+            return [lu_solve(factors, rewards), lu_solve(factors, starts, trans=1)]
+        solved = [
+            gmres(matrix, target, rtol=1e-8, restart=50, maxiter=100)
+            for matrix, target in ((system, rewards), (system.T, starts))
+        ]
+        self.converged &= not any(unconverged for _, unconverged in solved)
+        return [solution for solution, _ in solved]
 
 
 def rank_actions(log: Log, states: States, sums: Sums, gamma: float) -> np.ndarray:
