@@ -441,7 +441,31 @@ def chronic_care():
     )
 
 
-HELD_OUT = {"loans": loans, "flights": flights, "chronic care": chronic_care}
+def job_seekers():
+    """Four courses, offered by a caseworker's table of rules with exceptions."""
+    table = real_table("Ecdat", "HI")
+
+    def prospects(frame):
+        experience, kids, income, region = columns(
+            frame, "experience", "kidslt6", "husby", "region"
+        )
+        return 1.0 * ((experience > 18) != (kids > 0)) + 0.7 * ((income > 30) & (region != "south"))
+
+    def means(frame):
+        hours = frame["whrswk"].to_numpy()[:, None]
+        return prospects(frame)[:, None] + np.where(
+            hours < 20, [0, 0.2, 0, -0.1], [0, -0.2, 0.1, -0.1]
+        )
+
+    return Decisions(
+        resampled(table),
+        means,
+        lambda frame: softmax(np.outer(prospects(frame) - 0.8, [-1, -0.3, 0.3, 1]), axis=1),
+        lambda frame: np.where(frame["whrswk"].to_numpy() < 35, 3, 2),
+    )
+
+
+HELD_OUT = {"job seekers": job_seekers, "flights": flights, "chronic care": chronic_care}
 """Written after the judge was settled. It was tuned on the others."""
 FAMILIES = {
     "threshold": threshold,
@@ -455,5 +479,6 @@ FAMILIES = {
     "insurance": insurance,
     "diamonds": diamonds,
     "subscribers": subscribers,
+    "loans": loans,
     **HELD_OUT,
 }

@@ -3,8 +3,9 @@
 import numpy as np
 
 from natac.episodes import Rows
+from natac.judge.linear import Examples, ridge
 from natac.judge.parts import has_horizon, returns_to_go
-from natac.judge.regression import Examples, Regression, ridge
+from natac.judge.regression import Regression
 
 TELLING_COLUMNS = 4
 MOVED_COLUMNS = 8

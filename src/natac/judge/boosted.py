@@ -13,8 +13,9 @@ from natac.judge import parts
 from natac.judge.basis import Basis
 from natac.judge.bellman import Bellman, Solution
 from natac.judge.design import Design, inner_folds
+from natac.judge.linear import Examples
 from natac.judge.models import Policy, Prediction, Predictions, always, of_taken, td_errors
-from natac.judge.regression import ByAction, Examples, Logger
+from natac.judge.regression import ByAction, Logger
 
 SWEEPS = 2
 CONTRASTED_ACTIONS = 4

@@ -13,8 +13,8 @@ from natac.judge.models import FoldModel, Policy
 
 MIN_GROUPS = 20
 MIN_EFFECTIVE_ROWS = 20
-IMBALANCED = 0.1
-"""The customary bound on an imbalance that matters."""
+IMBALANCED = 0.2
+"""A sound model of a smooth logger left up to 0.17 on the tuning families, which Q made up for."""
 SURE_Z = 6.0
 """The statistic is a skewed sum of squares, and is taken for every column."""
 

@@ -12,6 +12,7 @@ COMMON_SHARE = 0.02
 MAX_MASK_FLAGS = 50
 ENCODED_ACTIONS = 8
 SKEWED = 1.5
+GRID_POINTS = 255
 
 
 def inner_folds(rows: Rows) -> np.ndarray:
@@ -40,13 +41,21 @@ class Design:
         self._kept = np.flatnonzero(np.ptp(matrix, axis=0) > 0)
         matrix = matrix[:, self._kept]
         self._mean, self._spread = matrix.mean(axis=0), matrix.std(axis=0)
-        self.training = (matrix - self._mean) / self._spread
+        self._grids = [_grid(column) for column in matrix.T]
+        self.training = self._finish(matrix)
         """The matrix of the rows that it was made from."""
 
     def __call__(self, rows: Rows) -> np.ndarray:
         pairs = zip(self._means, known_columns(rows)[1].T[self._wide], strict=True)
         means = [table[np.minimum(codes, len(table) - 1)] for table, codes in pairs]
-        return (np.hstack([self._plain(rows), *means])[:, self._kept] - self._mean) / self._spread
+        return self._finish(np.hstack([self._plain(rows), *means])[:, self._kept])
+
+    def _finish(self, matrix: np.ndarray) -> np.ndarray:
+        matrix = np.asfortranarray(matrix)
+        for column, grid in zip(matrix.T, self._grids, strict=True):
+            if len(grid):
+                column[:] = grid[((grid[1:] + grid[:-1]) / 2).searchsorted(column)]
+        return (matrix - self._mean) / self._spread
 
     def _filled(self, quantities: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(quantities), self._middle, quantities.clip(self._low, self._high))
@@ -82,6 +91,14 @@ def _quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """(shares, columns), leaving out NaN."""
     places = np.outer(shares, (~np.isnan(values)).sum(axis=0) - 1).round().astype(int)
     return np.take_along_axis(np.sort(values, axis=0), places, axis=0)
+
+
+def _grid(values: np.ndarray) -> np.ndarray:
+    """Values to round a column to, or none if it has few. Each fit would otherwise bin it anew."""
+    ordered = np.sort(values)
+    if np.count_nonzero(np.diff(ordered)) < GRID_POINTS:
+        return np.zeros(0)
+    return np.unique(ordered[np.linspace(0, len(values) - 1, GRID_POINTS).astype(int)])
 
 
 def _rank_knots(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

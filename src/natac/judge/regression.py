@@ -5,11 +5,14 @@ ridge regression of its target as a column.
 """
 
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import minimize, nnls
+from scipy.special import log_softmax
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from natac.judge.linear import MIN_ROWS, Examples, ridge
 
 # These were set on the families that benchmarks/confounded_logs.py does not mark as held out.
 TREES = {
@@ -22,48 +25,10 @@ TREES = {
     "random_state": 0,
 }
 MAX_STRETCH = 1.25
-MIN_ROWS = 80
-"""With fewer rows than this, a model is a constant."""
 MAX_ROUNDS = 150
 MAX_CLASSIFIER_TREES = 900
 MODELLED_ACTIONS = 12
 MODELLED_CLASSES = 30
-
-
-class Examples(NamedTuple):
-    features: np.ndarray
-    folds: np.ndarray
-    """Of whole episodes. Fold 0 is held out, to say when boosting stops."""
-
-    def take(self, rows: np.ndarray) -> "Examples":
-        return Examples(self.features[rows], self.folds[rows])
-
-    @property
-    def held_out(self) -> np.ndarray:
-        return self.folds == 0
-
-    @property
-    def enough(self) -> bool:
-        rows, columns = self.features.shape
-        return columns > 0 and rows >= MIN_ROWS and 5 <= self.held_out.sum() <= rows - 20
-
-
-def ridge(examples: Examples, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weights, and each row's prediction from the other folds."""
-    features, size = examples.features, examples.features.shape[1]
-    mean = features.sum(axis=0) / max(len(features), 1)
-    centred = np.hstack([features - mean, targets - targets.sum(axis=0) / max(len(targets), 1)])
-    members = [examples.folds == fold for fold in np.unique(examples.folds)]
-    products = [own.T @ own for own in map(centred.__getitem__, members)]
-    total = sum(products, size * np.eye(centred.shape[1]))
-
-    def solve(product: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(product[:size, :size], product[:size, size:])
-
-    weights, fitted = solve(total), np.zeros(targets.shape)
-    for own, product in zip(members, products, strict=True):
-        fitted[own] = centred[own, :size] @ solve(total - product)
-    return weights, fitted + mean @ weights
 
 
 class _Boosted:
@@ -150,21 +115,41 @@ class Logger:
         self._class[own] = np.arange(len(own))
         if own and np.sum(self._class[action[~examples.held_out]] == len(own)) < 5:
             self._class = np.minimum(self._class, len(own) - 1)
-        classes, self._trees = self._class.max() + 1, None
+        self._usual, self._trees = np.bincount(self._class, self._shares), None
+        classes = len(self._usual)
         if classes > 1 and examples.enough:
             rounds = min(MAX_ROUNDS, MAX_CLASSIFIER_TREES // classes)
             model = HistGradientBoostingClassifier(max_iter=rounds, **TREES)
             target = self._class[action]
-            trees = _Boosted(model, examples, target, np.eye(classes)[target, int(classes == 2) :])
-            self._trees = trees if trees.rounds else None
+            trees = _Boosted(model, examples, target, np.eye(classes)[target])
+            if trees.rounds:
+                self._trees, held_out = trees, examples.held_out
+                self._blend = _likeliest_blend(
+                    _logits(trees, trees.held_out, self._usual), self._usual, target[held_out]
+                )
 
     def __call__(self, features: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """(rows, actions)"""
         shares = np.tile(self._shares, (len(features), 1))
         if self._trees is not None:
-            by_class = self._trees(self._trees.with_linear(features), "staged_predict_proba")
-            within_class = self._shares / np.bincount(self._class, self._shares)[self._class]
-            shares = by_class[:, self._class] * within_class
+            logits = (
+                _logits(self._trees, self._trees.with_linear(features), self._usual) @ self._blend
+            )
+            shares *= np.exp(logits - logits.max(axis=1, keepdims=True))[:, self._class]
         if allowed.shape[1]:
             shares = (shares + 1e-12) * allowed
         return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _logits(trees: _Boosted, matrix: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """(rows, classes, 2): how the trees, and the line, move the log of each class's share."""
+    by_trees = np.log(trees(matrix, "staged_predict_proba").clip(1e-9) / usual)
+    return np.dstack([by_trees, (matrix[:, : len(usual)] - trees.centre) / usual])
+
+
+def _likeliest_blend(logits: np.ndarray, usual: np.ndarray, target: np.ndarray) -> np.ndarray:
+    def loss(blend: np.ndarray) -> float:
+        mixed = log_softmax(np.log(usual) + logits @ blend, axis=1)
+        return -mixed[np.arange(len(target)), target].mean()
+
+    return minimize(loss, [1, 0], bounds=[(0, MAX_STRETCH)] * 2, tol=1e-5).x
