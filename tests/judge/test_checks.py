@@ -155,3 +155,12 @@ def test_a_solve_that_did_not_converge_holds_the_verdict_back(monkeypatch):
     assert natac.score(log, always="discount", one_step=True)["held_back"] is None
     monkeypatch.setattr(counted, "gmres", lambda system, target, **_: (target, 100))
     assert "did not converge" in calls(log)["held_back"]
+
+
+def test_outcomes_without_noise_do_not_look_unsettled():
+    first, second = np.random.default_rng(0).integers(2, size=(2, 300))
+    columns = {"state": (0 * first, 1 + first), "action": (first, second)}
+    columns["reward"] = 1 - first, 5 * first * second
+    log = pl.DataFrame({name: np.column_stack(x).ravel() for name, x in columns.items()})
+    result = natac.fit(log.with_columns(episode=np.arange(600) // 2)).result
+    assert (result["verdict"], result["window"]) == ("better", 1)

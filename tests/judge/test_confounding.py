@@ -41,10 +41,11 @@ def test_a_logged_cause_is_adjusted_for_and_only_that_saves_the_verdict(make, ca
 
 
 def test_a_cause_that_the_policy_may_not_use_can_be_named():
-    log = families.threshold().log(0)
+    log = families.threshold().log(0).with_columns(profit=2 * pl.col("reward"))
     blind = natac.fit(log, one_step=True, state="x1").result
     assert blind["verdict"] == "better"
     assert any("x0" in note and "--adjust" in note for note in blind["notes"])
+    assert not any("profit" in note for note in blind["notes"])
     run = natac.fit(log, one_step=True, state="x1", adjust="x0")
     assert run.policy.state_columns == ["x1"]
     assert run.result["verdict"] != "better"

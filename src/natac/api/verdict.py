@@ -30,8 +30,8 @@ def verdict_on(
     estimated = not (layout.probabilities or "propensity" in layout.roles)
     if verdict["verdict"] == "better" and estimated and opened.unused:
         warn(
-            f"The verdict did not use {', '.join(opened.unused[:10])}. If the logged actions "
-            "depended on any of them, it may be wrong: name those in --adjust."
+            f"The verdict did not use {', '.join(opened.unused[:10])}. If any was known "
+            "before the logged actions and swayed them, it may be wrong: name those in --adjust."
         )
     given = "estimated" if estimated else "propensities"
     return {

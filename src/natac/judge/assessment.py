@@ -50,7 +50,11 @@ class Assessment:
     ) -> None:
         """Without `logged`, this is the logged policy, whose own returns need no allowances."""
         self.setting, self.tally, self.cross_fitted = setting, tally, cross_fitted
-        self.window, self.settled, drift = widening.choose_window(tally)
+        first = tally.estimate()
+        rounding = setting.precision(tally.mean("visits", "starts")) * abs(first.value)
+        # Where outcomes have no noise, a window can differ surely, and yet by next to nothing.
+        noise = first.minus(logged.tally.estimate()).standard_error if logged else 0.0
+        self.window, self.settled, drift = widening.choose_window(tally, noise + rounding)
         self.value = float(np.clip(self._estimate().value, *setting.possible_values))
         self.effective_rows = tally.effective_rows(self.window)
 
@@ -66,7 +70,7 @@ class Assessment:
             window=drift if self._modelled else 0.0,
             unseen=widening.unseen_risk(tally, unseen_share, by_noise),
             logged_miss=widening.logged_miss(logged.tally) if logged and setting.counted else 0.0,
-            rounding=setting.precision(tally.mean("visits", "starts")) * abs(self.value),
+            rounding=rounding,
         )
 
     def _estimate(self, other: "Assessment | None" = None, grouping: int = 0) -> Estimate:

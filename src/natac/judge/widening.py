@@ -44,16 +44,17 @@ class Window(NamedTuple):
     growing may have been chance, or may not be over."""
 
 
-def choose_window(tally: Tally) -> Window:
+def choose_window(tally: Tally, negligible: float) -> Window:
     """Lepski's rule: the shortest window that no longer one contradicts. It tends to stop too soon,
     so once a window has been contradicted it goes one further, if there is one to go to."""
     windows = [x for x in tally.windows if x == 1 or tally.effective_rows(x) >= WINDOW_ROWS]
     estimates = list(map(tally.estimate, windows))
-    place = next(
-        place
-        for place, own in enumerate(estimates)
-        if not any(_beyond_noise(own.objection_of(x), SETTLED_Z) for x in estimates[place + 1 :])
-    )
+
+    def is_contradicted(place: int) -> bool:
+        gaps = map(estimates[place].objection_of, estimates[place + 1 :])
+        return any(_beyond_noise(gap, SETTLED_Z) and abs(gap.value) > negligible for gap in gaps)
+
+    place = next(place for place in range(len(windows)) if not is_contradicted(place))
     settled = place == 0 or place + 1 < len(windows)
     place += settled and place > 0
     neighbour = estimates[place + 1 if place + 1 < len(windows) else place - 1]

@@ -12,6 +12,7 @@ from natac.errors import NatacError, warn
 from natac.logs.cells import Numbers, is_missing, number_share
 from natac.logs.columns import Columns, Layout, not_a_state, quantity_cure
 from natac.logs.labels import Label, Labels, count_labels, id_text, label_column
+from natac.logs.leaks import leaks_by_content
 from natac.logs.schema import category_cells, side_by_side
 from natac.logs.tables import Table, find_column, require, same_name
 from natac.logs.times import DAY, Times, holds_times, looks_like_time
@@ -85,7 +86,9 @@ class Context:
                 f"Column {name!r} looks like an id that repeats. If rows that share it are not "
                 f"independent, as one customer's are not, say --unit {name}."
             )
-        self.unused = [x for x in spare if x not in self.times and not not_a_state(first.frame[x])]
+        unused = [x for x in spare if x not in self.times and not not_a_state(first.frame[x])]
+        leaks = leaks_by_content(first, unused, layout.roles, numbers, columns.one_step)
+        self.unused = [name for name in unused if name not in leaks or not leaks[name].certain]
         self.clusters = {x: Clusters(seed) for x in (self.unit, *self.ids) if x}
 
     @property
