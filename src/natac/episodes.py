@@ -28,6 +28,7 @@ class ColumnNames(NamedTuple):
     quantities: list[str]
     categories: list[str]
     ids: list[str]
+    unit: str | None
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Rows:
     """Known when the decision was made, but not to the policy. A proposed action comes last."""
     ids: np.ndarray
     """(rows, columns): other groupings, by ids that repeat and were not named as the unit."""
+    unit: np.ndarray
+    """(rows, 1): a hash of the named unit. No columns if there is none."""
 
     def __len__(self) -> int:
         return len(self.action)

@@ -178,3 +178,32 @@ def test_the_strongest_logged_column_is_on_the_same_scale():
     assert natac.score(log, always=False, one_step=True)["hidden_cause"] is None
     told = log.with_columns(propensity=np.where(rich == action, 2.5, 1) / 3.5)
     assert natac.score(told, always=True, one_step=True)["hidden_cause"] is None
+
+
+def test_a_shop_that_has_a_number_for_a_name_is_still_a_cause():
+    log = families.shops().log(0).with_columns(pl.col("shop").str.slice(1).cast(int))
+    result = natac.score(log, always=1, one_step=True)
+    assert "shop" in result["quantities"]
+    assert covers(result["gain"], 0) and not result["held_back"]
+
+
+def test_a_unit_that_stands_for_a_cause_is_noticed():
+    rng = np.random.default_rng(0)
+    customer = np.repeat(np.arange(500), 12)
+    keen = customer % 2
+
+    def verdict(chance, effect, **options):
+        action = rng.random(len(keen)) < chance
+        columns = {
+            "customer": customer,
+            "action": action,
+            "reward": rng.normal(keen + effect * action),
+        }
+        return natac.score(pl.DataFrame(columns), always=True, one_step=True, **options)
+
+    favoured = verdict(0.25 + 0.5 * keen, 0, unit="customer")
+    assert favoured["gain"]["low"] > 0
+    assert "--adjust customer" in favoured["held_back"]
+    assert covers(verdict(0.25 + 0.5 * keen, 0, adjust="customer")["gain"], 0)
+    assert verdict(0.5, 0.5, unit="customer")["verdict"] == "better"
+    assert verdict(customer % 4 < 2, 0.5, unit="customer")["verdict"] == "better"

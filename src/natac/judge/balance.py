@@ -1,6 +1,6 @@
 """Does any column still predict the action, once rows are weighted by their propensities?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from natac.episodes import ColumnNames, Rows
 from natac.judge.models import known_columns
 
 BINS = 10
+ROWS_PER_LEVEL = 3
 CHECKED_ACTIONS = 8
 
 
@@ -22,7 +23,7 @@ class Imbalance(NamedTuple):
 
 
 def binned_columns(rows: Rows, names: ColumnNames) -> Iterator[tuple[str, np.ndarray]]:
-    """Each column as codes from 0: its levels, or its deciles and "missing". The step is one."""
+    """Each column as codes from 0: its deciles, and its levels if they repeat. The step is one."""
     quantities, categories = known_columns(rows)
     for name, codes in zip(names.categories, categories.T, strict=True):
         yield name, np.unique(codes, return_inverse=True)[1]
@@ -32,19 +33,22 @@ def binned_columns(rows: Rows, names: ColumnNames) -> Iterator[tuple[str, np.nda
         if len(present):
             edges = np.unique(np.quantile(present, np.arange(1, BINS + 1) / BINS, method="lower"))
             yield name, edges.searchsorted(values)
+            levels, codes = np.unique(values, return_inverse=True)
+            if BINS < len(levels) <= len(values) / ROWS_PER_LEVEL:  # It may be an id.
+                yield name, codes
 
 
 def imbalances(
-    rows: Rows, names: ColumnNames, wanted: np.ndarray, got: np.ndarray
+    columns: Iterable[tuple[str, np.ndarray]],
+    group: np.ndarray,
+    wanted: np.ndarray,
+    got: np.ndarray,
 ) -> list[Imbalance]:
     """Largest first. Both tables are (rows, actions): each action's weight as it should be on
-    average, and as the logged action made it."""
+    average, and as the logged action made it. Rows of different groups are independent."""
     checked = np.argsort(-wanted.sum(axis=0), stable=True)[:CHECKED_ACTIONS]
     wanted, excess = wanted[:, checked], (got - wanted)[:, checked]
-    found = [
-        Imbalance(name, *_compare(codes, rows.group, wanted, excess))
-        for name, codes in binned_columns(rows, names)
-    ]
+    found = [Imbalance(name, *_compare(codes, group, wanted, excess)) for name, codes in columns]
     return sorted(found, key=lambda imbalance: -imbalance.size)
 
 

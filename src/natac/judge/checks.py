@@ -8,13 +8,14 @@ import numpy as np
 from natac.episodes import Log, Rows
 from natac.judge import parts
 from natac.judge.assessment import Assessment
-from natac.judge.balance import imbalances
+from natac.judge.balance import Imbalance, binned_columns, imbalances
 from natac.judge.models import FoldModel, Policy
 
 MIN_GROUPS = 20
 MIN_EFFECTIVE_ROWS = 20
 IMBALANCED = 0.2
 """A sound model of a smooth logger left up to 0.17 on the tuning families, which Q made up for."""
+VARIED_UNITS = 0.2
 SURE_Z = 6.0
 """The statistic is a skewed sum of squares, and is taken for every column."""
 
@@ -29,16 +30,34 @@ class Weighted(NamedTuple):
     propensity: np.ndarray
     q: np.ndarray
 
+    @property
+    def weights(self) -> np.ndarray:
+        taken = np.arange(self.shares.shape[1]) == self.rows.action[:, None]
+        return taken / self.propensity[:, None]
+
     def worst_column(self, log: Log, shares: np.ndarray, covered: np.ndarray | float) -> str | None:
         """The column that is least balanced for a policy with these shares, if any is not."""
-        weights = (np.arange(log.actions) == self.rows.action[:, None]) / self.propensity[:, None]
-        found = imbalances(self.rows, log.names, shares * covered, shares * weights)
-        return next((x.column for x in found if x.size > IMBALANCED and x.z > SURE_Z), None)
+        columns = binned_columns(self.rows, log.names)
+        return _worst(imbalances(columns, self.rows.group, shares * covered, shares * self.weights))
+
+    def follows_unit(self, name: str) -> bool:
+        """Whether the logger favoured actions for some units. A unit that always got the same one
+        does not show that: it may have been drawn once, at random."""
+        codes = np.unique(self.rows.unit[:, 0], return_inverse=True)[1]
+        actions = np.unique(np.column_stack([codes, self.rows.action]), axis=0)[:, 0]
+        varied = np.mean(np.bincount(actions)[codes] > 1)
+        episodes, shares = np.cumsum(self.rows.step == 0), self.shares
+        found = imbalances([(name, codes)], episodes, shares * self.covered, shares * self.weights)
+        return bool(varied > VARIED_UNITS and _worst(found))
 
     def cause(self, log: Log, covered: np.ndarray | float) -> str | None:
         """The same with every row's shares alike, so that the policy's own columns get no blame."""
         is_open = self.rows.allowed if self.rows.allowed.size else np.ones_like(self.shares)
         return self.worst_column(log, self.shares.mean(axis=0) * is_open, covered)
+
+
+def _worst(found: list[Imbalance]) -> str | None:
+    return next((x.column for x in found if x.size > IMBALANCED and x.z > SURE_Z), None)
 
 
 def weigh(sample: Rows, models: Sequence[FoldModel], policies: Sequence[Policy]) -> Weighted:
@@ -71,6 +90,9 @@ def reason_to_hold_back(
         column = weighted.cause(log, weighted.covered) or column
         weights = "estimated" if policy.setting.estimated_logger else "given"
         return f"{column!r} still predicts the action under the {weights} propensities"
+    if (unit := log.names.unit) and policy.setting.estimated_logger and weighted.follows_unit(unit):
+        cure = f"give propensities, or say --adjust {unit} in place of --unit"
+        return f"{unit!r} still predicts the action, so it may stand for a cause: {cure}"
     if not policy.settled:
         return "the estimate does not settle as the window grows, so the state may lack something"
     if decisive:

@@ -8,7 +8,7 @@ import numpy as np
 from natac import progress
 from natac.episodes import Log, Rows
 from natac.judge import parts
-from natac.judge.balance import imbalances
+from natac.judge.balance import binned_columns, imbalances
 from natac.judge.counted import Counted, CountedModel, Valued, rank_actions
 from natac.judge.counts import MAX_STATE_ACTIONS, Key, States, sums_by_fold, total
 from natac.judge.models import FoldModel, Policy, always
@@ -58,7 +58,8 @@ def _explains_the_logger(log: Log, sample: Rows, states: States) -> bool:
     counts = np.zeros((len(states), log.actions))
     np.add.at(counts, (state, rows.action), 1)
     usual = counts[state] / counts[state].sum(axis=1, keepdims=True)
-    return all(found.z < TELLING_Z for found in imbalances(rows, log.names, usual, taken))
+    found = imbalances(binned_columns(rows, log.names), rows.group, usual, taken)
+    return all(column.z < TELLING_Z for column in found)
 
 
 def counted_models(

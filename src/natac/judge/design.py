@@ -13,6 +13,7 @@ MAX_MASK_FLAGS = 50
 ENCODED_ACTIONS = 8
 SKEWED = 1.5
 GRID_POINTS = 255
+ID_Z = 2.5
 
 
 def inner_folds(rows: Rows) -> np.ndarray:
@@ -24,7 +25,8 @@ def inner_folds(rows: Rows) -> np.ndarray:
 
 class Design:
     """Scaled quantities, the ranks of the skewed ones, and a flag for each common level. A category
-    with many values also gives each value's mean action and reward, so a rare one still counts."""
+    with many values also gives each value's mean action and reward, so a rare one still counts.
+    So does a number that acts as an id."""
 
     def __init__(self, rows: Rows) -> None:
         quantities, categories = known_columns(rows)
@@ -36,8 +38,9 @@ class Design:
         self._ranks = {n: knots for n, knots in self._ranks.items() if len(knots[0]) > 2}
         self._levels = _common_levels(categories)
         self._wide = [n for n, x in enumerate(categories.T) if len(np.unique(x)) > FEW_LEVELS]
+        self._ids = {n: np.unique(x) for n, x in enumerate(present.T) if _acts_as_id(x, rows)}
 
-        matrix = np.hstack([self._plain(rows), *self._learn_means(rows, categories)])
+        matrix = np.hstack([self._plain(rows), *self._learn_means(rows)])
         self._kept = np.flatnonzero(np.ptp(matrix, axis=0) > 0)
         matrix = matrix[:, self._kept]
         self._mean, self._spread = matrix.mean(axis=0), matrix.std(axis=0)
@@ -46,7 +49,7 @@ class Design:
         """The matrix of the rows that it was made from."""
 
     def __call__(self, rows: Rows) -> np.ndarray:
-        pairs = zip(self._means, known_columns(rows)[1].T[self._wide], strict=True)
+        pairs = zip(self._means, self._many_valued(rows), strict=True)
         means = [table[np.minimum(codes, len(table) - 1)] for table, codes in pairs]
         return self._finish(np.hstack([self._plain(rows), *means])[:, self._kept])
 
@@ -67,7 +70,17 @@ class Design:
         flags = categories[:, self._levels[:, 0]] == self._levels[:, 1]
         return np.column_stack([filled, *ranks, missing, flags, rows.allowed[:, :MAX_MASK_FLAGS]])
 
-    def _learn_means(self, rows: Rows, categories: np.ndarray) -> list[np.ndarray]:
+    def _many_valued(self, rows: Rows) -> list[np.ndarray]:
+        quantities, categories = known_columns(rows)
+        columns = list(categories.T[self._wide])
+        for n, levels in self._ids.items():
+            values = quantities[:, n]
+            columns.append(
+                np.where(np.isin(values, levels), levels.searchsorted(values), len(levels))
+            )
+        return columns
+
+    def _learn_means(self, rows: Rows) -> list[np.ndarray]:
         """Returns the rows' own columns. Each row's come from the other inner folds, or the trees
         would learn to read its outcome in them."""
         known, inner = rows.complete, inner_folds(rows)
@@ -77,7 +90,7 @@ class Design:
         targets = np.column_stack([rows.action[:, None] == encoded, *outcomes])
         self._means: list[np.ndarray] = []
         columns = []
-        for codes in categories.T[self._wide]:
+        for codes in self._many_valued(rows):
             size = codes.max() + 2  # The last entry serves every value that was not seen.
             self._means.append(level_means(codes[known], targets[known], size))
             columns.append(np.zeros(targets.shape))
@@ -85,6 +98,22 @@ class Design:
                 own, others = inner == fold, known & (inner != fold)
                 columns[-1][own] = level_means(codes[others], targets[others], size)[codes[own]]
         return columns
+
+
+def _acts_as_id(values: np.ndarray, rows: Rows) -> bool:
+    """Whether neighbouring numbers differ in their actions beyond chance, as shops' numbers do."""
+    known = rows.complete & ~np.isnan(values)
+    levels, codes, counts = np.unique(values[known], return_inverse=True, return_counts=True)
+    if not FEW_LEVELS < len(levels) <= len(codes) / 2:
+        return False
+    excess = []
+    for action in np.argsort(-np.bincount(rows.action[known]), stable=True)[:ENCODED_ACTIONS]:
+        taken = rows.action[known] == action
+        steps = np.diff(np.bincount(codes, taken) / counts) ** 2
+        excess.append(
+            np.mean(steps / (1 / counts[1:] + 1 / counts[:-1])) / (taken.var() + 1e-9) - 1
+        )
+    return max(excess) > ID_Z * np.sqrt(3 / len(levels))
 
 
 def _quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:

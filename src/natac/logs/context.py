@@ -102,6 +102,7 @@ class Context:
             [*layout.quantities, *self.quantities, *self.times],
             [*layout.categories, *self.categories, *clocks, *proposed],
             self.ids,
+            self.unit,
         )
 
     def parse(self, table: Table, decided: np.ndarray, read: dict[str, Any]) -> dict[str, Any]:
@@ -165,14 +166,15 @@ class Context:
             name: clusters.numbers(frame[f"id:{name}"].to_numpy()[start])
             for name, clusters in self.clusters.items()
         }
-        if self.unit:
-            units = frame[f"id:{self.unit}"].to_numpy()
+        hashes = [frame[f"id:{self.unit}"].to_numpy()] if self.unit else []
+        for units in hashes:
             problem = f"the episode's {self.unit!r} changes here; name a --unit that does not"
             table.refuse((units != units[start]) & (action != NO_ACTION), None, problem)
         return {
             "context_quantities": side_by_side(causes, count, float),
             "context_categories": side_by_side(codes, count, np.int32),
             "ids": side_by_side([numbers[name] for name in self.ids], count, np.int16),
+            "unit": side_by_side(hashes, count, np.uint64),
             "group": numbers[self.unit] if self.unit else np.zeros(count, np.int16),
         }
 
