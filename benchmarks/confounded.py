@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from confounded_logs import FAMILIES, HELD_OUT
+from confounded_logs import EXTRA, FAMILIES, HELD_OUT
 from threadpoolctl import threadpool_limits
 
 import natac
@@ -23,7 +23,7 @@ RESULTS = Path(__file__).parent / "results" / "confounded.csv"
 
 @cache
 def family_and_truth(name):
-    family = FAMILIES[name]()
+    family = (FAMILIES | EXTRA)[name]()
     actions = family.logger(family.people(np.random.default_rng(0), 300)).shape[1]
     return family, family.gain(lambda frame: np.eye(actions)[1 * family.rule(frame)], precise=True)
 

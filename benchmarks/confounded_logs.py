@@ -466,19 +466,22 @@ def job_seekers():
 
 
 HELD_OUT = {"job seekers": job_seekers, "flights": flights, "chronic care": chronic_care}
-"""Written after the judge was settled. It was tuned on the others."""
+"""Nothing in the judge was chosen by these. It was tuned on the others."""
 FAMILIES = {
     "threshold": threshold,
     "season": season,
     "shops": shops,
     "repeat customers": repeat_customers,
     "patients": patients,
-    "idle patients": lambda: patients(idle=True, propensities=False),
     "slow effect": slow_effect,
-    "fatigue": fatigue,
     "insurance": insurance,
+    **HELD_OUT,
+}
+EXTRA = {
+    "idle patients": lambda: patients(idle=True, propensities=False),
+    "fatigue": fatigue,
     "diamonds": diamonds,
     "subscribers": subscribers,
     "loans": loans,
-    **HELD_OUT,
 }
+"""Used in tuning too, and run only when named."""

@@ -59,6 +59,12 @@ def test_model_error():
     assert widened_by(calls(offers().drop("propensity"))) == {"model_error"}
 
 
+def test_extrapolation():
+    log = offers().with_columns(episode=np.arange(3000) // 2)
+    result = natac.score(log, policy=lambda x: np.where(x["plan"] == "Pro", "call", "none"))
+    assert widened_by(result) - {"window"} == {"model_error", "extrapolation"}
+
+
 def test_bounded_sample(monkeypatch):
     log = offers(12_000).drop("propensity")
     whole = calls(log)

@@ -9,7 +9,7 @@ from natac.judge import widening
 from natac.judge.counted import LARGEST_GAMMA
 from natac.judge.intervals import Estimate
 from natac.judge.scores import Tally
-from natac.judge.widening import MODEL_ERROR, Terms
+from natac.judge.widening import EXTRAPOLATION, MODEL_ERROR, Terms
 
 POOR_OVERLAP = 0.2
 MOSTLY_THIN = 0.5
@@ -65,6 +65,7 @@ class Assessment:
         self.overlap_is_poor = unseen_share > POOR_OVERLAP or self.thin_share > most_thin
         by_noise = not setting.counted or self.overlap_is_poor
         self._modelled = logged is not None and setting.weights_from_trees
+        self._logged_value = logged.value if logged else self.value
         self._biases = Terms(
             sampling=0.0,
             window=drift if self._modelled else 0.0,
@@ -87,6 +88,8 @@ class Assessment:
         """Of the value, or of the gain over `other`."""
         both, margin = [self, other] if other else [self], self._estimate(other).margin
         model_error = MODEL_ERROR * margin * self._modelled
+        gain = self.value - (other.value if other else self._logged_value)
+        drifts = self._modelled and not self.setting.log.one_step
         return Terms(*np.linalg.norm([x._biases for x in both], axis=0).tolist())._replace(
             sampling=margin,
             # Each fold's policy learned from the rows that score the others. At worst that doubles
@@ -95,6 +98,7 @@ class Assessment:
             model_error=model_error,
             # More rows shrink the noise, but not the errors of models that never saw them.
             bounded_sample=model_error * float(np.sqrt(1 / self.setting.sampled_share - 1)),
+            extrapolation=EXTRAPOLATION * abs(gain) * drifts,
             repeated_id=max(self.id_excess(other).values(), default=0.0),
         )
 

@@ -10,6 +10,9 @@ from natac.judge.scores import Tally
 MODEL_ERROR = 0.75
 """Where both Q and the weights come from trees, their errors multiply into a bias. It reached 0.9
 standard errors on the families that benchmarks/confounded_logs.py does not mark as held out."""
+EXTRAPOLATION = 0.15
+"""Over many steps a policy drifts to states that the log has few of, where V is extended in a
+straight line. That overstated the gain by this share on the benchmark's slow effect."""
 SETTLED_Z = 3.0
 WINDOW_ROWS = 100
 """A window whose weights are worth fewer equal rows than this can't tell its own noise."""
@@ -24,6 +27,7 @@ class Terms(NamedTuple):
     cross_fitting: float = 0.0
     model_error: float = 0.0
     bounded_sample: float = 0.0
+    extrapolation: float = 0.0
     window: float = 0.0
     unseen: float = 0.0
     logged_miss: float = 0.0
