@@ -18,6 +18,8 @@ from natac.seeds import Stream, generator
 
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 8_000_000
+SAMPLE_CELLS_IN_EPISODES = 3_000_000
+"""Fewer, since episodes take three times as many trees."""
 
 
 def check_can_be_judged(log: Log, gamma: float) -> None:
@@ -37,7 +39,8 @@ def judge(log: Log, policies: Sequence[Policy], gamma: float, seed: int) -> dict
     cross_fitted = len(policies) > 1
     policies = [policies[fold % len(policies)] for fold in log.folds]
     width = len(log.names.quantities) + len(log.names.categories) + log.actions
-    sample_rows = min(SAMPLE_ROWS, SAMPLE_CELLS // width)
+    cells = SAMPLE_CELLS if log.one_step else SAMPLE_CELLS_IN_EPISODES
+    sample_rows = min(SAMPLE_ROWS, cells // width)
     sample = parts.sample(log, sample_rows, generator(seed, Stream.JUDGE))
 
     states = choice.few_states(log, sample)
