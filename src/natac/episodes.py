@@ -106,6 +106,8 @@ class Log:
     names: ColumnNames
     proposed: bool
     """Whether the context ends with a proposed action."""
+    amounts: np.ndarray | None = None
+    """Where the action is an amount: the one that each action's code stands for, rising."""
 
     @property
     def folds(self) -> range:

@@ -15,7 +15,7 @@ from natac.logs.labels import Labels, label_key
 from natac.logs.schema import Schema
 from natac.policies.arrays import prefixed, under
 from natac.policies.features import KINDS
-from natac.policies.features.base import Gaps, Heads, Linear
+from natac.policies.features.base import HEAD_TYPES, Heads
 from natac.policies.linear_softmax import LinearSoftmax
 from natac.policies.onnx_graph import Graph
 from natac.policies.sampling import Categorical
@@ -74,8 +74,8 @@ class FittedPolicy(TablePolicy):
         """`own` is the user's feature function, if the policy has one."""
         schema, kind = Schema.from_json(details["schema"]), KINDS[details["features"]]
         features = kind.from_arrays(under("features", arrays), own and schema.feeding(own))
-        logger, learned, gaps = (under(name, arrays) for name in Heads._fields)
-        heads = Heads(Linear(**logger), Linear(**learned), Gaps(**gaps) if gaps else None)
+        stored = {name: under(name, arrays) for name in Heads._fields}
+        heads = Heads(**{name: HEAD_TYPES[name](**own) for name, own in stored.items() if own})
         return cls(LinearSoftmax(features, heads), schema)
 
     def to_onnx(self) -> bytes:

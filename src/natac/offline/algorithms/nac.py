@@ -44,4 +44,5 @@ def iterates(
             theta += settings.step_size / spread * direction
         learned = logger._replace(weights=logger.weights + theta)
         metrics = {"iteration": iteration, "td_error": noise, "q_spread": spread}
-        yield LinearSoftmax(features, Heads(logger, learned)), metrics
+        heads = Heads(logger, learned, critic=Linear(np.zeros_like(logger.bias), values.q))
+        yield LinearSoftmax(features, heads), metrics

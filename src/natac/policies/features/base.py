@@ -39,6 +39,11 @@ class Heads(NamedTuple):
     logger: Linear
     learned: Linear
     gaps: Gaps | None = None
+    critic: Linear | None = None
+    """Q in the reward's units, up to a term that all actions share. Format 1 has none."""
+
+
+HEAD_TYPES: dict[str, Any] = {"logger": Linear, "learned": Linear, "gaps": Gaps, "critic": Linear}
 
 
 class Features(ABC):
