@@ -25,7 +25,7 @@ class LinearSoftmax(NamedTuple):
 
     def logits_with_gaps(self, states: States) -> np.ndarray:
         """For unfamiliar states. NaN in the rows that are left to the logger."""
-        _, learned, gaps = self.heads
+        learned, gaps = self.heads.learned, self.heads.gaps
         if gaps is None:
             return np.full((len(states.quantities), len(learned.bias)), np.nan)
         amounts, labels = np.hsplit(self.features.unknown(states), [states.quantities.shape[1]])
