@@ -1,6 +1,6 @@
 """Putting a policy before the judge, as `fit`, `score` and `evaluate` on a log all do."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from natac.episodes import NO_ACTION, Rows
 from natac.errors import NatacError, warn
-from natac.judge.verdict import judge
+from natac.judge.verdict import Judgement, judge
 from natac.logs.fingerprint import Fingerprint
 from natac.logs.read import OpenLog
 from natac.policies.tables import TablePolicy
@@ -21,8 +21,23 @@ def verdict_on(
     seed: int,
     greedy: bool | None = None,
 ) -> dict[str, Any]:
+    return in_users_terms(opened, judged(opened, policies, gamma, seed, greedy).verdict)
+
+
+def judged(
+    opened: OpenLog,
+    policies: Sequence[TablePolicy],
+    gamma: float,
+    seed: int,
+    greedy: bool | None = None,
+    barred: Collection[int] = (),
+) -> Judgement:
+    on_rows = [partial(_on_rows, x, opened.log.actions, greedy) for x in policies]
+    return judge(opened.log, on_rows, gamma, seed, barred)
+
+
+def in_users_terms(opened: OpenLog, verdict: dict[str, Any]) -> dict[str, Any]:
     layout, log = opened.layout, opened.log
-    verdict = judge(log, [partial(_on_rows, x, log.actions, greedy) for x in policies], gamma, seed)
     single = verdict["single_action"]
     single["action"] = opened.schema.actions.labels[single["action"]]
     if verdict["held_back"]:

@@ -56,7 +56,9 @@ class Valuation(NamedTuple):
 class BoostedModel:
     converged = True  # Its solves are direct.
 
-    def __init__(self, log: Log, rows: Rows, policy: Policy, gamma: float) -> None:
+    def __init__(
+        self, log: Log, rows: Rows, policy: Policy, gamma: float, barred: np.ndarray
+    ) -> None:
         self._log, self._gamma, self._design = log, gamma, Design(rows)
         self._basis: Basis | None = None
         self._sweeps: list[tuple[ByAction, float]] = []
@@ -86,7 +88,7 @@ class BoostedModel:
                     seen.sweeps.append(table / table.std())
         self._policy = Valuation(policy, *evaluate(shares, priority))
 
-        self.action_values = self._rank_actions(seen, shares)
+        self.action_values = np.where(barred, -np.inf, self._rank_actions(seen, shares))
         is_best = np.arange(log.actions) == self.action_values.argmax()
         single = always(int(is_best.argmax()), log.actions)
         # With no future, Q is the same under every policy.
@@ -155,4 +157,5 @@ class BoostedModel:
             logged._replace(lifetime=None),
             seen.propensity,
             seen.covered,
+            tables[self._policy.advantages],
         )

@@ -29,6 +29,8 @@ class Weighted(NamedTuple):
     covered: np.ndarray
     propensity: np.ndarray
     q: np.ndarray
+    q_table: np.ndarray
+    """(rows, actions)"""
 
     @property
     def weights(self) -> np.ndarray:
@@ -66,7 +68,8 @@ def weigh(sample: Rows, models: Sequence[FoldModel], policies: Sequence[Policy])
         rows = parts.part(sample, sample.fold == fold)
         found = models[fold].predict(rows)
         q = found.policy.value + found.policy.taken
-        own = policies[fold](rows), found.covered, found.propensity, q
+        q_table = found.policy.value[:, None] + found.advantages
+        own = policies[fold](rows), found.covered, found.propensity, q, q_table
         folds.append(rows.take(rows.complete))
         tables.append([table[rows.complete] for table in own])
     return Weighted(Rows.join(folds), *map(np.concatenate, zip(*tables, strict=True)))

@@ -63,12 +63,12 @@ def _explains_the_logger(log: Log, sample: Rows, states: States) -> bool:
 
 
 def counted_models(
-    log: Log, states: States, policies: Sequence[Policy], gamma: float
+    log: Log, states: States, policies: Sequence[Policy], gamma: float, barred: np.ndarray
 ) -> list[FoldModel]:
     """What all folds share, a policy or a best action, is counted on all of them."""
     sums = sums_by_fold(log, states, gamma)
     others = [total(sums[:fold] + sums[fold + 1 :]) for fold in log.folds]
-    values = [rank_actions(log, states, own, gamma) for own in others]
+    values = [np.where(barred, -np.inf, rank_actions(log, states, own, gamma)) for own in others]
 
     def valued(by_fold: Sequence[Policy]) -> list[Valued]:
         if len(set(by_fold)) == 1:
@@ -83,12 +83,13 @@ def counted_models(
 
 
 def boosted_models(
-    log: Log, sample: Rows, policies: Sequence[Policy], gamma: float
+    log: Log, sample: Rows, policies: Sequence[Policy], gamma: float, barred: np.ndarray
 ) -> list[FoldModel]:
     from natac.judge.boosted import BoostedModel  # scikit-learn takes a second to load.
 
     models: list[FoldModel] = []
     for fold, policy in zip(log.folds, policies, strict=True):
         progress.report("fitting the judge's models", fold, len(policies))
-        models.append(BoostedModel(log, parts.part(sample, sample.fold != fold), policy, gamma))
+        others = parts.part(sample, sample.fold != fold)
+        models.append(BoostedModel(log, others, policy, gamma, barred))
     return models

@@ -149,4 +149,5 @@ class CountedModel:
             Prediction(self._after_cuts.value[state], visits, 1.0 * rows.complete),
             self._policy.propensity(rows, state),
             1.0 * (mdp.sums.rows[state] > 0),
+            self._policy.solved.advantages[state],
         )

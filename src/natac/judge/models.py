@@ -52,13 +52,15 @@ class Predictions(NamedTuple):
     """Of the logged action: given, or estimated."""
     covered: np.ndarray
     """(rows, actions): 1 where the log has tried the action in such a state, down to 0."""
+    advantages: np.ndarray
+    """(rows, actions): the judged policy's Q(s, ·) − V(s)"""
 
 
 class FoldModel(Protocol):
     """Speaks of the rows of one fold."""
 
     action_values: np.ndarray
-    """How good it is always to take each action, as the other folds see it."""
+    """How good it is always to take each action, as the other folds see it. −∞ if barred."""
     converged: bool
 
     def predict(self, rows: Rows) -> Predictions: ...

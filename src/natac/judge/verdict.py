@@ -1,7 +1,7 @@
 """Policies and a log, to better, worse or undecided."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -22,6 +22,12 @@ SAMPLE_CELLS_IN_EPISODES = 3_000_000
 """Fewer, since episodes take three times as many trees."""
 
 
+class Judgement(NamedTuple):
+    verdict: dict[str, Any]
+    policy: Assessment
+    sample: checks.Weighted
+
+
 def check_can_be_judged(log: Log, gamma: float) -> None:
     if log.groups < 2:
         raise NatacError(
@@ -32,9 +38,11 @@ def check_can_be_judged(log: Log, gamma: float) -> None:
         raise NatacError("A trajectory that never ends needs a --gamma below 1.")
 
 
-def judge(log: Log, policies: Sequence[Policy], gamma: float, seed: int) -> dict[str, Any]:
+def judge(
+    log: Log, policies: Sequence[Policy], gamma: float, seed: int, barred: Collection[int] = ()
+) -> Judgement:
     """Judge one policy that never saw the log, or one for each fold that never saw that fold.
-    The best single action comes back as its code."""
+    The best single action that is not `barred` comes back as its code."""
     check_can_be_judged(log, gamma)
     cross_fitted = len(policies) > 1
     policies = [policies[fold % len(policies)] for fold in log.folds]
@@ -43,15 +51,15 @@ def judge(log: Log, policies: Sequence[Policy], gamma: float, seed: int) -> dict
     sample_rows = min(SAMPLE_ROWS, cells // width)
     sample = parts.sample(log, sample_rows, generator(seed, Stream.JUDGE))
 
-    states = choice.few_states(log, sample)
+    states, is_barred = choice.few_states(log, sample), np.isin(range(log.actions), list(barred))
     if not states:
         import sklearn.ensemble  # noqa: F401  The limit only reaches thread pools that are loaded.
     # These matrices and trees are too small for threads, which crawl when the cores are busy.
     with threadpool_limits(1):
         if states:
-            models = choice.counted_models(log, states, policies, gamma)
+            models = choice.counted_models(log, states, policies, gamma, is_barred)
         else:
-            models = choice.boosted_models(log, sample, policies, gamma)
+            models = choice.boosted_models(log, sample, policies, gamma, is_barred)
         tallies = _score_every_row(log, models, gamma)
         weighted = checks.weigh(sample, models, policies)
 
@@ -68,7 +76,7 @@ def judge(log: Log, policies: Sequence[Policy], gamma: float, seed: int) -> dict
     held_back = checks.reason_to_hold_back(policy, logged, weighted, models, decisive=bool(verdict))
     verdict = verdict if verdict and not held_back else "undecided"
     open_to_hidden_causes = log.one_step and estimated
-    return {
+    found = {
         "verdict": verdict,
         "policy": policy.interval(),
         "logged": logged.interval(),
@@ -94,6 +102,7 @@ def judge(log: Log, policies: Sequence[Policy], gamma: float, seed: int) -> dict
         "thin_share": policy.thin_share,
         "effective_rows": policy.effective_rows,
     }
+    return Judgement(found, policy, weighted)
 
 
 def _score_every_row(log: Log, models: Sequence[FoldModel], gamma: float) -> list[Tally]:
