@@ -21,7 +21,7 @@ def verdict_on(
     seed: int,
     greedy: bool | None = None,
 ) -> dict[str, Any]:
-    return in_users_terms(opened, judged(opened, policies, gamma, seed, greedy).verdict)
+    return in_users_terms(opened, judged(opened, policies, gamma, seed, greedy))
 
 
 def judged(
@@ -36,8 +36,8 @@ def judged(
     return judge(opened.log, on_rows, gamma, seed, barred)
 
 
-def in_users_terms(opened: OpenLog, verdict: dict[str, Any]) -> dict[str, Any]:
-    layout, log = opened.layout, opened.log
+def in_users_terms(opened: OpenLog, judgement: Judgement) -> dict[str, Any]:
+    layout, log, verdict = opened.layout, opened.log, judgement.verdict
     single = verdict["single_action"]
     single["action"] = opened.schema.actions.labels[single["action"]]
     if verdict["held_back"]:
@@ -52,7 +52,7 @@ def in_users_terms(opened: OpenLog, verdict: dict[str, Any]) -> dict[str, Any]:
     return {
         **opened.counts,
         "setting": "continuing" if log.continuing else "one-step" if log.one_step else "episodes",
-        "gamma": gamma,
+        "gamma": judgement.policy.setting.gamma,
         "quantities": layout.quantities,
         "categories": layout.categories,
         "logging_policy": "distribution" if layout.probabilities else given,
