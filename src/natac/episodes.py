@@ -33,13 +33,15 @@ class ColumnNames(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """Episodes end to end. `allowed`, `propensity` and `distribution` have no columns if absent."""
+    """Episodes end to end. The arrays that a log may lack have no columns if it does."""
 
     quantities: np.ndarray
     categories: np.ndarray
     allowed: np.ndarray
     action: np.ndarray
     """`NO_ACTION` in the closing observation of an episode that was cut short."""
+    amount: np.ndarray
+    """(rows, 1): the exact amount, where the action is its level. NaN where there is no action."""
     reward: np.ndarray
     propensity: np.ndarray
     distribution: np.ndarray
@@ -52,7 +54,8 @@ class Rows:
     """Whole units, episodes, or blocks of one long trajectory, that are held out as one."""
     context_quantities: np.ndarray
     context_categories: np.ndarray
-    """Known when the decision was made, but not to the policy. A proposed action comes last."""
+    """Known when the decision was made, but not to the policy. A proposed action comes last:
+    among the quantities if it is an amount."""
     ids: np.ndarray
     """(rows, columns): other groupings, by ids that repeat and were not named as the unit."""
     unit: np.ndarray

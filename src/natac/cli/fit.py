@@ -12,7 +12,7 @@ from natac.reports import wording
 
 SOURCES = "CSV, TSV, Excel, Parquet or JSON Lines files, a folder of them, or a Minari dataset"
 ROLES = {
-    "action": "what was decided: any labels",
+    "action": "what was decided: any labels, or with --amount a number",
     "reward": "what followed from it: a number",
     "episode": "which rows belong together",
     "step": "order within an episode, a number or a time (default: file order)",
@@ -63,6 +63,7 @@ def add_column_flags(parser: ArgumentParser, title: str) -> Any:
     for flag, (metavar, meaning) in CONTEXT.items():
         group.add_argument(f"--{flag}", metavar=metavar, help=meaning)
     group.add_argument("--quantity", metavar="A,B", help="whole numbers that are amounts, not ids")
+    group.add_argument("--amount", action="store_true", help="the action is a dose or a price")
     group.add_argument("--one-step", action="store_true", help="each row stands alone: a bandit")
     group.add_argument("--continuing", action="store_true", help="the log is one long trajectory")
     add_spelling_flags(group)

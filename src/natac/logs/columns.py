@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ from natac.logs.times import ORDERS, holds_times
 from natac.settings import flag_name, one_of
 
 MAX_STATE_COLUMNS = 500
+MATCHED_ACTIONS = 5000
 FEW_IDS = 20
 ROWS_PER_ID = 3
 SERIAL_DAYS = (36_526, 51_136)
@@ -45,6 +46,7 @@ class Columns:
     ignore: Sequence[str] = ()
     proposed: str | None = None
     quantity: Sequence[str] = ()
+    amount: bool = False
 
     def __post_init__(self) -> None:
         for name in ("state", "categorical", "quantity", "adjust", "ignore"):
@@ -53,6 +55,8 @@ class Columns:
         for name, choices in (("decimal", ("point", "comma")), ("date_order", ORDERS)):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, one_of(*choices).parse(name, getattr(self, name)))
+        if self.amount not in (True, False):
+            raise NatacError("amount= is True or False: name the amounts' column with action=.")
         if self.one_step + self.continuing + (self.episode is not None) > 1:
             raise NatacError("Give only one of --episode, --one-step and --continuing.")
         if self.unit and self.continuing:
@@ -76,6 +80,10 @@ class Layout:
     spare: list[str]
     """The columns that no flag names and that have no role, in the state or not."""
 
+    def without_chances(self) -> "Layout":
+        roles = {role: name for role, name in self.roles.items() if role != "propensity"}
+        return replace(self, roles=roles, probabilities={})
+
 
 def settle(
     table: Table,
@@ -85,7 +93,8 @@ def settle(
 ) -> Layout:
     """`known_state` gives the quantities and categories of a policy that already exists."""
     roles = _find_roles(table, columns)
-    actions = {label_key(x) for x in table.frame[roles["action"]].drop_nulls().unique()}
+    distinct = table.frame[roles["action"]].drop_nulls().unique()
+    actions = set(map(label_key, distinct.head(MATCHED_ACTIONS)))
     free = [name for name in table.names if name not in roles.values()]
     allowed = allowed_columns(free, actions)
     probabilities = prefixed_columns(free, "p")

@@ -13,7 +13,7 @@ from natac.logs.cells import Numbers, is_missing, number_share
 from natac.logs.columns import Columns, Layout, not_a_state, quantity_cure
 from natac.logs.labels import Label, Labels, count_labels, id_text, label_column
 from natac.logs.leaks import leaks_by_content
-from natac.logs.schema import category_cells, side_by_side
+from natac.logs.schema import amount_cells, category_cells, side_by_side
 from natac.logs.tables import Table, find_column, require, same_name
 from natac.logs.times import DAY, Times, holds_times, looks_like_time
 
@@ -49,7 +49,7 @@ class Context:
     def __init__(
         self, first: Table, columns: Columns, layout: Layout, numbers: Numbers, seed: int
     ) -> None:
-        self._numbers = numbers
+        self._numbers, self._amount = numbers, columns.amount
         self.unit = columns.unit and require(first, columns.unit, "named by --unit")
         self.proposed = columns.proposed and require(first, columns.proposed, "named by --proposed")
         state = [*layout.quantities, *layout.categories]
@@ -99,8 +99,8 @@ class Context:
         clocks = [name for name in self.times for _ in ("day", "weekday", "hour")]
         proposed = [self.proposed] if self.proposed else []
         return ColumnNames(
-            [*layout.quantities, *self.quantities, *self.times],
-            [*layout.categories, *self.categories, *clocks, *proposed],
+            [*layout.quantities, *self.quantities, *self.times, *proposed * self._amount],
+            [*layout.categories, *self.categories, *clocks, *proposed * (not self._amount)],
             self.ids,
             self.unit,
         )
@@ -123,7 +123,11 @@ class Context:
                 table.refuse(empty & decided, needed, f"{{}} {what}; fill it in")
         for name, clusters in self.clusters.items():
             parsed[f"id:{name}"] = clusters.hashes(table.frame[name])
-        if self.proposed:
+        if self.proposed and self._amount:
+            parsed["proposed"] = amount_cells(table, self.proposed, self._numbers, "mend the cell")
+            problem = "{} proposes no amount; write 0 for none"
+            table.refuse(np.isnan(parsed["proposed"]) & decided, self.proposed, problem)
+        elif self.proposed:
             parsed["proposed"] = label_column(table.frame[self.proposed])
         return parsed
 
@@ -160,7 +164,9 @@ class Context:
         for name in self.times:
             hours = np.nan_to_num(frame[f"cause:{name}"].to_numpy()) // HOUR
             codes += [frame[f"day:{name}"].to_numpy(), hours // 24 % 7, hours % 24]
-        if self.proposed:
+        if self.proposed and self._amount:  # A closing row keeps the last one, if it has none.
+            causes.append(frame["proposed"].fill_nan(None).forward_fill().to_numpy())
+        elif self.proposed:
             codes.append(self._proposals(table, actions, action))
         numbers = {
             name: clusters.numbers(frame[f"id:{name}"].to_numpy()[start])

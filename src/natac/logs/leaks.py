@@ -17,6 +17,7 @@ from natac.logs.tables import Table, same_name
 
 FEWEST_ROWS = 20
 SAMPLE_CELLS = 500_000
+MANY_ACTIONS = 500
 NEARLY = 0.9
 """Of `_told`: about 39 rows in 40, where there are two values."""
 BY_NAME = {
@@ -51,6 +52,9 @@ def leaks_by_content(
     chosen = np.random.default_rng(0).permutation(decided)[:size]
     sample, reward = Table(table.frame[chosen]), reward[chosen]
     action = _ranks(sample.frame[roles["action"]])
+    if action.max() > MANY_ACTIONS:  # They are amounts, and their tenths stand in for them.
+        action = _values(sample, roles["action"], numbers)
+        action = np.quantile(action, np.arange(1, 10) / 10).searchsorted(action)
     chance = (
         np.nanmean(_values(sample, roles["propensity"], numbers))
         if "propensity" in roles

@@ -11,8 +11,8 @@ from natac.logs.tables import Table, same_name
 from natac.logs.times import DAY
 
 
-def link(frame: pl.DataFrame, schema: Schema, parser: Parser) -> Rows:
-    """Without a unit, the rows are in no group yet."""
+def link(frame: pl.DataFrame, schema: Schema, parser: Parser, chances: bool) -> Rows:
+    """Without a unit, the rows are in no group yet. Without `chances`, they get no propensities."""
     context, continuing = parser.context, parser.columns.continuing
     frame = frame.with_row_index("arrival").sort("episode", "order", maintain_order=True)
     table, count = Table(frame), len(frame)
@@ -49,9 +49,12 @@ def link(frame: pl.DataFrame, schema: Schema, parser: Parser) -> Rows:
         terminal = last & (not continuing) & (True if truncated is None else ~truncated)
     terminal = terminal & ~closing
 
-    action = np.where(closing, NO_ACTION, schema.actions.codes(frame["action"])).astype(np.int16)
+    amount = [frame["action"].to_numpy()] if schema.grid else []
+    codes = schema.grid.codes(*amount) if schema.grid else schema.actions.codes(frame["action"])
+    action = np.where(closing, NO_ACTION, codes).astype(np.int16)
     allowed = _allowed(table, schema, action)
-    distribution, propensity = _probabilities(table, schema, action)
+    absent = [np.zeros((count, 0))] * 2
+    distribution, propensity = _probabilities(table, schema, action) if chances else absent
     quantities = [frame[f"q{place}"].to_numpy() for place in range(len(schema.quantities))]
     categories = [frame[f"c{place}"] for place in range(len(schema.categories))]
     position = np.arange(count, dtype=np.int32)
@@ -60,6 +63,7 @@ def link(frame: pl.DataFrame, schema: Schema, parser: Parser) -> Rows:
         *schema.states(quantities, categories, count),
         allowed=allowed,
         action=action,
+        amount=side_by_side(amount, count, float),
         reward=frame["reward"].to_numpy(),
         propensity=propensity,
         distribution=distribution,

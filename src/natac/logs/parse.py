@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from natac.errors import NatacError
+from natac.errors import NatacError, warn
+from natac.logs.amounts import Counts, Grid
 from natac.logs.cells import FLAGS, NO_VALUE, Numbers, number_share
 from natac.logs.columns import Columns, Layout, quantity_cure
 from natac.logs.context import Context
 from natac.logs.labels import Label, count_labels, id_text, label_column, label_key
-from natac.logs.schema import category_cells, open_flags
+from natac.logs.schema import amount_cells, category_cells, open_flags
 from natac.logs.tables import LINE, PLACE, Table
 from natac.logs.times import Times, looks_like_time
 
@@ -32,6 +33,8 @@ class Parser:
         self.columns, self.layout, self.numbers = columns, layout, numbers
         self.times = Times(columns.date_order, numbers.known.date_order)
         self.label_counts: dict[str, Counter[Label]] = {}
+        self.amounts = Counts()
+        self._inverse_propensities, self._largest_propensity = np.zeros(2), 0.0
         self.missing: Counter[str] = Counter()
         self.rows = self._flagged_ends = 0
         self._ended = True
@@ -49,7 +52,9 @@ class Parser:
             if role in roles:
                 parsed[role] = numbers.flags(table, roles[role]) == 1
         parsed |= self._position(table, parsed, decided)
-        if "propensity" in roles:
+        if "propensity" in roles and self.columns.amount:
+            parsed["propensity"] = self._probability_or_density(table, roles["propensity"], decided)
+        elif "propensity" in roles:
             parsed["propensity"] = self._probability(table, roles["propensity"], decided, True)
         for key, name in layout.probabilities.items():
             parsed[f"p:{key}"] = self._probability(table, name, decided, False)
@@ -70,29 +75,45 @@ class Parser:
     def _action_and_reward(self, table: Table) -> tuple[pl.Series, np.ndarray]:
         action_name, reward_name = self.layout.roles["action"], self.layout.roles["reward"]
         reward = self.numbers.read(table, reward_name, "mend the cell", FLAGS)
-        action, no_reward = label_column(table.frame[action_name]), pl.Series(np.isnan(reward))
+        no_reward = pl.Series(np.isnan(reward))
+        if self.columns.amount:
+            cure = "write the number alone, 0 for none, or leave out --amount"
+            amounts = amount_cells(table, action_name, self.numbers, cure)
+            action = pl.Series(amounts, nan_to_null=True)
+        else:
+            action = label_column(table.frame[action_name])
         if action.dtype == pl.String:
             no_value = action.str.to_lowercase().is_in(NO_VALUE).fill_null(False)
             action = action.set(no_value & (no_reward | (number_share(action) == 1)), None)
+        cure = "write 0 for none" if self.columns.amount else "name the action otherwise"
         table.refuse(
             action.is_null() & ~no_reward,
             action_name,
-            "there is a reward but no action, since {} counts as missing; name the action "
-            "otherwise, or delete the row if it is a total",
+            f"there is a reward but no action, since {{}} counts as missing; {cure}, "
+            "or delete the row if it is a total",
         )
         table.refuse(
             action.is_not_null() & no_reward,
             reward_name,
             "{} is no reward; write 0 if there was none, or delete the episode",
         )
-        self._count_labels(action.drop_nulls(), action_name)
-        distinct = len(set(map(label_key, self.label_counts[action_name])))
-        if distinct > MAX_ACTIONS:
-            raise NatacError(
-                f"Column {action_name!r} has {distinct:,} distinct values, but actions are labels "
-                f"and the limit is {MAX_ACTIONS}: round real numbers into a few levels first."
-            )
+        if self.columns.amount:
+            self.amounts = self.amounts.including(action.drop_nulls().to_numpy())
+        else:
+            self._count_actions(action.drop_nulls(), action_name)
         return action, reward
+
+    def _count_actions(self, actions: pl.Series, name: str) -> None:
+        if (distinct := actions.n_unique()) <= 10 * MAX_ACTIONS:
+            self._count_labels(actions, name)
+            distinct = len(set(map(label_key, self.label_counts[name])))
+        if distinct > MAX_ACTIONS:
+            numeric = number_share(actions) >= 0.5
+            cure = "say --amount if it is a dose or a price" if numeric else "merge some of them"
+            raise NatacError(
+                f"Column {name!r} has {distinct:,} distinct values, but actions are labels "
+                f"and the limit is {MAX_ACTIONS}: {cure}."
+            )
 
     def _count_labels(self, cells: pl.Series, name: str) -> None:
         counts = self.label_counts.setdefault(name, Counter())
@@ -148,3 +169,32 @@ class Parser:
         limits = "above 0 and at most 1, for the logged action" if taken else "from 0 to 1"
         table.refuse(decided & ~valid, name, f"{{}} must be a probability {limits}")
         return np.where(decided, values, 1.0)
+
+    def _probability_or_density(self, table: Table, name: str, decided: np.ndarray) -> np.ndarray:
+        """Which it is shows only at the end, in `chances_fit`."""
+        values = np.where(decided, self.numbers.read(table, name, "mend the cell"), 1.0)
+        table.refuse(~(values > 0), name, f"{{}} must be above 0; mend it, or say --ignore {name}")
+        inverse = 1 / np.maximum(values[decided], 1e-6)
+        self._inverse_propensities += inverse.sum(), inverse @ inverse
+        self._largest_propensity = max(self._largest_propensity, values.max())
+        return values
+
+    def chances_fit(self, grid: Grid) -> bool:
+        """Whether the propensities and p_ columns are the chances of the grid's levels. If they
+        are, 1/p averages the number of levels that were open."""
+        name = self.layout.roles.get("propensity")
+        fit = grid.holds(self.amounts.values)
+        if fit and name and not self.layout.probabilities:
+            total, squares = self._inverse_propensities
+            rows = self.amounts.rows.sum()
+            excess = total - rows * len(self.amounts.values)
+            slack = 0.2 * total + 3 * np.sqrt(max(squares - total**2 / rows, 0))
+            in_range = excess < slack and (excess > -slack or bool(self.layout.allowed))
+            fit = in_range and self._largest_propensity <= 1 + 1e-6
+        if not fit and (name or self.layout.probabilities):
+            warn(
+                f"{f'Column {name!r} is' if name else 'The p_ columns are'} not used, since a "
+                "density, or the chance of one exact amount, is not the chance of a level. The "
+                "logging policy is estimated, so the state or --adjust must hold its causes."
+            )
+        return fit

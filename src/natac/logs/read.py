@@ -14,6 +14,7 @@ import numpy as np
 from natac import progress
 from natac.episodes import MAX_GROUPS, NO_ACTION, Log, assign_groups
 from natac.errors import NatacError, warn
+from natac.logs.amounts import MOST_LEVELS, Grid
 from natac.logs.cells import Numbers
 from natac.logs.columns import Columns, Layout, settle
 from natac.logs.fingerprint import Fingerprint
@@ -49,6 +50,8 @@ def open_log(
 
     `check` sees the first rows' quantities and the count of actions, and may refuse the log early.
     """
+    if known and known.grid:
+        columns = replace(columns, amount=True)
     with tempfile.TemporaryDirectory(prefix="natac-") as folder:
         sorter = Sorter(Path(folder), in_file_order=columns.continuing or columns.one_step)
         try:
@@ -76,8 +79,9 @@ def _parse_all(
     parsed = parser.parse(first)
     del first
     if check and layout.quantities:
-        actions = set(map(label_key, parsed["action"].drop_nulls().unique()))
-        check(parsed.head(CHECKED_ROWS).select(r"^q\d+$").to_numpy(), len(actions))
+        actions = min(len(parser.amounts.values), MOST_LEVELS)
+        actions = actions or len(set(map(label_key, parsed["action"].drop_nulls().unique())))
+        check(parsed.head(CHECKED_ROWS).select(r"^q\d+$").to_numpy(), actions)
     for frame in chain([parsed], map(parser.parse, tables)):
         sorter.add(frame)
         progress.report("reading rows", parser.rows)
@@ -88,13 +92,30 @@ def _parse_all(
     clocks = [parser.times, *parser.context.clocks.values()]
     earlier = known.categories if known else dict.fromkeys(layout.categories)
     pairs = zip(layout.categories, earlier.items(), strict=True)
+    grid, action = _grid(parser, known) if columns.amount else None, layout.roles["action"]
     return parser, Schema(
         known.quantities if known else layout.quantities,
         {name: labels(column, vocabulary) for column, (name, vocabulary) in pairs},
-        labels(layout.roles["action"], known.actions if known else None),
+        Labels(grid.labels) if grid else labels(action, known.actions if known else None),
         masked=bool(layout.allowed),
         spelling=numbers.spelling(next((x.order for x in clocks if x.order), None)),
+        grid=grid,
     )
+
+
+def _grid(parser: Parser, known: Schema | None) -> Grid:
+    if known and not known.grid:
+        raise NatacError(
+            "The policy's actions are labels: leave out --amount, or fit it with that."
+        )
+    grid = known.grid if known and known.grid and known.actions else Grid.for_log(parser.amounts)
+    if parser.layout.allowed and not grid.holds(parser.amounts.values):
+        names = ",".join(parser.layout.allowed.values())
+        raise NatacError(
+            f"allowed_ columns need a log of at most {MOST_LEVELS} amounts, all known to the "
+            f"policy: round the amounts, or say --ignore {names}."
+        )
+    return grid
 
 
 def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, seed: int) -> OpenLog:
@@ -107,12 +128,12 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
     block = max(isqrt(parser.rows), parser.rows // 300, 1)
     fingerprint, reached, rewards = Fingerprint(), -np.inf, []
     units = episodes = decisions = complete = linked = 0
-    context = parser.context
+    context, chances = parser.context, not schema.grid or parser.chances_fit(schema.grid)
     for frame in sorter.shards():
         progress.report("sorting rows into episodes", decisions, parser.rows)
         if continuing:
             reached = check_order(reached, frame)
-        rows = link(frame, schema, parser)
+        rows = link(frame, schema, parser, chances)
         decided = rows.action != NO_ACTION
         # A closing row joins the block before it, which would otherwise be left with no decision.
         unit = (np.cumsum(decided) - 1) // block if continuing else np.cumsum(rows.step == 0) - 1
@@ -142,6 +163,7 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         reward_range=(float(min(rewards)), float(max(rewards))),
         proposed=bool(context.proposed),
         names=context.names(parser.layout),
+        amounts=np.array(schema.grid.levels) if schema.grid else None,
     )
     counts = {
         "episodes": log.episodes,
@@ -152,7 +174,8 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         "adjusted": context.adjusted,
         "unit": context.unit,
     }
-    return OpenLog(log, schema, parser.layout, fingerprint, counts, context.unused)
+    layout = parser.layout if chances else parser.layout.without_chances()
+    return OpenLog(log, schema, layout, fingerprint, counts, context.unused)
 
 
 def _check_propensities(log: Log, schema: Schema) -> None:

@@ -1,13 +1,14 @@
 """What a fitted policy knows of its table: the state columns, and the labels."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from natac.episodes import States
+from natac.logs.amounts import Grid, without_float_noise
 from natac.logs.cells import NO_VALUE, Numbers, Spelling, is_missing, number_share
 from natac.logs.labels import Labels, label_column, label_key
 from natac.logs.tables import Table
@@ -21,6 +22,8 @@ class Schema:
     masked: bool
     """Whether the log had `allowed_` columns."""
     spelling: Spelling = field(default_factory=Spelling)
+    grid: Grid | None = None
+    """Where the action is an amount. The actions' labels are then its levels."""
 
     @property
     def state_columns(self) -> list[str]:
@@ -59,13 +62,14 @@ class Schema:
             "actions": self.actions.labels,
             "masked": self.masked,
             "spelling": self.spelling._asdict(),
-        }
+        } | ({"grid": asdict(self.grid)} if self.grid else {})
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Schema":
         categories = {name: Labels(labels) for name, labels in stored["categories"].items()}
         actions, spelling = Labels(stored["actions"]), Spelling(**stored["spelling"])
-        return cls(stored["quantities"], categories, actions, stored["masked"], spelling)
+        grid = Grid(**stored["grid"]) if "grid" in stored else None
+        return cls(stored["quantities"], categories, actions, stored["masked"], spelling, grid)
 
 
 def side_by_side(columns: list[Any], rows: int, dtype: Any) -> np.ndarray:
@@ -82,6 +86,13 @@ def category_cells(table: Table, name: str) -> pl.Series:
         return column.set(is_missing(column), None)
     spellings = [word for word in NO_VALUE if word != "na"]  # NA is also North America.
     return column.set(column.str.to_lowercase().is_in(spellings).fill_null(False), None)
+
+
+def amount_cells(table: Table, name: str, numbers: Numbers, cure: str) -> np.ndarray:
+    """NaN where a cell is empty. A 32-bit 0.1 is read as it prints."""
+    if table.frame[name].dtype == pl.Float32:
+        table = replace(table, frame=table.frame.with_columns(label_column(table.frame[name])))
+    return without_float_noise(numbers.read(table, name, cure, words={}))
 
 
 def open_flags(table: Table, name: str, numbers: Numbers, needed: Any = True) -> np.ndarray:
