@@ -77,7 +77,7 @@ def test_counts(text, count):
         ("fit absent.csv", "Can't read absent.csv"),
         ("eval absent", "no run.json"),
         ("eval absent --one-step", "--one-step needs --log"),
-        ("collect Pendulum-v1 --episodes 1 --out log.csv", "one Discrete action"),
+        ("collect Hopper-v5 --episodes 1 --out log.csv", "one Discrete action"),
         ("compare CartPole-v1 --algo nac:3 --out grid", "nac-dd:drop=5"),
         ("report absent --out log.csv", "must end in .html"),
     ],

@@ -11,7 +11,14 @@ from natac.errors import NatacError, collecting_notes
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
 from natac.policies.contract import Policy
-from natac.policies.rule import Proposal, action_codes, always_rule, function_rule
+from natac.policies.rule import (
+    Proposal,
+    ProposedAmount,
+    action_codes,
+    always_amount,
+    always_rule,
+    function_rule,
+)
 from natac.settings import FRACTION, SEED, flag_name
 
 
@@ -32,7 +39,8 @@ def score(
         always: One action, for every row.
         policy: A function from a frame of states to an action for each row, or to probabilities:
             a column for each action, by name or in sorted order. The frame is of pandas if the
-            log is, and otherwise of Polars. A run's `policy` will do too.
+            log is, and otherwise of Polars. A run's `policy` will do too. With amount=True, the
+            function gives each row a number.
         options: How to read the log, as for `fit`.
     """
     if sum(given is not None for given in (proposed, always, policy)) != 1:
@@ -55,10 +63,12 @@ def score(
         if callable(policy):
             order = list(columns.state or opened.layout.spare)
             judged = function_rule(schema, policy, order, type(log).__module__.startswith("pandas"))
+        elif always is not None and schema.grid:
+            judged, always = always_amount(schema, always)
         elif always is not None:
             code = int(action_codes(pl.Series([always]), schema.actions, "--always is")[0])
             always, judged = schema.actions.labels[code], always_rule(schema, code)
-        rule = judged or Proposal(schema, str(proposed))
+        rule = judged or (ProposedAmount if schema.grid else Proposal)(schema, str(proposed))
         check_unseen(rule, opened)
         verdict = verdict_on(opened, [rule], gamma, seed)
     return {**verdict, "always": always, "notes": notes}

@@ -8,6 +8,8 @@ import numpy as np
 
 from natac.episodes import NO_ACTION, Rows
 from natac.errors import NatacError, warn
+from natac.judge.choice import between_levels
+from natac.judge.models import Exact, Policy
 from natac.judge.verdict import Judgement, judge
 from natac.logs.fingerprint import Fingerprint
 from natac.logs.read import OpenLog
@@ -32,7 +34,7 @@ def judged(
     greedy: bool | None = None,
     barred: Collection[int] = (),
 ) -> Judgement:
-    on_rows = [partial(_on_rows, x, opened.log.actions, greedy) for x in policies]
+    on_rows = [_for_the_judge(opened, policy, greedy) for policy in policies]
     return judge(opened.log, on_rows, gamma, seed, barred)
 
 
@@ -58,6 +60,13 @@ def in_users_terms(opened: OpenLog, judgement: Judgement) -> dict[str, Any]:
         "logging_policy": "distribution" if layout.probabilities else given,
         **verdict,
     }
+
+
+def _for_the_judge(opened: OpenLog, policy: TablePolicy, greedy: bool | None) -> Policy:
+    grid, amounts = opened.schema.grid, policy.exact_amounts(greedy)
+    if grid and amounts and between_levels(opened.log):
+        return Exact(lambda rows: amounts(policy.states_in(rows)), grid)
+    return partial(_on_rows, policy, opened.log.actions, greedy)
 
 
 def _on_rows(policy: TablePolicy, actions: int, greedy: bool | None, rows: Rows) -> np.ndarray:

@@ -72,6 +72,7 @@ class Assessment:
             unseen=widening.unseen_risk(tally, unseen_share, by_noise),
             logged_miss=widening.logged_miss(logged.tally) if logged and setting.counted else 0.0,
             rounding=rounding,
+            smoothing=widening.smoothing(tally),
         )
 
     def _estimate(self, other: "Assessment | None" = None, grouping: int = 0) -> Estimate:

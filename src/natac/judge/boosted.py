@@ -26,6 +26,12 @@ def smallest_propensity(actions: int) -> float:
     return min(0.01, 0.1 / actions)
 
 
+def with_step(log: Log, features: np.ndarray, rows: Rows) -> np.ndarray:
+    if log.one_step:
+        return features
+    return np.column_stack([features, np.log1p(rows.step) * (not log.continuing)])
+
+
 class Seen(NamedTuple):
     """Some rows, with all that the models say of them whichever policy is judged."""
 
@@ -62,7 +68,7 @@ class BoostedModel:
         self._log, self._gamma, self._design = log, gamma, Design(rows)
         self._basis: Basis | None = None
         self._sweeps: list[tuple[ByAction, float]] = []
-        features, known = self._with_step(self._design.training, rows), rows.complete
+        features, known = with_step(log, self._design.training, rows), rows.complete
         examples = Examples(features, inner_folds(rows)).take(known)
         action, shares = rows.action[known], policy(rows)
         logged_shares = np.bincount(action, minlength=log.actions) / len(rows)
@@ -94,11 +100,6 @@ class BoostedModel:
         # With no future, Q is the same under every policy.
         own = self._policy[1:] if log.one_step else evaluate(single(rows), 1.0 * is_best)
         self._single_action, self._logged = Valuation(single, *own), self._solve(seen, None)[0]
-
-    def _with_step(self, features: np.ndarray, rows: Rows) -> np.ndarray:
-        if self._log.one_step:
-            return features
-        return np.column_stack([features, np.log1p(rows.step) * (not self._log.continuing)])
 
     def _see(self, rows: Rows, features: np.ndarray) -> Seen:
         if self._logger:
@@ -135,7 +136,7 @@ class BoostedModel:
         return table.mean(axis=0) + np.bincount(action, weights * misses, size) / total - doubt
 
     def predict(self, rows: Rows) -> Predictions:
-        seen = self._see(rows, self._with_step(self._design(rows), rows))
+        seen = self._see(rows, with_step(self._log, self._design(rows), rows))
         logged_visits = parts.logged_visits(self._log, rows, self._gamma)
         valuations = self._policy, self._single_action
         tables = {model: model(seen.features) for model in {x.advantages for x in valuations}}

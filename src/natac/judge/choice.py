@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from natac import progress
-from natac.episodes import Log, Rows
+from natac.episodes import NO_ACTION, Log, Rows
 from natac.judge import parts
 from natac.judge.balance import binned_columns, imbalances
 from natac.judge.counted import Counted, CountedModel, Valued, rank_actions
@@ -20,8 +20,18 @@ MANY_IDS = 50
 TELLING_Z = 4.0
 
 
+def between_levels(log: Log) -> bool:
+    """Whether any logged amount is not its level. If none is, the levels can be taken as labels."""
+    levels = log.amounts
+    return levels is not None and any(
+        ((x.amount[:, 0] != levels[x.action]) & (x.action != NO_ACTION)).any() for x in log.shards
+    )
+
+
 def few_states(log: Log, sample: Rows) -> States | None:
     """The log's states, if they are few enough to count even with every cause of the action."""
+    if between_levels(log):
+        return None
     per_pair = ROWS_PER_PAIR_IN_ONE_STEP if log.one_step else ROWS_PER_PAIR
     most = MAX_STATE_ACTIONS // log.actions
     limit = min(max(log.rows // (per_pair * log.actions), 1), most)
@@ -85,11 +95,13 @@ def counted_models(
 def boosted_models(
     log: Log, sample: Rows, policies: Sequence[Policy], gamma: float, barred: np.ndarray
 ) -> list[FoldModel]:
-    from natac.judge.boosted import BoostedModel  # scikit-learn takes a second to load.
+    from natac.judge.amounts.model import AmountModel  # scikit-learn takes a second to load.
+    from natac.judge.boosted import BoostedModel
 
+    kind = AmountModel if between_levels(log) else BoostedModel
     models: list[FoldModel] = []
     for fold, policy in zip(log.folds, policies, strict=True):
         progress.report("fitting the judge's models", fold, len(policies))
         others = parts.part(sample, sample.fold != fold)
-        models.append(BoostedModel(log, others, policy, gamma, barred))
+        models.append(kind(log, others, policy, gamma, barred))
     return models

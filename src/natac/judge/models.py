@@ -1,14 +1,27 @@
 """What the judge asks of a policy, and of its models of a log."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from natac.episodes import Rows
+from natac.logs.amounts import Grid
 
 Policy = Callable[[Rows], np.ndarray]
 """From rows to probabilities (rows, actions). It may look only at what was known before acting."""
+
+
+@dataclass(frozen=True)
+class Exact:
+    """A policy that gives each row an amount, on a level or not. Its shares are the nearest's."""
+
+    amounts: Callable[[Rows], np.ndarray]
+    grid: Grid
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        return np.eye(len(self.grid.levels))[self.grid.codes(self.amounts(rows))]
 
 
 class Prediction(NamedTuple):
@@ -33,6 +46,10 @@ class Prediction(NamedTuple):
     restart: float = 0.0
     """The share of all visits that follow a cut, and so have no logged row before them."""
     lifetime: "Lifetime | None" = None
+    smoothing: np.ndarray | float = 0.0
+    """Where nearby amounts stand in for the policy's: how far a sharper kernel moves the score."""
+    jump: np.ndarray | float = 0.0
+    """On average, how far Q jumps at the policy's amount."""
 
 
 class Lifetime(NamedTuple):

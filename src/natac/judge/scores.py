@@ -76,6 +76,8 @@ class Tally:
             "visits": visits,
             "thin_visits": visits * found.thin,
             "unseen_visits": visits * found.unseen,
+            "smoothing": weights[0] * found.smoothing,
+            "jump": weights[0] * found.jump,
         }
         for grouping, groups in enumerate([rows.group, *rows.ids.T]):
             for index in np.ndindex(by_row.shape[:2]):

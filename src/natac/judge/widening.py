@@ -33,6 +33,7 @@ class Terms(NamedTuple):
     logged_miss: float = 0.0
     repeated_id: float = 0.0
     rounding: float = 0.0
+    smoothing: float = 0.0
 
     def reach(self, estimate: Estimate) -> np.ndarray:
         """Below and above. The first three terms grow with the noise, so they share its skew."""
@@ -80,6 +81,15 @@ def unseen_risk(tally: Tally, share: float, by_noise: bool) -> float:
     noise = tally.mean("squared_errors", "rows") - tally.mean("errors", "rows") ** 2
     spread = noise if by_noise else tally.mean("squared_advantages", "rows")
     return share * tally.mean("visits", "starts") * float(np.sqrt(max(spread, 0)))
+
+
+def smoothing(tally: Tally) -> float:
+    """The bias from letting nearby amounts stand in for the policy's. Halving the kernel's width
+    takes away half of it or more. But at a jump, as at a round price, every kernel is on both
+    sides, and the log can't say which of them the amount itself is on."""
+    starts = tally.by_group("starts")
+    moved, jump = (Estimate.mean(tally.by_group(x), starts) for x in ("smoothing", "jump"))
+    return max(2 * _beyond_noise(moved, 1), _beyond_noise(jump, 2))
 
 
 def logged_miss(logged: Tally) -> float:

@@ -31,6 +31,15 @@ class Counts(NamedTuple):
             values, rows = values[commoner], np.add.reduceat(rows, first)
         return Counts(values, rows)
 
+    def take(self, chosen: np.ndarray) -> "Counts":
+        return Counts(self.values[chosen], self.rows[chosen])
+
+    def quantiles(self, shares: np.ndarray) -> np.ndarray:
+        """They pass smoothly from one logged amount to the next."""
+        return np.interp(
+            shares, (self.rows.cumsum() - self.rows / 2) / self.rows.sum(), self.values
+        )
+
     @property
     def is_mass(self) -> np.ndarray:
         """Amounts that are common, and far more so than the next ones: no dose, or a list price."""
@@ -52,7 +61,7 @@ class Grid:
         if len(counts.values) <= MOST_LEVELS:
             return cls(counts.values.tolist(), counts.values.tolist())
         is_mass = counts.is_mass
-        masses, rest = counts.values[is_mass], Counts(*(x[~is_mass] for x in counts))
+        masses, rest = counts.values[is_mass], counts.take(~is_mass)
         wanted = np.clip(round(counts.rows.sum() ** (1 / 3)), FEWEST_LEVELS, MOST_LEVELS)
         room = max(wanted - len(masses), FEWEST_LEVELS // 2)
         size = min(room, rest.rows.sum() // ROWS_PER_LEVEL) if len(masses) else room
@@ -88,17 +97,18 @@ def without_float_noise(amounts: np.ndarray) -> np.ndarray:
     return np.where(abs(amounts) > 1e-10, np.round(amounts * scale) / scale, amounts + 0.0)
 
 
+def without_holes(gaps: np.ndarray) -> np.ndarray:
+    return np.minimum(gaps, WIDEST_GAP * np.median(gaps[gaps > 0])) if gaps.any() else gaps
+
+
 def _spread_levels(counts: Counts, size: int) -> np.ndarray:
     """As dense as the square root of the amounts' density: halfway between even steps, which leave
     the crowded part of a skewed log one level, and quantiles, which leave its tail one."""
-    shares = np.linspace(OUTER_SHARE, 1 - OUTER_SHARE, 200)
-    middles = (counts.rows.cumsum() - counts.rows / 2) / counts.rows.sum()
-    quantiles = np.interp(shares, middles, counts.values)
-    gaps = np.diff(quantiles)
+    quantiles = counts.quantiles(np.linspace(OUTER_SHARE, 1 - OUTER_SHARE, 200))
+    gaps = without_holes(np.diff(quantiles))
     if not gaps.any():
         return quantiles[:1]
-    widest = WIDEST_GAP * np.median(gaps[gaps > 0])
-    earned = np.append(0, np.sqrt(np.minimum(gaps, widest)).cumsum())
+    earned = np.append(0, np.sqrt(gaps).cumsum())
     places = np.interp(np.linspace(0, earned[-1], size), earned, quantiles)
     spacing = np.minimum(np.diff(places, prepend=-np.inf), np.diff(places, append=np.inf))
     return np.unique([_tidy(x, gap, counts) for x, gap in zip(places, spacing, strict=True) if gap])

@@ -1,6 +1,6 @@
 """From a policy's samples to the actions that an environment takes."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from gymnasium import spaces
@@ -116,10 +116,14 @@ class Actions:
         return np.zeros((rows, 0), bool) if mask is None else self.read_mask(mask, rows)
 
 
+def is_one_amount(space: spaces.Space) -> TypeGuard[spaces.Box]:
+    return isinstance(space, spaces.Box) and space.low.size == 1
+
+
 def discrete_actions(space: spaces.Space, purpose: str) -> range:
     if not isinstance(space, spaces.Discrete):
         raise NatacError(
-            f"{purpose} needs one Discrete action, not {space}: "
+            f"{purpose} needs one Discrete action or a Box of one number, not {space}: "
             "use natac train, and run.policy.act in Python."
         )
     return range(int(space.start), int(space.start + space.n))

@@ -1,6 +1,7 @@
 """A user's own rule as a policy: a function of the states, one action, or a column of them."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,8 +10,11 @@ import polars as pl
 
 from natac.episodes import Rows, States
 from natac.errors import NatacError
-from natac.logs.labels import Labels
-from natac.logs.schema import Schema
+from natac.logs.amounts import without_float_noise
+from natac.logs.cells import Numbers, Spelling
+from natac.logs.labels import Labels, label_column
+from natac.logs.schema import Schema, amount_cells
+from natac.logs.tables import Table
 from natac.policies.sampling import Categorical
 from natac.policies.tables import TablePolicy
 
@@ -43,6 +47,51 @@ class Proposal(Rule):
         return States(rows.quantities[:, :0], rows.context_categories[:, -1:])
 
 
+class AmountRule(Rule):
+    """It gives each row an amount. It has shares only where those are all levels."""
+
+    def __init__(self, schema: Schema, amounts: Callable[[States], np.ndarray]) -> None:
+        self.amounts = amounts
+        super().__init__(schema, lambda states: on_levels(amounts(states), schema.actions))
+
+    def exact_amounts(self, greedy: bool | None) -> Callable[[States], np.ndarray]:
+        return self.amounts
+
+
+class ProposedAmount(AmountRule):
+    def __init__(self, schema: Schema, column: str) -> None:
+        schema = replace(schema, quantities=[column], categories={})
+        super().__init__(schema, lambda states: states.quantities[:, 0])
+
+    def states_in(self, rows: Rows) -> States:
+        return States(rows.context_quantities[:, -1:], rows.categories[:, :0])
+
+
+def on_levels(amounts: np.ndarray, levels: Labels) -> np.ndarray:
+    """(rows, levels), for a log that has nothing between them."""
+    chosen = amounts[:, None] == np.array(levels.labels, float)
+    for amount in amounts[~chosen.any(axis=1)][:1]:
+        raise NatacError(
+            f"The policy gives {amount:.12g}, but the log has only the amounts "
+            f"{', '.join(map(str, levels.labels))}, so it can't be judged: round to those."
+        )
+    return 1.0 * chosen
+
+
+def always_amount(schema: Schema, given: Any) -> tuple[Rule, float]:
+    """The amount is read as a cell of the log would be."""
+    cell = float(str(given)) if isinstance(given, float | np.floating) else str(given).strip()
+    table = Table.at(pl.DataFrame({"always": [cell]}), "", [1])
+    numbers = Numbers(table, None, Spelling(schema.spelling.decimal or "point"))
+    amount = np.nan
+    with suppress(NatacError):
+        amount = float(amount_cells(table, "always", numbers, "")[0])
+    if np.isnan(amount):
+        raise NatacError(f"--always must be one amount, such as 12.5 or 1250, not {given!r}.")
+    rule = AmountRule(schema, lambda states: np.full(len(states.quantities), amount))
+    return rule, int(amount) if amount.is_integer() else amount
+
+
 def always_rule(schema: Schema, code: int) -> Rule:
     shares = np.eye(len(schema.actions))[code]
     return Rule(schema, lambda states: np.tile(shares, (len(states.quantities), 1)))
@@ -54,7 +103,7 @@ def function_rule(
     """The function gets a frame. A model may rely on the `order` of its columns."""
     names = sorted(schema.state_columns, key=lambda x: order.index(x) if x in order else len(order))
 
-    def shares(states: States) -> np.ndarray:
+    def answer(states: States) -> Any:
         named, rows = schema.by_name(states), len(states.quantities)
         cells = {x: named[x].tolist() if named[x].dtype == object else named[x] for x in names}
         if as_pandas:
@@ -63,9 +112,26 @@ def function_rule(
             frame: Any = pd.DataFrame(cells, index=range(rows))
         else:
             frame = pl.DataFrame(cells, strict=False, nan_to_null=True)
-        return _as_shares(function(frame), schema.actions, rows)
+        return function(frame)
 
-    return Rule(schema, shares)
+    if schema.grid:
+        return AmountRule(schema, lambda states: _as_amounts(answer(states), len(states[0])))
+    return Rule(schema, lambda states: _as_shares(answer(states), schema.actions, len(states[0])))
+
+
+def _as_amounts(answer: Any, rows: int) -> np.ndarray:
+    values = np.asarray(answer)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.ndim < 2:
+        column = pl.Series("amount", _fitting(values, rows).tolist(), strict=False)
+        column = column.cast(pl.Float32) if values.dtype == np.float32 else column
+        amounts = label_column(column).cast(pl.Float64, strict=False).to_numpy()
+        if np.isfinite(amounts).all():
+            return without_float_noise(amounts)
+    raise NatacError(
+        "With amount=True the policy must return one number for each row, even where a state is "
+        "missing: no words, NaN or probabilities."
+    )
 
 
 def _as_shares(answer: Any, actions: Labels, rows: int) -> np.ndarray:

@@ -1,29 +1,40 @@
 """Any policy on a table's columns, seen as a policy on one simulator's spaces."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import polars as pl
 
 from natac.errors import NatacError, warn
 from natac.logs.labels import Labels
 from natac.logs.observations import ObservationColumns
 from natac.logs.tables import find_column
-from natac.policies.actions import Actions, discrete_actions
+from natac.policies.actions import Actions, discrete_actions, is_one_amount
 from natac.policies.contract import Observed, Policy
 from natac.policies.sampling import Categorical
 
 
 class InSimulator(Policy):
-    """It reads one observation at a time, and chooses among all the environment's actions."""
+    """It reads one observation at a time, and chooses among all the environment's actions, or
+    for a Box among its own amounts."""
 
     def __init__(self, table_policy: Any, note: Callable[..., None], env: gym.Env) -> None:
         self.policy, self.note = table_policy, note
-        self.choices = discrete_actions(env.action_space, "A policy from fit")
-        self.actions = Actions(env.action_space)
-        self.places = [Labels(self.choices).code(label) for label in self.policy.actions]
-        if len(self.choices) in self.places:
+        self.actions, space, labels = (
+            Actions(env.action_space),
+            env.action_space,
+            self.policy.actions,
+        )
+        self.choices: Sequence[Any]
+        if is_one_amount(space):
+            self.choices, self.places = _in_box(labels, space), list(range(len(labels)))
+        else:
+            self.choices = discrete_actions(space, "A policy from fit")
+            self.places = [Labels(self.choices).code(label) for label in labels]
+        if len(self.choices) <= max(self.places):
             raise NatacError(
                 f"The policy's actions {self.policy.actions[:10]} are not this environment's "
                 f"{env.action_space}: give the environment that the log came from."
@@ -40,14 +51,24 @@ class InSimulator(Policy):
         self.note(states, flags)
         return Observed(states, flags, single=True)
 
-    def decode(self, samples: np.ndarray, single: bool) -> int:
-        return self.choices[samples[0]]
+    def decode(self, samples: np.ndarray, single: bool) -> Any:
+        return copy(self.choices[samples[0]])  # An environment may change its array in place.
 
     def on_tables(self) -> Any:
         return self.policy
 
     def in_simulator(self, env: gym.Env) -> Any:
         return self.policy.in_simulator(env)
+
+
+def _in_box(labels: list[Any], space: gym.spaces.Box) -> list[np.ndarray]:
+    """The labels as the space's actions, without those that are no amounts within its bounds."""
+    amounts = pl.Series(labels, strict=False).cast(pl.Float64, strict=False).to_numpy()
+    low, high = float(space.low.item()), float(space.high.item())
+    slack = 1e-6 * abs(amounts)
+    fit = (amounts + slack >= low) & (amounts - slack <= high)
+    fit &= (amounts == amounts.round()) | (space.low.dtype.kind == "f")
+    return [np.full(space.shape, x, space.dtype) for x in amounts[fit].clip(low, high)]
 
 
 def _match_columns(wanted: list[str], offered: list[str]) -> list[int]:

@@ -52,6 +52,10 @@ class TablePolicy(Policy):
         """All that the policy may see of a log's rows."""
         return rows.states
 
+    def exact_amounts(self, greedy: bool | None) -> Callable[[States], np.ndarray] | None:
+        """Of a policy that is not bound to levels: the function that gives each row its amount."""
+        return None
+
     def decode(self, samples: np.ndarray, single: bool) -> Any:
         labels = [self.schema.actions.labels[code] for code in samples]
         return labels[0] if single else labels

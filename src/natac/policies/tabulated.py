@@ -1,5 +1,6 @@
 """Any policy on Gymnasium's spaces, seen as a policy on the columns that `collect` writes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ from gymnasium import spaces
 
 from natac.episodes import States
 from natac.errors import NatacError
+from natac.logs.amounts import Grid, without_float_noise
 from natac.logs.cells import FLAGS, Numbers, Spelling
-from natac.logs.labels import Labels
+from natac.logs.labels import Labels, label_column
 from natac.logs.observations import ObservationColumns
 from natac.logs.schema import Schema
 from natac.logs.tables import Table, require
-from natac.policies.actions import discrete_actions
+from natac.policies.actions import discrete_actions, is_one_amount
 from natac.policies.contract import Policy
 from natac.policies.sampling import Categorical
 from natac.policies.tables import NEEDED, TablePolicy
@@ -26,19 +28,34 @@ class OnTables(TablePolicy):
         quantities, ids = self.layout.names, {}
         if isinstance(observed, spaces.Discrete):
             quantities, ids = [], {quantities[0]: Labels(discrete_actions(observed, "An id"))}
-        actions = Labels(discrete_actions(acted, "A table"))
-        self.schema = Schema(quantities, ids, actions, False, Spelling("point", ","))
+        grid = Grid() if is_one_amount(acted) else None
+        actions = Labels(() if grid else discrete_actions(acted, "A table"))
+        self.schema = Schema(quantities, ids, actions, False, Spelling("point", ","), grid)
 
     def step(self, memory: Any, states: States, mask: np.ndarray) -> tuple[Categorical, Any]:
+        if self.schema.grid:
+            raise NatacError(
+                "The policy gives any amount, not one of a few labels: use run.policy.act in "
+                "Python, or eval --log on a log whose amounts vary freely."
+            )
+        flags = mask if mask.shape[1] else None
+        distribution, memory, _ = self.policy.decide(self._observations(states), flags, memory)
+        return Categorical(distribution.probabilities()), memory
+
+    def exact_amounts(self, greedy: bool | None) -> Callable[[States], np.ndarray] | None:
+        def amounts(states: States) -> np.ndarray:
+            given = self.policy.act(self._observations(states), greedy=greedy)
+            return without_float_noise(label_column(pl.Series(given.ravel())).to_numpy() + 0.0)
+
+        return amounts if self.schema.grid else None
+
+    def _observations(self, states: States) -> Any:
         if (states.categories >= [len(known) for known in self.schema.categories.values()]).any():
             raise NatacError(
                 f"A state does not fit the space {self.layout.space}: "
                 "give rows from the environment that the policy was trained on."
             )
-        observations = self.layout.observations(self.schema.by_name(states))
-        flags = mask if mask.shape[1] else None
-        distribution, memory, _ = self.policy.decide(observations, flags, memory)
-        return Categorical(distribution.probabilities()), memory
+        return self.layout.observations(self.schema.by_name(states))
 
     def read_states(self, table: Table, numbers: Numbers) -> States:
         """An observation is numbers, and has no empty cells."""

@@ -1,0 +1,164 @@
+"""Episodes in a simulator, as the rows of a log."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
+
+import gymnasium as gym
+import numpy as np
+import polars as pl
+
+from natac import seeds
+from natac.errors import NatacError
+from natac.logs.observations import ObservationColumns
+from natac.policies.actions import WIDEST_BOUND, Actions, discrete_actions
+from natac.policies.contract import Policy
+from natac.policies.sampling import Categorical, Distribution
+from natac.seeds import Stream
+from natac.simulators import evaluation
+
+ROWS_AT_ONCE = 20_000
+
+
+class Row(NamedTuple):
+    """A decision; or, with the defaults, the last state of an episode that was cut short."""
+
+    episode: int
+    step: int
+    observed: Any
+    allowed: np.ndarray
+    shares: np.ndarray
+    action: float | None = None
+    reward: float | None = None
+    propensity: float | None = None
+    terminated: bool = False
+
+
+class Recorder(ABC):
+    """Plays episodes into frames. Its kinds say how an action is chosen and written."""
+
+    choices: Sequence[int] = ()
+
+    def __init__(
+        self, env: gym.Env, policy: Policy | None, greedy: bool | None, epsilon: float, cap: int
+    ) -> None:
+        self.env, self.policy, self.greedy = env, policy, greedy
+        self.epsilon, self.cap = epsilon, cap
+        self.actions = Actions(env.action_space)
+        self.layout = ObservationColumns(env.observation_space)
+        self.masked, self.capped = False, 0
+        self._read_space()
+
+    @abstractmethod
+    def _read_space(self) -> None: ...
+
+    @abstractmethod
+    def _choose(
+        self, row: Row, own: Distribution | None, rng: np.random.Generator
+    ) -> tuple[Any, Row]:
+        """The environment's action, and the row with it filled in. `own` is the policy's."""
+
+    @abstractmethod
+    def _action_column(self, actions: Sequence[Any]) -> pl.Series: ...
+
+    def play(self, episodes: int, seed: int) -> Iterator[pl.DataFrame]:
+        rng = seeds.generator(seed, Stream.LOG_ACTIONS)
+        rows: list[Row] = []
+        for number in range(episodes):
+            reset_seed = seeds.integer(seed, Stream.LOG_RESET, number)
+            observes_mask = not self.policy or self.policy.observes_mask
+            episode = evaluation.Episode(self.env, reset_seed, self.cap, observes_mask)
+            rows += self._rows(episode, number, rng)
+            if len(rows) >= ROWS_AT_ONCE or number == episodes - 1:
+                yield self._frame(rows)
+                rows = []
+
+    def _rows(
+        self, episode: evaluation.Episode, number: int, rng: np.random.Generator
+    ) -> Iterator[Row]:
+        self.masked = episode.mask is not None
+        flags, unknown = np.ones(len(self.choices), bool), np.full(len(self.choices), np.nan)
+        memory = None
+        while not episode.terminated:
+            observed, mask = self.layout.flatten(episode.observation), episode.mask
+            if self.masked:
+                flags = self.actions.read_mask(mask)[0]
+            row = Row(number, episode.steps, observed, flags, shares=unknown)
+            if episode.over:
+                self.capped += episode.capped
+                yield row
+                return
+            own = None
+            if self.policy:
+                own, memory, _ = self.policy.decide(episode.observation, mask, memory)
+            action, row = self._choose(row, own, rng)
+            reward = episode.step(action)
+            yield row._replace(reward=reward, terminated=bool(episode.terminated))
+
+    def _frame(self, rows: list[Row]) -> pl.DataFrame:
+        each = dict(zip(Row._fields, zip(*rows, strict=True), strict=True))
+        columns: dict[str, Any] = {
+            "episode": each["episode"],
+            "step": each["step"],
+            **self.layout.columns(list(zip(*each["observed"], strict=True))),
+            "action": self._action_column(each["action"]),
+            "reward": pl.Series(each["reward"], dtype=pl.Float64),
+            "terminated": each["terminated"],
+            "truncated": [action is None for action in each["action"]],
+        }
+        if self.choices:
+            columns["propensity"] = pl.Series(each["propensity"], dtype=pl.Float64)
+        for choice, column in zip(self.choices, np.transpose(each["shares"]), strict=True):
+            columns[f"p_{choice}"] = pl.Series(column, nan_to_null=True)
+        if self.masked:
+            for choice, column in zip(self.choices, np.transpose(each["allowed"]), strict=True):
+                columns[f"allowed_{choice}"] = column
+        return pl.DataFrame(columns)
+
+
+class ChoiceRecorder(Recorder):
+    def _read_space(self) -> None:
+        self.choices = discrete_actions(self.env.action_space, "A log")
+
+    def _choose(
+        self, row: Row, own: Distribution | None, rng: np.random.Generator
+    ) -> tuple[Any, Row]:
+        shares = row.allowed / row.allowed.sum()
+        if self.policy and own:
+            wanted = own.probabilities(self.policy.is_greedy(self.greedy))[0]
+            shares = self.epsilon * shares + (1 - self.epsilon) * wanted
+        index = Categorical(shares[None]).sample(rng)[0]
+        action = self.choices[index]
+        return action, row._replace(shares=shares, action=action, propensity=float(shares[index]))
+
+    def _action_column(self, actions: Sequence[Any]) -> pl.Series:
+        return pl.Series(actions, dtype=pl.Int64)
+
+
+class AmountRecorder(Recorder):
+    """A random amount is uniform between the Box's bounds."""
+
+    def _read_space(self) -> None:
+        self.box = cast(gym.spaces.Box, self.env.action_space)
+        self.bounds = float(self.box.low.item()), float(self.box.high.item())
+        if max(map(abs, self.bounds)) > WIDEST_BOUND and (self.epsilon or not self.policy):
+            raise NatacError(
+                f"A random amount needs bounds, and {self.box} lacks them: bound the space, or "
+                "give --policy with --sample and no --epsilon."
+            )
+
+    def _choose(
+        self, row: Row, own: Distribution | None, rng: np.random.Generator
+    ) -> tuple[Any, Row]:
+        if self.policy and own and rng.random() >= self.epsilon:
+            action = self.policy.decode(own.sample(rng, self.policy.is_greedy(self.greedy)), True)
+        else:
+            low, high = self.bounds
+            whole = self.box.low.dtype.kind != "f"
+            drawn = rng.integers(int(low), int(high) + 1) if whole else rng.uniform(low, high)
+            action = np.full(self.box.shape, drawn, self.box.dtype)
+        return action, row._replace(action=action.item())
+
+    def _action_column(self, actions: Sequence[Any]) -> pl.Series:
+        kind = pl.Float32 if self.box.dtype == np.float32 else pl.Float64
+        return pl.Series(actions, dtype=kind if self.box.low.dtype.kind == "f" else pl.Int64)
