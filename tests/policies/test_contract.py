@@ -16,6 +16,7 @@ from natac.api.act import label_rows
 from natac.logs.labels import Labels
 from natac.logs.schema import Schema
 from natac.policies.actions import Actions
+from natac.policies.constrained import Constrained
 from natac.policies.fitted import FittedPolicy
 from natac.policies.networks import Mlp
 from natac.policies.observations import Normaliser, Observations
@@ -49,13 +50,23 @@ def fitted(folder):
     return natac.fit(log, one_step=True, iterations=3, out=folder).policy
 
 
+def limited(folder):
+    log = taxi_log(0).with_columns(allowed_0=True)
+    return natac.fit(log, one_step=True, iterations=1, limit="0=10%", out=folder).policy
+
+
+def tree(folder):
+    log = taxi_log(0).with_columns(allowed_0=True)
+    return natac.fit(log, one_step=True, depth=2, limit="0=10%", out=folder).policy
+
+
 def rule(_):
     table = np.random.default_rng(0).dirichlet(np.ones(6), 500)
     schema = Schema([], {"state": Labels(range(500))}, Labels(range(6)), masked=True)
     return function_rule(schema, lambda rows: table[rows["state"]], ["state"], as_pandas=False)
 
 
-@pytest.fixture(scope="module", params=[trained, fitted, rule])
+@pytest.fixture(scope="module", params=[trained, fitted, limited, tree, rule])
 def policy(request, tmp_path_factory):
     return request.param(tmp_path_factory.mktemp("run"))
 
@@ -69,7 +80,8 @@ def test_a_row_s_distribution_is_its_own_and_keeps_to_its_mask(policy):
     observations, mask, _ = policy.read(STATES, MASKS)
     shares = policy.step(policy.initial_memory(len(mask)), observations, mask)[0].probabilities()
     assert_allclose(shares.sum(axis=1), 1)
-    assert_array_equal(shares > 0, MASKS)
+    assert not shares[~MASKS].any()
+    assert shares[MASKS].all() or isinstance(policy, Constrained)
     assert_array_equal(policy.probabilities(STATES, mask=MASKS), shares)
     assert_array_equal(policy.probabilities(STATES[7], mask=MASKS[7]), shares[7])
 
@@ -119,7 +131,10 @@ def test_it_is_judged_as_its_own_probabilities_are(policy, run):
     assert natac.evaluate(run, log=log, one_step=True)["gain"] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("make", "name"), [(trained, "observation"), (fitted, "state")])
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [(trained, "observation"), (fitted, "state"), (limited, "state"), (tree, "state")],
+)
 def test_a_stored_kind_comes_back_from_its_arrays_and_exports(make, name):
     policy = make("run")
     shares = policy.probabilities(STATES, mask=MASKS)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from natac.api.run import Run
@@ -22,11 +23,13 @@ def label_rows(
     probabilities: bool = False,
     greedy: bool | None = None,
     seed: int = 0,
+    gains: bool = False,
     **spelling: Any,
 ) -> Iterator[pl.DataFrame]:
     policy: TablePolicy = run.policy.on_tables()
     columns, rng = Columns(**spelling), generator(SEED.parse("seed", seed), Stream.ACT)
-    labels, wanted, numbers = policy.actions, dict.fromkeys(policy.state_columns, NEEDED), None
+    wanted = dict.fromkeys(policy.state_columns if gains else policy.needed_columns, NEEDED)
+    labels, numbers, counts = policy.actions, None, np.zeros(len(policy.actions))
     with policy.noting() as note:
         for table in read_tables(source, wanted, columns.encoding, keep_empty=True):
             if total := table.total_row():
@@ -37,10 +40,30 @@ def label_rows(
             distribution, _ = policy.step(policy.initial_memory(len(mask)), states, mask)
             codes = distribution.sample(rng, policy.is_greedy(greedy))
             added = {"action": pl.Series(labels, strict=False).gather(codes)}
+            counts += np.bincount(codes, minlength=len(labels))
+            if gains:
+                added["gain"] = pl.Series(
+                    policy.gains_in(states, mask)[np.arange(len(codes)), codes]
+                )
             if probabilities:
                 shares = zip(labels, distribution.shares.T, strict=True)
                 added |= {f"p_{label}": pl.Series(column) for label, column in shares}
             yield _beside(table, added)
+    for limit in run.result.get("limits", []):
+        _check_limit(limit, counts[labels.index(limit["action"])], counts.sum(), bool(greedy))
+
+
+def _check_limit(limit: dict[str, Any], taken: float, rows: float, greedy: bool) -> None:
+    """Each row is decided by itself, so a limit is not a quota for this table."""
+    cap = limit["limit"]
+    if taken > (cap + 0.01) * rows + 2 * np.sqrt(cap * (1 - cap) * rows):
+        cause = (
+            "these rows differ from the log's" + ", or --greedy gives tied rows one action" * greedy
+        )
+        warn(
+            f"{limit['action']!r} went to {taken / rows:.1%} of the rows, above its limit of "
+            f"{100 * cap:.6g}%, since {cause}: for a hard cap, keep its rows of highest --gains."
+        )
 
 
 def _beside(table: Table, added: dict[str, pl.Series]) -> pl.DataFrame:

@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+from natac.api.constraints import DEPTH, Constraints, limits_on, read_limits
+from natac.api.decision import decide
 from natac.api.run import Run
-from natac.api.verdict import verdict_on
 from natac.errors import NatacError, collecting_notes
 from natac.judge.verdict import check_can_be_judged
 from natac.logs.columns import Columns
@@ -16,8 +17,6 @@ from natac.logs.read import open_log
 from natac.offline import fit as offline
 from natac.offline.feature_choice import check_first_rows
 from natac.offline.settings import ALGORITHMS
-from natac.policies.fitted import FittedPolicy
-from natac.reports.changes import describe_changes
 from natac.runs import folder, metrics
 from natac.runs.folder import PathLike
 from natac.runs.policy import save_policy
@@ -32,6 +31,8 @@ def fit(
     out: PathLike | None = None,
     overwrite: bool = False,
     features: Callable[..., Any] | None = None,
+    limit: Mapping[Any, float | str] | Sequence[str] | str | None = None,
+    depth: int | None = None,
     **options: Any,
 ) -> Run:
     """Learn a policy from past decisions, and judge it against the logged one.
@@ -39,6 +40,9 @@ def fit(
     Args:
         log: A file, a folder, a list of files, a pandas or Polars frame, or a Minari dataset.
         features: Your own function from a dict of state columns to an array (rows, features).
+        limit: The largest share of decisions that an action may take, as in {"call": 0.2},
+            "call=20%", or a list of such texts.
+        depth: Make the policy a decision tree of at most this many levels.
         options: The column roles action, reward, episode, step, state, categorical, quantity,
             propensity, terminated, truncated, unit, adjust, ignore; one_step or continuing;
             encoding, decimal, date_order; and the algorithm's settings, such as gamma=0.95.
@@ -48,27 +52,23 @@ def fit(
     if columns.proposed:
         raise NatacError("fit learns its own policy: judge a --proposed one with natac score.")
     settings = choose_settings(ALGORITHMS, algo, options)
+    limits, depth = read_limits(limit), None if depth is None else DEPTH.parse("depth", depth)
     if out is not None:
         folder.check_free(Path(out), overwrite)
     check = None if features else check_first_rows
     with collecting_notes() as notes, open_log(log, columns, seed, check=check) as opened:
         check_can_be_judged(opened.log, settings.gamma)
+        constraints = Constraints(limits_on(opened.schema.actions, limits), depth)
         function = features and opened.schema.feeding(features)
         learned = offline.fit(opened.log, settings, seed, function)
-        missing_codes = [known.code(None) for known in opened.schema.categories.values()]
-        policy, *by_fold = (
-            FittedPolicy(model.with_gaps(missing_codes, learned.sample.states), opened.schema)
-            for model in (learned.model, *learned.by_fold)
-        )
-        verdict = verdict_on(opened, by_fold, settings.gamma, seed)
+        policy, found = decide(opened, learned, constraints, settings.gamma, seed)
 
-    policy.fingerprint, basis = opened.fingerprint.to_json(), policy.model.features
+    policy.fingerprint, basis = opened.fingerprint.to_json(), learned.model.features
     result = {
         "algo": algo,
-        **verdict,
+        **found,
         "features": {"kind": basis.kind, "size": basis.size},
         "last_iteration": learned.history[-1],
-        **describe_changes(policy, learned.sample),
         "notes": notes,
         "seconds": time.perf_counter() - began,
     }

@@ -8,7 +8,7 @@ import natac
 from natac.cli import flags
 from natac.errors import printable
 from natac.offline.settings import ALGORITHMS
-from natac.reports import wording
+from natac.reports import rules, wording
 
 SOURCES = "CSV, TSV, Excel, Parquet or JSON Lines files, a folder of them, or a Minari dataset"
 ROLES = {
@@ -35,6 +35,10 @@ def add_commands(commands: Any) -> None:
     flags.add_seed(parser)
     flags.add_run_folder(parser)
     flags.add_json(parser)
+    group = parser.add_argument_group("the policy")
+    meaning = "that action takes at most this share of decisions; repeatable"
+    group.add_argument("--limit", action="append", metavar="ACTION=20%", help=meaning)
+    group.add_argument("--depth", metavar="N", help="make it a decision tree of at most N levels")
     _add_log_flags(parser)
     flags.add_settings(parser, ALGORITHMS)
 
@@ -110,9 +114,7 @@ def describe_verdict(result: dict[str, Any]) -> str:
         wording.hidden_cause(result),
         "",
     ]
-    if result.get("changes"):
-        lines.append(f"About {result['changed_share']:.0%} of decisions change, most of all where:")
-        template = "  {where} ({share_of_rows:.1%} of rows): action {action} goes from "
-        template += "{logged:.0%} to {policy:.0%}"
-        lines += [*(template.format(**change) for change in result["changes"]), ""]
+    if "explanation" in result:
+        lines += [rules.introduction(result), *rules.table(result)]
+        lines += [*filter(None, [rules.given_up(result)]), *rules.limits(result), ""]
     return "\n".join(map(printable, lines + wording.log_facts(result))) + "\n"

@@ -33,6 +33,8 @@ def add_commands(commands: Any) -> None:
     flags.add_operand(parser, "run", "the run folder")
     flags.add_operand(parser, "source", "rows with the policy's state columns", metavar="TABLE")
     parser.add_argument("--probabilities", action="store_true", help="add p_<action> columns")
+    meaning = "add gain: what the action is expected to add over the logged policy in that row"
+    parser.add_argument("--gains", action="store_true", help=meaning)
     _add_greedy(parser)
     flags.add_seed(parser)
     add_spelling_flags(parser)

@@ -31,6 +31,7 @@ class Weighted(NamedTuple):
     q: np.ndarray
     q_table: np.ndarray
     """(rows, actions)"""
+    visits: np.ndarray
 
     @property
     def weights(self) -> np.ndarray:
@@ -69,7 +70,7 @@ def weigh(sample: Rows, models: Sequence[FoldModel], policies: Sequence[Policy])
         found = models[fold].predict(rows)
         q = found.policy.value + found.policy.taken
         q_table = found.policy.value[:, None] + found.advantages
-        own = policies[fold](rows), found.covered, found.propensity, q, q_table
+        own = policies[fold](rows), found.covered, found.propensity, q, q_table, found.policy.visits
         folds.append(rows.take(rows.complete))
         tables.append([table[rows.complete] for table in own])
     return Weighted(Rows.join(folds), *map(np.concatenate, zip(*tables, strict=True)))

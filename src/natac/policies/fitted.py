@@ -16,6 +16,7 @@ from natac.logs.schema import Schema
 from natac.policies.arrays import prefixed, under
 from natac.policies.features import KINDS
 from natac.policies.features.base import HEAD_TYPES, Heads
+from natac.policies.gains import expected_gains
 from natac.policies.linear_softmax import LinearSoftmax
 from natac.policies.onnx_graph import Graph
 from natac.policies.sampling import Categorical
@@ -31,6 +32,14 @@ class FittedPolicy(TablePolicy):
 
     def step(self, memory: Any, states: States, mask: np.ndarray) -> tuple[Categorical, None]:
         return Categorical(self.model(states, mask)), None
+
+    @property
+    def missing_codes(self) -> list[int]:
+        """For each category column, the code of an empty cell."""
+        return [known.code(None) for known in self.schema.categories.values()]
+
+    def gains_in(self, states: States, mask: np.ndarray) -> np.ndarray:
+        return expected_gains(self.model, states, mask)
 
     @contextmanager
     def noting(self) -> Iterator[Note]:

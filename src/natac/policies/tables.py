@@ -40,6 +40,20 @@ class TablePolicy(Policy):
     def state_columns(self) -> list[str]:
         return self.schema.state_columns
 
+    @property
+    def needed_columns(self) -> list[str]:
+        """The state columns that it can't act without."""
+        return self.state_columns
+
+    def gains(self, rows: Any, *, mask: Any = None) -> np.ndarray:
+        """What each action is expected to add over the logged policy, laid out as `probabilities`.
+        A closed action's is NaN."""
+        states, allowed, single = self.read(rows, mask)
+        return self.gains_in(states, allowed)[0 if single else slice(None)]
+
+    def gains_in(self, states: States, mask: np.ndarray) -> np.ndarray:
+        raise NatacError("Gains are over a log's own policy, so they need a run from natac fit.")
+
     @abstractmethod
     def step(self, memory: Any, states: States, mask: np.ndarray) -> tuple[Categorical, Any]: ...
 

@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 
 from natac.errors import NatacError
-from natac.reports import plots, wording
+from natac.reports import plots, rules, wording
 from natac.reports.diagnosis import diagnose
 from natac.runs.folder import METRICS, read_record
 from natac.runs.metrics import read_metrics
@@ -40,7 +40,11 @@ def render(paths: Sequence[Path]) -> str:
         if record["kind"] == "train":
             trainings.append(_training(path, record, len(trainings)))
         elif record.get("result"):
-            fits.append(record | {"name": str(path), "bars": _interval_bars(record["result"])})
+            result = record["result"]
+            curve = _embedded(plots.gain_curve(result)) if result.get("gain_curve") else None
+            fits.append(
+                record | {"name": str(path), "bars": _interval_bars(result), "curve": curve}
+            )
         else:
             raise NatacError(f"{path} was never finished: run natac fit again.")
     pages = jinja2.Environment(
@@ -52,7 +56,12 @@ def render(paths: Sequence[Path]) -> str:
     )
     pages.filters["format_as"] = format
     return pages.get_template("report.html").render(
-        fits=fits, trainings=trainings, charts=list(_charts(trainings)), wording=wording
+        fits=fits,
+        trainings=trainings,
+        charts=list(_charts(trainings)),
+        wording=wording,
+        rules=rules,
+        colours=plots.COLOURS,
     )
 
 
@@ -98,13 +107,17 @@ def _charts(trainings: list[dict[str, Any]]) -> Iterator[dict[str, str]]:
             plots.steps_axis(axis)
         else:
             axis.set_xlabel(against)
-        picture = io.BytesIO()
-        figure.savefig(picture, format="svg", metadata={"Date": None})
         yield {
             "title": " or ".join(sorted(titles - {""})),
             "caption": caption,
-            "svg": base64.b64encode(picture.getvalue()).decode(),
+            "svg": _embedded(figure),
         }
+
+
+def _embedded(figure: Any) -> str:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="svg", metadata={"Date": None})
+    return base64.b64encode(picture.getvalue()).decode()
 
 
 def _interval_bars(result: dict[str, Any]) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from natac.runs.files import replacing
 
@@ -53,6 +53,26 @@ def progress_measure(metrics: dict[str, np.ndarray]) -> tuple[str, str]:
     if metrics["episodes"].any():
         return "episode_return", "return while exploring"
     return "step_reward", "reward per step"
+
+
+def gain_curve(result: dict[str, Any]) -> Figure:
+    """The user's own labels stay out of it, and in the page's text, since a font may lack them."""
+    figure, (axis,) = panels(size=(7.5, 3.4))
+    curve = result["gain_curve"]
+    share, value, low, high = (
+        [0, *(point[key] for point in curve["points"])] for key in ("share", "value", "low", "high")
+    )
+    axis.axhline(0, color=COLOURS[6], linewidth=0.8)
+    axis.fill_between(share, low, high, alpha=0.2, linewidth=0)
+    axis.plot(share, value, color=COLOURS[0], label="best rows first")
+    if share[-1] == 1:
+        axis.plot([0, 1], [0, value[-1]], "--", color="#8a94a1", label="rows at random")
+    for limit in result["limits"] if curve["treatments"] else []:
+        axis.axvline(limit["limit"], color=COLOURS[1], linestyle=":", label="the limit")
+    axis.set(xlim=(0, 1), xlabel="share of rows treated", ylabel="gain per decision")
+    axis.xaxis.set_major_formatter(PercentFormatter(1))
+    axis.legend(frameon=False)
+    return figure
 
 
 def save_learning_curve(metrics: dict[str, np.ndarray], title: str, path: Path) -> None:

@@ -31,13 +31,14 @@ def headline(result: Result) -> str:
 
 def single_action(result: Result) -> str:
     """Whether the policy is worth more than doing one thing for everyone."""
-    if "single_action" not in result or result["held_back"]:
+    if not result.get("single_action") or result["held_back"]:
         return ""
     action, gain = result["single_action"]["action"], result["gain_over_single_action"]
     if result.get("always") == action:
         return "No other single action looks better."
     if gain["low"] > 0:
-        return f"It beats the best single action, which is always to choose {action!r}."
+        within = " within the limits" if result.get("limits") else ""
+        return f"It beats the best single action{within}, which is always to choose {action!r}."
     if gain["high"] < 0:
         return f"Always choosing {action!r} does better than the new policy."
     return f"It does no better, as far as this log shows, than always choosing {action!r}."
@@ -65,18 +66,22 @@ def unit(result: Result) -> str:
     return f"discounted return {start} (γ = {result['gamma']:g})"
 
 
-def estimates(result: Result) -> list[Figures]:
-    """To the digits that the gain's interval supports, and that show the sign of its ends."""
-    names = {"policy": "new policy", "logged": "logged policy", "gain": "gain"}
-    if "single_action" in result:
-        names["single_action"] = f"always {str(result['single_action']['action'])[:30]}"
-        names["gain_over_single_action"] = f"gain over {names['single_action']}"
+def style_of(result: Result) -> str:
+    """The digits that the gain's interval supports, and that show the sign of its ends."""
     gain = result["gain"]
     ends = [abs(gain[end]) for end in ("low", "high") if gain["low"] > 0 or gain["high"] < 0]
     finest = min([max((gain["high"] - gain["low"]) / 10, abs(gain["value"]) * 1e-3), *ends])
-    largest = max(abs(result[key]["value"]) for key in names)
+    largest = max(abs(result[key]["value"]) for key in ("policy", "logged", "gain"))
     digits = max(-math.floor(math.log10(max(finest, largest * 1e-8))), 0) if largest else 3
-    style = f",.{digits}f" if digits <= 10 else ".3g"
+    return f",.{digits}f" if digits <= 10 else ".3g"
+
+
+def estimates(result: Result) -> list[Figures]:
+    names = {"policy": "new policy", "logged": "logged policy", "gain": "gain"}
+    if result.get("single_action"):
+        names["single_action"] = f"always {str(result['single_action']['action'])[:30]}"
+        names["gain_over_single_action"] = f"gain over {names['single_action']}"
+    style = style_of(result)
 
     def figures(key: str) -> list[str]:
         sign = "+" if "gain" in key else ""

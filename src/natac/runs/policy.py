@@ -27,10 +27,12 @@ def load_policy(run: Path, record: dict[str, Any], network: Any, features: Any) 
 
             own = network and partial(own_network, network)
             return TrainedPolicy.from_arrays(arrays, TRAINED_IN_FORMAT_1 | details, own)
+        from natac.policies.constrained import Constrained, TreePolicy
         from natac.policies.fitted import FittedPolicy
 
         details["schema"].setdefault("spelling", _spelling_of_format_1(record["columns"]))
-        policy = FittedPolicy.from_arrays(arrays, details, features)
+        kinds = {None: FittedPolicy} | {x.kind: x for x in (Constrained, TreePolicy)}
+        policy = kinds[details.get("kind")].from_arrays(arrays, details, features)
         policy.fingerprint = record.get("fingerprint")
         return policy
 

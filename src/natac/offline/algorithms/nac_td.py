@@ -80,7 +80,8 @@ def iterates(
         )
     logger = statistics.logger(folds)
     rows = Rows.join([_within(shard, folds) for shard in log.shards])
-    rows.reward[:] /= max(map(abs, log.reward_range)) or 1
+    reward_scale = max(map(abs, log.reward_range)) or 1
+    rows.reward[:] /= reward_scale
     segments = np.array_split(np.arange(len(rows)), min(settings.iterations, len(rows)))
     horizon = 1.0 if log.one_step else 1 / max(1 - settings.gamma, 1e-3)
     critic = Critic(
@@ -95,7 +96,10 @@ def iterates(
         weights = critic.evaluate(encoded, segment, actions, ratios, log.actions)
         theta = theta + settings.step_size * weights
         row = {"iteration": iteration, "n_step": critic.n, "critic_step_size": critic.step_size}
-        yield LinearSoftmax(features, Heads(logger, Linear(np.zeros(log.actions), theta))), row
+        # One segment's critic is noisy. θ is the sum of them all, so it gives their mean.
+        q, no_bias = theta * reward_scale / (settings.step_size * iteration), np.zeros(log.actions)
+        heads = Heads(logger, Linear(no_bias, theta), critic=Linear(no_bias, q))
+        yield LinearSoftmax(features, heads), row
 
 
 def _within(shard: Rows, folds: Folds) -> Rows:

@@ -3,5 +3,6 @@
 from natac.policies.features.custom import Custom
 from natac.policies.features.one_hot import OneHot
 from natac.policies.features.radial import Radial
+from natac.policies.features.tree import Tree
 
-KINDS = {features.kind: features for features in (OneHot, Radial, Custom)}
+KINDS = {features.kind: features for features in (OneHot, Radial, Custom, Tree)}

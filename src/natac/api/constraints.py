@@ -1,0 +1,98 @@
+"""`--limit` and `--depth`: reading them, holding a policy to them, and what they came to."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from natac.episodes import Rows, States
+from natac.errors import NatacError
+from natac.logs.labels import Labels
+from natac.offline.limits import Limits, exceeded, limited
+from natac.offline.rules import MAX_DEPTH, as_tree
+from natac.policies.constrained import Constrained, TreePolicy
+from natac.policies.fitted import FittedPolicy
+from natac.settings import COUNT, Kind
+
+DEPTH = Kind(f"a whole number from 1 to {MAX_DEPTH}", COUNT.convert, lambda n: 1 <= n <= MAX_DEPTH)
+
+
+def _share(given: Any) -> float:
+    text = str(given).strip().replace(",", ".")
+    return float(Decimal(text.removesuffix("%").strip()) / (100 if text.endswith("%") else 1))
+
+
+SHARE = Kind("a share from 0% to 100%, such as 20% or 0.2", _share, lambda x: 0 <= x <= 1)
+
+
+def read_limits(given: Any) -> list[tuple[Any, float]]:
+    """From a dict, or from one or more texts such as call=20%."""
+    if given is None or isinstance(given, Mapping):
+        return [(label, SHARE.parse("limit", share)) for label, share in (given or {}).items()]
+    found = []
+    for text in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+        label, equals, share = str(text).rpartition("=")
+        if not (equals and label.strip()):
+            raise NatacError(
+                f"--limit needs an action and its share, as in call=20%, not {text!r}."
+            )
+        found.append((label.strip(), SHARE.parse("limit", share)))
+    return found
+
+
+def limits_on(actions: Labels, given: list[tuple[Any, float]]) -> Limits:
+    limits: Limits = {}
+    for label, share in given:
+        code = actions.code(label)
+        if code == len(actions) and isinstance(label, bool):
+            code = actions.code(int(label))
+        if code == len(actions):
+            cure = f"choose from {', '.join(map(str, actions.labels[:24]))}"
+            cure = "give each action a --limit of its own" if "=" in str(label) else cure
+            raise NatacError(f"--limit names {label!r}, which the log never took: {cure}.")
+        if limits.setdefault(code, share) != share:
+            raise NatacError(f"--limit gives {actions.labels[code]!r} two shares: keep one.")
+    if len(limits) == len(actions) and sum(limits.values()) < 1 - 1e-9:
+        raise NatacError(
+            f"Every action has a limit, and they add up to {sum(limits.values()):.4g} of the "
+            "decisions: raise them to 100% in all, or leave one action without a limit."
+        )
+    return limits
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """`rows` are always those that the policy learned from, in random order."""
+
+    limits: Limits
+    depth: int | None
+
+    @property
+    def barred(self) -> list[int]:
+        """The actions that can't be given to everyone."""
+        return [code for code, share in self.limits.items() if share < 1]
+
+    def apply(self, full: FittedPolicy, rows: Rows) -> FittedPolicy:
+        if self.depth:
+            tree = as_tree(full.model, rows, full.missing_codes, self.depth, self.limits)
+            return TreePolicy(tree, full.schema, full)
+        if not self.limits:
+            return full
+        unseen = [[len(known) for known in full.schema.categories.values()]]
+        blank = States(np.full((1, rows.quantities.shape[1]), np.nan), np.array(unseen, np.int32))
+        return Constrained(limited(full.model, rows, self.limits, blank), full.schema, full)
+
+    def check(self, policy: FittedPolicy, rows: Rows) -> dict[int, float]:
+        """Each limited action's share of these rows. It refuses limits that can't be met."""
+        if not self.limits:
+            return {}
+        shares = policy.model(rows.states, rows.allowed).mean(axis=0)
+        for code in exceeded(shares, self.limits):
+            raise NatacError(
+                f"The limits can't be met, since the log's other actions are so often closed that "
+                f"{policy.actions[code]!r} must take {shares[code]:.1%} of the decisions: "
+                "raise its --limit, or another's."
+            )
+        return {code: float(shares[code]) for code in self.limits}

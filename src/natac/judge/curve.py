@@ -1,0 +1,61 @@
+"""The gain as a curve over the share of the rows that are treated, where each row stands alone."""
+
+import numpy as np
+
+from natac.episodes import MAX_GROUPS
+from natac.judge.assessment import POOR_OVERLAP
+from natac.judge.checks import Weighted
+from natac.judge.intervals import Estimate
+from natac.judge.models import of_taken
+
+SHARES = np.arange(1, 21) / 20
+
+
+def gain_curve(
+    sample: Weighted, priority: np.ndarray, treated: np.ndarray, untreated: np.ndarray | None
+) -> list[dict[str, float]]:
+    """The doubly robust gain per decision of treating the rows of highest priority, over treating
+    none. It stops where the log no longer covers those rows' choices.
+
+    Args:
+        priority: −∞ for a row that can't be treated. Neither it nor the choices may have been
+            learned from the row's own fold.
+        treated, untreated: (rows, actions) of probabilities. None stands for the logged policy.
+    """
+    rows = sample.rows
+    used = np.unique(rows.group)
+
+    def mean(values: np.ndarray, weights: np.ndarray) -> Estimate:
+        return Estimate.mean(
+            *(np.bincount(rows.group, x, MAX_GROUPS)[used] for x in (values, weights))
+        )
+
+    def scored(shares: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        if shares is None:
+            return rows.reward, np.ones(len(rows))
+        ratio = of_taken(shares, rows) / sample.propensity
+        return np.vecdot(shares, sample.q_table) + ratio * (rows.reward - sample.q), ratio
+
+    (with_it, first_ratio), (without, second_ratio) = scored(treated), scored(untreated)
+    (start, end), points = _places(priority, rows.fold), []
+    for share in SHARES[np.mean(priority > -np.inf) + 0.01 >= SHARES]:
+        chosen = ((share - start) / (end - start)).clip(0, 1)
+        # Ratios average 1 wherever the log has tried the choices.
+        cover = [mean(chosen * ratio, chosen) for ratio in (first_ratio, second_ratio)]
+        if any(x.value + x.margin < 1 - POOR_OVERLAP for x in cover):
+            break
+        gain = mean(chosen * (with_it - without), np.ones(len(rows)))
+        low, high = gain.value - gain.margin, gain.value + gain.margin
+        points.append({"share": float(share), "value": gain.value, "low": low, "high": high})
+    return points
+
+
+def _places(priority: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """The shares of a row's fold that come before it, and before it or tied with it."""
+    places = np.zeros((2, len(priority)))
+    for fold in np.unique(folds):
+        own = -priority[folds == fold]
+        ordered = np.sort(own)
+        places[0, folds == fold] = ordered.searchsorted(own, "left") / len(own)
+        places[1, folds == fold] = ordered.searchsorted(own, "right") / len(own)
+    return places

@@ -1,0 +1,83 @@
+"""Holding actions to a share of the decisions, by a price on each."""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logsumexp
+
+from natac.episodes import Rows, States
+from natac.offline.preferences import open_actions, preferences
+from natac.policies.linear_softmax import LinearSoftmax
+from natac.policies.sampling import masked, softmax
+
+Limits = dict[int, float]
+"""From an action's code to the largest share of the decisions that it may take."""
+
+TOLERANCE = 1e-4
+ROUNDS = 30
+COOLING = 4.0
+NEVER = 1000.0
+"""A logit this far below another has a probability of exactly 0."""
+
+
+def limited(model: LinearSoftmax, rows: Rows, limits: Limits, blank: States) -> LinearSoftmax:
+    """The model as it is, if on these rows it keeps within the limits and wants no more.
+    `blank` is one state with no usable cell."""
+    head, encoded = preferences(model.heads), model.features(rows.states)
+    is_open = open_actions(model, rows)
+    charged = prices(masked(head.logits(encoded), is_open), limits)
+    as_it_is = softmax(model.heads.learned.logits(encoded), is_open).mean(axis=0)
+    learned = model.heads.learned
+    if charged.any() or exceeded(as_it_is, limits):
+        learned = head._replace(bias=head.bias - charged)
+
+    # A row that leaves the policy nothing to go on gets the logger's choice, which must fit too.
+    logger = model.heads.logger
+    if not model.features.familiar(blank)[0]:
+        fallback = np.broadcast_to(logger.logits(model.features(blank)), is_open.shape)
+        logger = logger._replace(bias=logger.bias - prices(masked(fallback, is_open), limits))
+    return model._replace(heads=model.heads._replace(learned=learned, logger=logger))
+
+
+def exceeded(shares: np.ndarray, limits: Limits) -> list[int]:
+    return [code for code, limit in limits.items() if shares[code] > limit + 10 * TOLERANCE]
+
+
+def prices(logits: np.ndarray, limits: Limits) -> np.ndarray:
+    """The least to take off each action's logits for the mean of their softmax to keep within the
+    limits. Rows that tie share what is left, by probability. Closed actions' logits are −∞.
+
+    Each price is exact given the others. Where the logits are far apart, rival actions would outbid
+    each other by tiny steps, so the prices are first found for blurred logits, and then cooled.
+    """
+    codes, caps = list(limits), np.array(list(limits.values()))
+    rest = logsumexp(np.delete(logits, codes, axis=1), axis=1)
+    table = np.column_stack([logits[:, codes], rest])
+    table -= table.max(axis=1, keepdims=True)
+    spread = max(-table[np.isfinite(table)].min(), 1.0)
+    stages = int(np.log(spread) / np.log(COOLING)) if len(codes) > 1 else 0
+
+    found = np.zeros(len(codes) + 1)
+    for blur in COOLING ** np.arange(stages, -1, -1):
+        for _ in range(ROUNDS):
+            for n, cap in enumerate(caps):
+                rivals = np.logaddexp.reduce(np.delete(table - found, n, axis=1) / blur, axis=1)
+                found[n] = blur * _price(table[:, n] / blur - rivals, cap)
+            excess = softmax((table - found) / blur).mean(axis=0)[:-1] - caps
+            if (np.where(found[:-1] > 0, abs(excess), excess) < TOLERANCE).all():
+                break
+    charged = np.zeros(logits.shape[1])
+    charged[codes] = found[:-1]
+    return charged
+
+
+def _price(margins: np.ndarray, cap: float) -> float:
+    """`margins` are an action's log odds, which are +∞ where nothing else is open."""
+
+    def excess(price: float) -> float:
+        return float(expit(margins - price).mean()) - cap
+
+    if cap > 0 and excess(0) <= 0:
+        return 0.0
+    # Twice the largest, so that it also keeps out rows that are keener than any of these.
+    ceiling = 2 * margins[np.isfinite(margins)].max(initial=0) + NEVER
+    return ceiling if excess(ceiling) >= 0 else brentq(excess, 0, ceiling, xtol=1e-6)
