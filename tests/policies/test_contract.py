@@ -99,7 +99,7 @@ def test_it_samples_its_probabilities_and_is_greedy_when_asked(policy):
     assert_array_equal(drawn(0), drawn(0))
     assert_allclose(np.eye(6)[drawn(1)].reshape(400, -1, 6).mean(axis=0), shares, atol=0.1)
     is_greedy = (policy.predict(STATES, action_masks=MASKS)[0] == predicted).all()
-    assert is_greedy == isinstance(policy, TrainedPolicy)
+    assert is_greedy == (isinstance(policy, TrainedPolicy) or shares.max(axis=1).min() == 1)
 
 
 def test_it_acts_alike_on_a_table(policy, run):
