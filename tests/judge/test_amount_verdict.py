@@ -3,12 +3,16 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.signal import lfilter
 from scipy.stats import norm
 
 import natac
 from natac.judge.amounts.cells import Cells
+from natac.judge.amounts.drift import slow_drift
 from natac.judge.amounts.logger import AmountLogger
 from natac.judge.linear import Examples
+
+from support import read_log
 
 pytestmark = pytest.mark.filterwarnings("ignore::natac.NatacWarning")
 OPTIONS = {"amount": True, "one_step": True}
@@ -131,3 +135,32 @@ def test_the_loggers_model_finds_its_distribution():
     for limit in (8, 10, 11.5):
         below = chances[:, cells.centres < cells.place(np.array(limit))].sum(axis=1)
         assert below == pytest.approx(norm.cdf(limit, 10 + 2 * states[:, 0], 1.5), abs=0.04)
+
+
+def tank(kept, pushed=1.0, episodes=100, steps=150):
+    """Each step keeps a share of the level, and adds the amount and as much noise."""
+    rng = np.random.default_rng(0)
+    amount, noise = rng.normal(size=(2, episodes, steps + 100))
+    level = lfilter([0, 1], [1, -kept], pushed * amount + noise)
+    columns = {"level": level, "action": amount, "reward": level + noise}
+    episode = np.repeat(np.arange(episodes), steps)
+    return pl.DataFrame(
+        {name: x[:, 100:].ravel() for name, x in columns.items()} | {"episode": episode}
+    )
+
+
+@pytest.mark.parametrize(
+    ("kept", "pushed", "gamma", "drifts"),
+    [(0.97, 1, 0.99, True), (0.7, 1, 0.99, False), (0.97, 0, 0.99, False), (0.97, 1, 0.8, False)],
+)
+def test_drift_is_measured_where_the_amount_moves_a_slow_state(kept, pushed, gamma, drifts):
+    opened, rows, _ = read_log(tank(kept, pushed), amount=True)
+    highest, shares = opened.log.amounts[-1], np.eye(opened.log.actions)[[-1] * len(rows)]
+    settles_at = highest / (1 - kept) / np.sqrt(2 / (1 - kept**2))
+    found = slow_drift(opened.log, rows, shares, gamma)
+    assert found == pytest.approx(settles_at * drifts, rel=0.25)
+
+
+def test_amounts_that_add_up_for_long_hold_the_verdict_back():
+    result = natac.score(tank(0.99, episodes=20, steps=100), always=0.5, amount=True)
+    assert "changes add up" in result["held_back"]

@@ -7,6 +7,7 @@ import numpy as np
 
 from natac.episodes import Log, Rows
 from natac.judge import parts
+from natac.judge.amounts.drift import FAR, slow_drift
 from natac.judge.assessment import Assessment
 from natac.judge.balance import Imbalance, binned_columns, imbalances
 from natac.judge.models import FoldModel, Policy
@@ -99,6 +100,11 @@ def reason_to_hold_back(
         return f"{unit!r} still predicts the action, so it may stand for a cause: {cure}"
     if not policy.settled:
         return "the estimate does not settle as the window grows, so the state may lack something"
+    if slow_drift(log, weighted.rows, weighted.shares, policy.setting.gamma) > FAR:
+        return (
+            "the policy's changes add up over dozens of steps, and may lead to states that the "
+            "log lacks: try it in a simulator, or on a few real episodes"
+        )
     if decisive:
         scarce = log.groups < MIN_GROUPS or policy.effective_rows < MIN_EFFECTIVE_ROWS
         return "too few episodes bear on it for the interval to be trusted" if scarce else None
