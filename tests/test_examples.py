@@ -28,3 +28,11 @@ def test_the_sepsis_intervals_hold_the_true_values():
     for low, high, truth in (logged, policy):
         assert low < truth < high
     assert policy[2] > logged[2]
+
+
+def test_the_calling_rule_keeps_to_its_budget_and_its_interval_holds_the_truth():
+    said = output_of("calls_on_a_budget.py")
+    assert "Verdict: better" in said and re.search(r"\n  call .*Complaints ≥", said)
+    assert abs(float(re.search(r"month (\S+)% get a call", said)[1]) - 20) < 1.5
+    low, high, truth = map(float, re.search(r"\((\S+) to (\S+)\), true (\S+)", said).groups())
+    assert low < truth < high

@@ -17,6 +17,7 @@ PACKAGES = {
     "sb3": [TORCH, "stable-baselines3==2.9.2", "sb3-contrib==2.9.2", *SIMULATORS],
     "sbx": [TORCH, "sbx-rl==0.28.0", *SIMULATORS],
     "d3rlpy": [TORCH, "d3rlpy==2.8.1"],
+    "econml": ["econml==0.17.1"],
 }
 INSTALLING = threading.Lock()
 

@@ -56,8 +56,8 @@ def limits_on(actions: Labels, given: list[tuple[Any, float]]) -> Limits:
             raise NatacError(f"--limit gives {actions.labels[code]!r} two shares: keep one.")
     if len(limits) == len(actions) and sum(limits.values()) < 1 - 1e-9:
         raise NatacError(
-            f"Every action has a limit, and they add up to {sum(limits.values()):.4g} of the "
-            "decisions: raise them to 100% in all, or leave one action without a limit."
+            f"Every action has a limit, and they add up to {100 * sum(limits.values()):.4g}%: "
+            "raise them to 100% in all, or leave one action without a limit."
         )
     return limits
 

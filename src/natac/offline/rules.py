@@ -1,13 +1,14 @@
 """A fitted policy cut down to a decision tree, within any limits."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from natac.episodes import Rows
 from natac.offline.bins import Binned
 from natac.offline.limits import NEVER, Limits, exceeded, prices
-from natac.offline.preferences import open_actions, preferences
+from natac.offline.preferences import SHARPNESS, open_actions, preferences
 from natac.offline.tree_search import Node, Search, Split
 from natac.policies.features.base import Heads, Linear
 from natac.policies.linear_softmax import LinearSoftmax
@@ -18,69 +19,108 @@ SEARCH_ROWS = 30_000
 SEARCH_CELLS = 1_500_000
 LEAF_COST = 0.003
 """What one more rule must add, as a share of the full policy's gain."""
+LEAST_GAIN = 0.1
+"""In typical gaps. A policy that has hardly left the logger's has only noise to split on."""
 OUT_OF_RANGE = 3.0
 """An amount that the log does not cover counts as this many typical gaps below a row's worst."""
 PRICE_ROUNDS = 4
+COIN_COST = 3
+"""A rule that tosses a coin is as unwelcome as this many more rules."""
 SPARE_SHARE = 0.005
 """So much of a limit may go unused for the sake of rules that toss no coin."""
 CERTAINTY = 1e7
 """A leaf's logits are its values times this, so it mixes actions only where a price ties them."""
 
 
+class Draft(NamedTuple):
+    node: Node
+    policy: LinearSoftmax
+    worth: float
+
+
 def as_tree(
     model: LinearSoftmax, rows: Rows, missing_codes: Sequence[int], depth: int, limits: Limits
 ) -> LinearSoftmax:
     """The tree that gets most of what the model prefers. The rows are in random order."""
-    columns = max(sum(x.shape[1] for x in rows.states), 1)
-    few = rows.take(slice(min(SEARCH_ROWS, SEARCH_CELLS // columns)))
-    values, logged = _values(model, few)
-    binned = Binned(few.states, missing_codes)
-    stake = (masked(values, few.allowed).max(axis=1) - np.vecdot(logged, values)).sum()
+    drafter = Drafter(model, rows, missing_codes, limits)
+    if not limits:
+        free = drafter.search_at(np.zeros(drafter.values.shape[1]))
+        return drafter.draft(free, free.search.best(depth)).policy
+    best = max(drafter.at_several_prices(depth), key=lambda draft: draft.worth)
+    for _ in range(depth - 1):
+        best = max([best, *drafter.with_coins_split(best, depth)], key=lambda draft: draft.worth)
+    return best.policy
 
-    def search_at(charged: np.ndarray) -> tuple[Search, np.ndarray]:
-        taken = _taken(values - charged, few.allowed)
-        # A closed action is worth the one that stands in for it, less a little to break the tie.
-        table = np.take_along_axis(values - charged, taken, axis=1)
-        table -= 1e-6 * (taken != np.arange(taken.shape[1]))
-        return Search(binned, table, LEAF_COST * stake + 1e-6), taken
 
-    def finished(search: Search, node: Node, charged: np.ndarray) -> LinearSoftmax:
-        tree = search.as_tree(node)
-        flags = tree(few.states)
-        means = flags.T @ search.values / flags.sum(axis=0)[:, None] + charged
+class Priced(NamedTuple):
+    """A search in which each action's values are less its price."""
+
+    search: Search
+    prices: np.ndarray
+    taken: np.ndarray
+    """(rows, actions): each action or, where it is closed, the one that stands in for it"""
+
+
+class Drafter:
+    def __init__(
+        self, model: LinearSoftmax, rows: Rows, missing_codes: Sequence[int], limits: Limits
+    ) -> None:
+        columns = max(sum(x.shape[1] for x in rows.states), 1)
+        self._all, self._limits = rows, limits
+        self._few = few = rows.take(slice(min(SEARCH_ROWS, SEARCH_CELLS // columns)))
+        self._binned = Binned(few.states, missing_codes)
+        self.values, logged = _values(model, few)
+        gains = masked(self.values, few.allowed).max(axis=1) - np.vecdot(logged, self.values)
+        self._leaf_cost = LEAF_COST * max(gains.mean(), LEAST_GAIN) * len(few)
+
+    def search_at(self, charged: np.ndarray) -> Priced:
+        taken = _taken(self.values - charged, self._few.allowed)
+        table = np.take_along_axis(self.values - charged, taken, axis=1)
+        table -= 1e-6 * (taken != np.arange(len(charged)))  # So that an open action wins a tie.
+        return Priced(Search(self._binned, table, self._leaf_cost), charged, taken)
+
+    def draft(self, priced: Priced, node: Node) -> Draft:
+        tree = priced.search.as_tree(node)
+        flags = tree(self._few.states)
+        means = flags.T @ priced.search.values / flags.sum(axis=0)[:, None] + priced.prices
         ranks = np.argsort(np.argsort(-means, axis=1, stable=True), axis=1)
         logits = CERTAINTY * (means - means.max(axis=1, keepdims=True)) - NEVER * ranks
         head = Linear(np.zeros(means.shape[1]), logits)
-        policy = LinearSoftmax(tree, Heads(head, head))
-        return _priced(policy, rows, limits) if limits else policy
+        if self._limits:
+            by_row = masked(head.logits(tree(self._all.states)), self._all.allowed)
+            head = head._replace(bias=-_leaf_prices(by_row, self._limits))
+        shares = softmax(head.logits(flags), self._few.allowed)
+        size = tree.size + COIN_COST * (shares.max(axis=1).min() < 1)
+        worth = np.vecdot(shares, self.values).sum() - self._leaf_cost * size
+        return Draft(node, LinearSoftmax(tree, Heads(head, head)), worth)
 
-    def worth(policy: LinearSoftmax) -> float:
-        """A coin in a leaf costs as much as three more rules."""
-        shares = policy(few.states, few.allowed)
-        size = policy.features.size + 3 * (shares.max(axis=1).min() < 1)
-        return np.vecdot(shares, values).sum() - LEAF_COST * stake * size
+    def _drafts(self, priced: Priced, node: Node) -> Iterator[Draft]:
+        yield self.draft(priced, node)
+        if nearby := _within_limits(priced, node, self._limits):
+            yield self.draft(priced, nearby)
 
-    charged = np.zeros(values.shape[1])
-    if not limits:
-        search = search_at(charged)[0]
-        return finished(search, search.best(depth), charged)
+    def at_several_prices(self, depth: int) -> Iterator[Draft]:
+        """The rows' own prices are only a start, as a leaf's mean is less extreme than its rows."""
+        charged = prices(masked(NEVER * self.values, self._few.allowed), self._limits) / NEVER
+        caps = np.array([self._limits.get(code, 1.0) for code in range(len(charged))])
+        step = np.maximum(charged, 0.2) / 2
+        for _ in range(PRICE_ROUNDS):
+            search, _, taken = priced = self.search_at(charged)
+            node = search.best(depth)
+            yield from self._drafts(priced, node)
+            chosen = taken[search.everyone, search.actions(node, search.everyone)]
+            excess = np.bincount(chosen, minlength=len(caps)) / len(chosen) - caps
+            moves = np.where(abs(excess) > SPARE_SHARE, np.sign(excess), 0)
+            charged, step = np.maximum(charged + step * moves, 0), step / 2
+            if (charged == priced.prices).all():
+                break
 
-    # The rows' own prices are only a start, since a leaf's mean is less extreme than its rows.
-    caps = np.array([limits.get(code, 1.0) for code in range(len(charged))])
-    charged = prices(masked(1e3 * values, few.allowed), limits) / 1e3
-    found, step = [], np.maximum(charged, 0.2) / 2
-    for _ in range(PRICE_ROUNDS):
-        search, taken = search_at(charged)
-        node = search.best(depth)
-        fitted = _within(search, node, taken, charged, limits)
-        found += [finished(search, x, charged) for x in (node, fitted) if x is not None]
-        chosen = taken[search.everyone, search.actions(node, search.everyone)]
-        excess = np.bincount(chosen, minlength=len(caps)) / len(few) - caps
-        moves = np.where(abs(excess) > SPARE_SHARE, np.sign(excess), 0)
-        before, charged, step = charged, np.maximum(charged + step * moves, 0), step / 2
-        if (charged == before).all():
-            break
-    return max(found, key=worth)
+    def with_coins_split(self, draft: Draft, depth: int) -> Iterator[Draft]:
+        """A leaf that tosses a coin may have levels to spare, to tell its better rows apart."""
+        tossed = draft.policy(self._few.states, self._few.allowed).max(axis=1) < 1
+        if tossed.any():
+            priced = self.search_at(-draft.policy.heads.learned.bias / CERTAINTY)
+            yield from self._drafts(priced, priced.search.extended(draft.node, tossed, depth))
 
 
 def _values(model: LinearSoftmax, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +129,7 @@ def _values(model: LinearSoftmax, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     values = masked(preferences(model.heads).logits(encoded), is_open)
     values -= values.max(axis=1, keepdims=True)
     worst = values.min(axis=1, keepdims=True, where=is_open, initial=0)
-    gap = -worst.mean() or 1.0
+    gap = max(-worst.mean(), SHARPNESS)
     logged = softmax(model.heads.logger.logits(encoded), is_open)
     return np.where(is_open, values / gap, worst / gap - OUT_OF_RANGE), logged
 
@@ -103,24 +143,19 @@ def _taken(values: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     return np.where(allowed, own, np.where(allowed, means, -np.inf).argmax(axis=1)[:, None])
 
 
-def _priced(policy: LinearSoftmax, rows: Rows, limits: Limits) -> LinearSoftmax:
-    """The best leaves get a limited action first, and the last of them may get it by chance."""
-    head = policy.heads.learned
-    logits = masked(head.logits(policy.features(rows.states)), rows.allowed)
-    charged = prices(logits, limits)
-    firm = charged + NEVER / 2 * (charged > 0)
+def _leaf_prices(logits: np.ndarray, limits: Limits) -> np.ndarray:
+    """The best leaves get a limited action first. The last of them gets it by a coin, unless that
+    is for so few rows that it can go without."""
+    exact = prices(logits, limits)
+    firm = exact + NEVER * (exact > 0)
     shares = softmax(logits - firm).mean(axis=0)
-    unused = (softmax(logits - charged).mean(axis=0) - shares)[list(limits)]
-    if unused.max() <= SPARE_SHARE and not exceeded(shares, limits):
-        charged = firm
-    head = head._replace(bias=-charged)
-    return policy._replace(heads=Heads(head, head))
+    unused = (softmax(logits - exact).mean(axis=0) - shares)[list(limits)]
+    return firm if unused.max() <= SPARE_SHARE and not exceeded(shares, limits) else exact
 
 
-def _within(
-    search: Search, root: Node, taken: np.ndarray, charged: np.ndarray, limits: Limits
-) -> Node | None:
+def _within_limits(priced: Priced, root: Node, limits: Limits) -> Node | None:
     """The best tree that keeps within the limits with no coin, of those one question away."""
+    search, charged, taken = priced
     codes, room = np.array(list(limits)), np.array(list(limits.values())) * len(taken)
 
     def outcomes(node: Node, rows: np.ndarray) -> np.ndarray:

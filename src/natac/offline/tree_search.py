@@ -55,6 +55,18 @@ class Search(NamedTuple):
             node = self._refine(node, self.everyone)
         return self._prune(node, self.everyone)
 
+    def extended(self, root: Node, chosen: np.ndarray, depth: int) -> Node:
+        """With one more question in each leaf that has `chosen` rows, if the depth allows."""
+
+        def extend(node: Node, rows: np.ndarray, depth: int) -> Node:
+            if not isinstance(node, Split):
+                return self._grow(rows, min(depth, 1)) if chosen[rows].any() else node
+            yes = self.answers(node, rows)
+            sides = extend(node.yes, rows[yes], depth - 1), extend(node.no, rows[~yes], depth - 1)
+            return Split(node.column, node.table, *sides)
+
+        return extend(root, self.everyone, depth)
+
     def actions(self, node: Node, rows: np.ndarray) -> np.ndarray:
         if not isinstance(node, Split):
             return np.full(len(rows), node)

@@ -1,11 +1,13 @@
 """A tree's questions in the log's own column names, labels and units."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from natac.episodes import States
+from natac.logs.labels import Label
 from natac.logs.schema import Schema
 from natac.policies.features.tree import Question
 
@@ -42,7 +44,8 @@ class Phrasing(NamedTuple):
             return f"{name} is empty"
         if np.isinf(low) and np.isinf(high):
             return f"{name} is not empty"
-        if not self.exact and len(inside) and np.ptp(inside) == 0:
+        is_one_count = high - low == 1 and not np.nansum(cells % 1)
+        if (is_one_count or not self.exact) and len(inside) and np.ptp(inside) == 0:
             text = f"{name} = {_number(inside[0])}"
         elif np.isinf(low):
             text = f"{name} < {_number(high)}"
@@ -62,13 +65,21 @@ class Phrasing(NamedTuple):
             codes, one, many = kept, "=", "in"
         else:
             codes, one, many = barred, "≠", "not in"
-        words = ["empty" if labels[code] is None else str(labels[code]) for code in codes]
-        words = [f'"{word}"' if "," in word or " and " in word else word for word in words]
-        if len(words) == 1:
+        words = _listed([labels[code] for code in codes])
+        if len(codes) == 1:
             return f"{name} {'is' if labels[codes[0]] is None else one} {words[0]}"
         if not self.exact and len(words) > LISTED_LABELS + 1:
             words[LISTED_LABELS:] = [f"and {len(words) - LISTED_LABELS} more"]
         return f"{name} {many} {{{', '.join(words)}}}"
+
+
+def _listed(labels: Sequence[Label]) -> list[str]:
+    """Whole numbers in a row are given by their ends."""
+    words = []
+    for _, group in groupby(enumerate(labels), lambda x: x[1] - x[0] if type(x[1]) is int else x):
+        run = ["empty" if label is None else str(label) for _, label in group]
+        words += [f"{run[0]} to {run[-1]}"] if len(run) > 3 else run
+    return [f'"{word}"' if "," in word or " and " in word else word for word in words]
 
 
 def _number(value: float) -> str:

@@ -33,9 +33,10 @@ def choice(result: Result, rule: dict[str, Any]) -> str:
     """What a rule does."""
     if not result.get("depth") and are_amounts(result):
         return f"about {rule['action']}"
-    least = 0 if result.get("depth") else SHOWN_CHANCE
+    least = 1e-9 if result.get("depth") else SHOWN_CHANCE
     first, *others = rule["choices"]
-    taken = [first, *(x for x in others if x["chance"] > least)]
+    scarce = {limit["action"]: least / 5 for limit in result["limits"]}
+    taken = [first, *(x for x in others if x["chance"] > scarce.get(x["action"], least))]
     if len(taken) == 1 and first["chance"] > 1 - 2 * SHOWN_CHANCE:
         text = str(first["action"])
     else:
@@ -55,7 +56,8 @@ def in_the_log(rule: dict[str, Any]) -> str:
 
 
 def table(result: Result) -> list[str]:
-    lines = [["amount" if are_amounts(result) else "action", "rows", "logged", "where"]]
+    chosen, logged = ("amount", "logged mean") if are_amounts(result) else ("action", "had it")
+    lines = [[chosen, "rows", logged, "where"]]
     for rule in result["explanation"]["rules"]:
         share = percent(rule["share_of_rows"])
         lines.append([choice(result, rule), share, in_the_log(rule), rule["where"]])
@@ -71,7 +73,7 @@ def given_up(result: Result) -> str:
     text = f"The rules agree with {name}{near} in {percent(full['agreement'])} of rows."
     if full["held_back"] or result["held_back"]:
         return f"{text} The log can't say what they give up."
-    style = "+" + style_of(result)
+    style = "z" + style_of(result)
     cost = "{value:{style}} ({low:{style}} to {high:{style}})".format(
         **full["given_up"], style=style
     )
@@ -102,6 +104,7 @@ def curve_meaning(result: Result) -> str:
     names = " or ".join(map(repr, treatments[:6])) + " or another" * (len(treatments) > 6)
     ranker = "the full policy" if result["depth"] else "the policy"
     return (
-        f"A treated row gets {names}, and the gain is over treating nobody. "
+        f"A treated row gets {names}, and any other gets the best of the remaining actions. "
+        "The gain is over treating nobody. "
         f"Rows are ranked by how much {ranker} prefers to treat them."
     )
