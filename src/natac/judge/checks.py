@@ -16,6 +16,7 @@ MIN_GROUPS = 20
 MIN_EFFECTIVE_ROWS = 20
 IMBALANCED = 0.2
 """A sound model of a smooth logger left up to 0.17 on the tuning families, which Q made up for."""
+NOWHERE = 0.95
 VARIED_UNITS = 0.2
 SURE_Z = 6.0
 """The statistic is a skewed sum of squares, and is taken for every column."""
@@ -89,6 +90,8 @@ def reason_to_hold_back(
         return "the solve for the policy's value did not converge"
     if policy.overlap_is_poor:
         reason = f"the log barely has {policy.thin_share:.0%} of the policy's choices"
+        if log.amounts is not None and policy.thin_share > NOWHERE:
+            return f"{reason}: no logged amounts in such states are near them"
         column = weighted.cause(log, covered=1.0)
         return f"{reason}, since its actions follow {column!r} closely" if column else reason
     if column := weighted.worst_column(log, weighted.shares, weighted.covered):

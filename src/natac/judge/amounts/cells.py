@@ -64,6 +64,9 @@ class Cells:
     def sharper_kernel(self, amounts: np.ndarray, bandwidth: float) -> np.ndarray:
         return self.kernel(amounts, bandwidth, sharpness=2)
 
+    def blunter_kernel(self, amounts: np.ndarray, bandwidth: float) -> np.ndarray:
+        return self.kernel(amounts, bandwidth, sharpness=0.5)
+
     def jump(self, amounts: np.ndarray, bandwidth: float) -> np.ndarray:
         """(amounts, cells): the weights that give a function's jump at each amount, as the gap
         between a line fitted just above it and one just below. 0 where a side is too short."""

@@ -61,7 +61,7 @@ class AmountModel:
         self._in_levels = in_levels / np.maximum(in_levels.sum(axis=1, keepdims=True), 1)
 
         seen = self._see(rows, features)
-        usual, ratio = seen.usual.take(known), seen.weigh(aim).ratio
+        usual, ratio = seen.usual.take(known), seen.weigh.steady(aim)
 
         def evaluate(aim: Aim, ratio: np.ndarray) -> tuple[Valuation, np.ndarray]:
             solution, errors = self._solve(seen, aim, ratio)
@@ -83,7 +83,9 @@ class AmountModel:
         self.action_values = np.where(barred, -np.inf, self._rank_levels(seen, errors))
         single = self._always_the_best(rows)
         # With no future, Q is the same under every policy.
-        self._single = self._valued if log.one_step else evaluate(single, seen.weigh(single)[0])[0]
+        self._single = (
+            self._valued if log.one_step else evaluate(single, seen.weigh.steady(single))[0]
+        )
         self._logged = self._solve(seen, None, np.ones(len(rows)))[0]
 
     def _aim(self, rows: Rows) -> Aim:
@@ -150,14 +152,14 @@ class AmountModel:
             table = by_level if on_levels else advantages(seen.features, seen.usual, aim.amounts)
             taken = advantages(seen.features, seen.usual, seen.amounts)[:, 0]
             errors = td_errors(rows, basis @ solution.value, self._gamma)
-            blunter = ratio - seen.weigh.by(self._cells.sharper_kernel, aim)
+            excess = ratio - seen.weigh.by(self._cells.sharper_kernel, aim)
             across = seen.weigh.by(self._cells.jump, aim)
             return solution.predict(basis, logged_visits, rows.complete * ratio)._replace(
                 taken=taken,
                 expected=np.vecdot(aim.shares, table),
                 thin=thin,
                 unseen=unseen,
-                smoothing=blunter * (errors - taken),
+                smoothing=excess * (errors - taken),
                 jump=across * (errors - advantages.shared(seen.features)),
             )
 

@@ -14,7 +14,10 @@ from natac.judge.amounts.cells import Cells
 Kernel = Callable[[np.ndarray, float], np.ndarray]
 
 BANDWIDTH = 1.5
-"""In the logger's standard deviations, times rows^(−1/5). Set on benchmarks/amount_logs.py."""
+"""In the logger's standard deviations, times rows^(−1/5). Half of it took a third off the bias
+on a steep effect, but leaves more choices thin."""
+STEADY_RATIO = 10.0
+"""Tried on the dose task of benchmarks/amount_logs.py."""
 LARGEST_RATIO = 100.0
 """As for labels, whose estimated propensities are not trusted below 0.01."""
 
@@ -79,6 +82,11 @@ class Weigher:
     def by(self, kernel: Kernel, aim: Aim) -> np.ndarray:
         """The ratios under another kernel."""
         return self._ratio(self._wanted(aim, kernel))
+
+    def steady(self, aim: Aim) -> np.ndarray:
+        """Ratios to fit V and the visits with. A wider kernel and a lower cap make them less
+        noisy, and the score makes up for most of what that blurs."""
+        return np.minimum(self.by(self._cells.blunter_kernel, aim), STEADY_RATIO)
 
     def always(self, amounts: np.ndarray) -> np.ndarray:
         """(rows, amounts): the ratios of each policy that always gives one."""
