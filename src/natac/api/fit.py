@@ -44,7 +44,7 @@ def fit(
             "call=20%", or a list of such texts.
         depth: Make the policy a decision tree of at most this many levels.
         options: The column roles action, reward, episode, step, state, categorical, quantity,
-            propensity, terminated, truncated, unit, adjust, ignore; one_step or continuing;
+            propensity, terminated, truncated, unit, adjust, ignore; one_step or continuing; amount;
             encoding, decimal, date_order; and the algorithm's settings, such as gamma=0.95.
     """
     began, seed = time.perf_counter(), SEED.parse("seed", seed)
