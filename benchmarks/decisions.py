@@ -17,25 +17,26 @@ from decision_logs import HELD_OUT, TASKS
 import natac
 
 PEER_RESULTS = Path(__file__).parent / "results" / "policy_trees.csv"
-LIMIT, DEPTH, NEW_ROWS = 0.2, 2, 30_000
+LIMIT, DEPTH = 0.2, 2
+NEW_ROWS, ROWS_FOR_A_SHARE = 30_000, 100_000
 CLEAR_EFFECTS = ["calls", "calls, confounded", "three offers", "churn", "wages"]
 
 
-def new_rows(task):
-    return task.people(np.random.default_rng(2), NEW_ROWS)
+def new_rows(task, rows=NEW_ROWS):
+    return task.people(np.random.default_rng(2), rows)
 
 
-def fitted(task, seed, folder, **options):
-    """The run's result, and its probabilities on the new rows."""
+def fitted(task, seed, folder, frame, **options):
+    """The run's result, and its probabilities on the frame."""
     run = natac.fit(task.log(seed), out=folder, overwrite=True, **task.options, **options)
-    return run.result, run.policy.probabilities(new_rows(task))
+    return run.result, run.policy.probabilities(frame)
 
 
-def against_the_best_rows(task, shares):
+def against_the_best_rows(task, frame, shares):
     """Gains are over the best that can be done without action 1, row by row."""
-    means = task.means(new_rows(task))
+    means = task.means(frame)
     without = np.delete(means, 1, axis=1).max(axis=1)
-    best = np.sort(means[:, 1] - without)[::-1][: int(LIMIT * NEW_ROWS)].clip(0).sum()
+    best = np.sort(means[:, 1] - without)[::-1][: int(LIMIT * len(frame))].clip(0).sum()
     return {
         "share": shares[:, 1].mean(),
         "of the best rows": shares[:, 1] @ (means[:, 1] - without) / best,
@@ -43,7 +44,7 @@ def against_the_best_rows(task, shares):
 
 
 def true_gain(task, shares):
-    frame = new_rows(task)
+    frame = new_rows(task, len(shares))
     return float(np.vecdot(shares - task.logger(frame), task.means(frame)).mean())
 
 
@@ -54,11 +55,12 @@ def natac_rows(name, seed, folder, parts):
         return result["gain"]["low"] <= true_gain(task, shares) <= result["gain"]["high"]
 
     if "limit" in parts and name in CLEAR_EFFECTS:
-        result, shares = fitted(task, seed, folder, limit={1: LIMIT})
-        row |= against_the_best_rows(task, shares) | {"limit held": held(result, shares)}
+        frame = new_rows(task, ROWS_FOR_A_SHARE)
+        result, shares = fitted(task, seed, folder, frame, limit={1: LIMIT})
+        row |= against_the_best_rows(task, frame, shares) | {"limit held": held(result, shares)}
         row["worst miss"] = abs(row["share"] - LIMIT)
     if "depth" in parts:
-        result, shares = fitted(task, seed, folder, depth=DEPTH)
+        result, shares = fitted(task, seed, folder, new_rows(task), depth=DEPTH)
         row |= {"natac": true_gain(task, shares), "depth held": held(result, shares)}
     return row
 

@@ -85,6 +85,12 @@ def test_gains_are_over_the_logged_policy_and_rank_the_rows(limited):
         natac.load(ROOT / "tests/stored/format-1/fit-one-hot").policy.gains(0)
 
 
+def test_a_later_log_gets_the_limit_s_share_and_a_rival_within_it(limited):
+    found = natac.evaluate(limited, log=offers(seed=2).filter(pl.col("age") < 45))
+    assert found["limits"][0]["share"] == pytest.approx(0.4, abs=0.04)
+    assert found["single_action"]["action"] != "discount"  # It is the best for these, by 0.5.
+
+
 def test_act_tells_when_its_rows_break_the_limit(limited):
     young = FRESH.select("plan", "age").filter(pl.col("age") < 30)
     with pytest.warns(natac.NatacWarning, match="above its limit of 20%"):
@@ -171,6 +177,6 @@ def test_in_episodes_a_note_gives_the_share_in_the_policy_s_own_states():
         pay = 1.0 * (second == "call") * (1 if state == "top" else -1)
         rows += [(episode, "start", first, 0.0), (episode, state, second, pay)]
     log = pl.DataFrame(rows, ["episode", "state", "action", "reward"], orient="row")
-    with pytest.warns(natac.NatacWarning, match="holds in the logged states"):
+    with pytest.warns(natac.NatacWarning, match="is set in the logged states"):
         (limit,) = natac.fit(log, limit="call=20%").result["limits"]
     assert (limit["share"], limit["own_share"]) == pytest.approx((0.1, 0.5), abs=0.04)

@@ -16,6 +16,8 @@ from natac.policies.constrained import Constrained, TreePolicy
 from natac.policies.fitted import FittedPolicy
 from natac.settings import COUNT, Kind
 
+PRICED_ROWS = 50_000
+"""These place a share of 20% to within 0.2 points, as a standard error."""
 DEPTH = Kind(f"a whole number from 1 to {MAX_DEPTH}", COUNT.convert, lambda n: 1 <= n <= MAX_DEPTH)
 
 
@@ -69,12 +71,8 @@ class Constraints:
     limits: Limits
     depth: int | None
 
-    @property
-    def barred(self) -> list[int]:
-        """The actions that can't be given to everyone."""
-        return [code for code, share in self.limits.items() if share < 1]
-
     def apply(self, full: FittedPolicy, rows: Rows) -> FittedPolicy:
+        rows = rows.take(slice(PRICED_ROWS))
         if self.depth:
             tree = as_tree(full.model, rows, full.missing_codes, self.depth, self.limits)
             return TreePolicy(tree, full.schema, full)
@@ -88,6 +86,7 @@ class Constraints:
         """Each limited action's share of these rows. It refuses limits that can't be met."""
         if not self.limits:
             return {}
+        rows = rows.take(slice(PRICED_ROWS))
         shares = policy.model(rows.states, rows.allowed).mean(axis=0)
         for code in exceeded(shares, self.limits):
             raise NatacError(

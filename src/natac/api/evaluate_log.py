@@ -3,8 +3,9 @@
 from dataclasses import fields
 from typing import Any
 
+from natac.api.limited_verdict import barred, limited_verdict
 from natac.api.run import Run
-from natac.api.verdict import check_unseen, verdict_on
+from natac.api.verdict import check_unseen, judged
 from natac.errors import collecting_notes
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
@@ -29,7 +30,11 @@ def evaluate_on_log(
     policy, columns = run.policy.on_tables(), _columns(run, given)
     with collecting_notes() as notes, open_log(log, columns, seed, policy.schema) as opened:
         check_unseen(policy, opened)
-        verdict = verdict_on(opened, [policy], gamma, seed, greedy)
+        stored = run.result.get("limits", [])
+        limits = {policy.schema.actions.code(x["action"]): x["limit"] for x in stored}
+        found = judged(opened, [policy], gamma, seed, greedy, barred(limits, opened.log.actions))
+        shares = {code: float(found.sample.shares[:, code].mean()) for code in limits}
+        verdict = limited_verdict(opened, found, limits, shares)
     return {"run": str(run.path), **verdict, "notes": notes}
 
 

@@ -114,7 +114,8 @@ def describe_verdict(result: dict[str, Any]) -> str:
         wording.hidden_cause(result),
         "",
     ]
+    about = [*filter(None, [rules.given_up(result)]), *rules.limits(result)]
     if "explanation" in result:
-        lines += [rules.introduction(result), *rules.table(result)]
-        lines += [*filter(None, [rules.given_up(result)]), *rules.limits(result), ""]
+        about = [rules.introduction(result), *rules.table(result), *about]
+    lines += [*about, ""] if about else []
     return "\n".join(map(printable, lines + wording.log_facts(result))) + "\n"

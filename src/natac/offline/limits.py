@@ -42,14 +42,16 @@ def exceeded(shares: np.ndarray, limits: Limits) -> list[int]:
     return [code for code, limit in limits.items() if shares[code] > limit + 10 * TOLERANCE]
 
 
-def prices(logits: np.ndarray, limits: Limits) -> np.ndarray:
+def prices(logits: np.ndarray, limits: Limits, counts: np.ndarray | None = None) -> np.ndarray:
     """The least to take off each action's logits for the mean of their softmax to keep within the
     limits. Rows that tie share what is left, by probability. Closed actions' logits are −∞.
+    `counts` says how many rows each stands for.
 
     Each price is exact given the others. Where the logits are far apart, rival actions would outbid
     each other by tiny steps, so the prices are first found for blurred logits, and then cooled.
     """
     codes, caps = list(limits), np.array(list(limits.values()))
+    weights = np.full(len(logits), 1 / len(logits)) if counts is None else counts / counts.sum()
     rest = logsumexp(np.delete(logits, codes, axis=1), axis=1)
     table = np.column_stack([logits[:, codes], rest])
     table -= table.max(axis=1, keepdims=True)
@@ -61,8 +63,8 @@ def prices(logits: np.ndarray, limits: Limits) -> np.ndarray:
         for _ in range(ROUNDS):
             for n, cap in enumerate(caps):
                 rivals = np.logaddexp.reduce(np.delete(table - found, n, axis=1) / blur, axis=1)
-                found[n] = blur * _price(table[:, n] / blur - rivals, cap)
-            excess = softmax((table - found) / blur).mean(axis=0)[:-1] - caps
+                found[n] = blur * _price(table[:, n] / blur - rivals, weights, cap)
+            excess = (weights @ softmax((table - found) / blur))[:-1] - caps
             if (np.where(found[:-1] > 0, abs(excess), excess) < TOLERANCE).all():
                 break
     charged = np.zeros(logits.shape[1])
@@ -70,11 +72,11 @@ def prices(logits: np.ndarray, limits: Limits) -> np.ndarray:
     return charged
 
 
-def _price(margins: np.ndarray, cap: float) -> float:
+def _price(margins: np.ndarray, weights: np.ndarray, cap: float) -> float:
     """`margins` are an action's log odds, which are +∞ where nothing else is open."""
 
     def excess(price: float) -> float:
-        return float(expit(margins - price).mean()) - cap
+        return float(weights @ expit(margins - price)) - cap
 
     if cap > 0 and excess(0) <= 0:
         return 0.0

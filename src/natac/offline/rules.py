@@ -68,6 +68,7 @@ class Drafter:
         columns = max(sum(x.shape[1] for x in rows.states), 1)
         self._all, self._limits = rows, limits
         self._few = few = rows.take(slice(min(SEARCH_ROWS, SEARCH_CELLS // columns)))
+        self._mask_kinds = np.unique(rows.allowed, axis=0, return_inverse=True)[1].ravel()
         self._binned = Binned(few.states, missing_codes)
         self.values, logged = _values(model, few)
         gains = masked(self.values, few.allowed).max(axis=1) - np.vecdot(logged, self.values)
@@ -87,8 +88,11 @@ class Drafter:
         logits = CERTAINTY * (means - means.max(axis=1, keepdims=True)) - NEVER * ranks
         head = Linear(np.zeros(means.shape[1]), logits)
         if self._limits:
-            by_row = masked(head.logits(tree(self._all.states)), self._all.allowed)
-            head = head._replace(bias=-_leaf_prices(by_row, self._limits))
+            leaves = tree(self._all.states).argmax(axis=1)
+            kinds = self._mask_kinds * tree.size + leaves
+            _, first, counts = np.unique(kinds, return_index=True, return_counts=True)
+            by_kind = masked(logits[leaves[first]], self._all.allowed[first])
+            head = head._replace(bias=-_leaf_prices(by_kind, counts, self._limits))
         shares = softmax(head.logits(flags), self._few.allowed)
         size = tree.size + COIN_COST * (shares.max(axis=1).min() < 1)
         worth = np.vecdot(shares, self.values).sum() - self._leaf_cost * size
@@ -96,8 +100,13 @@ class Drafter:
 
     def _drafts(self, priced: Priced, node: Node) -> Iterator[Draft]:
         yield self.draft(priced, node)
-        if nearby := _within_limits(priced, node, self._limits):
-            yield self.draft(priced, nearby)
+        # Rows that the search did not see may tip a leaf over a limit that it just meets.
+        margin = SPARE_SHARE / 2 * (len(self._few) < len(self._all))
+        room: Limits = {}
+        for code, limit in self._limits.items():
+            room[code] = max(limit - margin, 0)
+            node = _within_limits(priced, node, room) or node
+        yield self.draft(priced, node)
 
     def at_several_prices(self, depth: int) -> Iterator[Draft]:
         """The rows' own prices are only a start, as a leaf's mean is less extreme than its rows."""
@@ -143,13 +152,13 @@ def _taken(values: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     return np.where(allowed, own, np.where(allowed, means, -np.inf).argmax(axis=1)[:, None])
 
 
-def _leaf_prices(logits: np.ndarray, limits: Limits) -> np.ndarray:
+def _leaf_prices(logits: np.ndarray, counts: np.ndarray, limits: Limits) -> np.ndarray:
     """The best leaves get a limited action first. The last of them gets it by a coin, unless that
     is for so few rows that it can go without."""
-    exact = prices(logits, limits)
+    exact = prices(logits, limits, counts)
     firm = exact + NEVER * (exact > 0)
-    shares = softmax(logits - firm).mean(axis=0)
-    unused = (softmax(logits - exact).mean(axis=0) - shares)[list(limits)]
+    shares, fullest = (counts @ softmax(logits - x) / counts.sum() for x in (firm, exact))
+    unused = (fullest - shares)[list(limits)]
     return firm if unused.max() <= SPARE_SHARE and not exceeded(shares, limits) else exact
 
 
@@ -159,11 +168,14 @@ def _within_limits(priced: Priced, root: Node, limits: Limits) -> Node | None:
     codes, room = np.array(list(limits)), np.array(list(limits.values())) * len(taken)
 
     def outcomes(node: Node, rows: np.ndarray) -> np.ndarray:
-        """For each row, its value before any price, and a flag for each limited action."""
+        """For each row, its value before these limits' prices, and a flag for each of them."""
         actions = search.actions(node, rows)
         chosen = taken[rows, actions]
         return np.column_stack(
-            [search.values[rows, actions] + charged[chosen], chosen[:, None] == codes]
+            [
+                search.values[rows, actions] + charged[chosen] * np.isin(chosen, codes),
+                chosen[:, None] == codes,
+            ]
         )
 
     def changes(node: Node, rows: np.ndarray, others: np.ndarray) -> Iterator[tuple[float, Node]]:
