@@ -19,7 +19,7 @@ def calls(policy, rows):
     return policy.probabilities(rows)[..., policy.actions.index("call")]
 
 
-@pytest.mark.parametrize(("state", "kind"), [("plan,month", "one-hot"), (None, "radial")])
+@pytest.mark.parametrize(("state", "kind"), [("plan,month", "one-hot"), (None, "boosted")])
 def test_a_new_cell_is_missing_and_the_rest_of_its_row_counts(state, kind):
     run = natac.fit(offers().with_columns(month=MONTHS), one_step=True, state=state)
     policy = natac.load(run.path).policy

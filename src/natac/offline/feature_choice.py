@@ -1,4 +1,4 @@
-"""Choosing features from a log's states. It never looks at a reward."""
+"""The features that come from a log's states alone, so that all folds can share them."""
 
 import warnings
 from dataclasses import replace
@@ -18,6 +18,9 @@ MAX_STATE_ACTIONS = 5_000_000
 MAX_DENSE_NUMBERS = 20_000_000
 """Of features² × actions, which is what one fold's sums take."""
 FEW_STATES = 5000
+ROWS_PER_PAIR = 5
+ROWS_PER_PAIR_IN_ONE_STEP = 100
+"""Higher, since with no future to follow exactly, trees do as well and share more."""
 ROWS_PER_WEIGHT = 20
 MAX_BUDGET = 160
 BUDGET_NUMBERS = 200_000
@@ -31,7 +34,8 @@ BUMP_WIDTH = 1.5
 def one_hot_features(log: Log, sample: States) -> OneHot | None:
     """If the state is an id, or takes few values."""
     is_state_id = not sample.quantities.shape[1] and sample.categories.shape[1] <= 1
-    few = min(FEW_STATES, max(16, log.rows // (5 * log.actions)))
+    per_pair = ROWS_PER_PAIR_IN_ONE_STEP if log.one_step else ROWS_PER_PAIR
+    few = min(FEW_STATES, max(16, log.rows // (per_pair * log.actions)))
     limit = MAX_STATE_ACTIONS // log.actions if is_state_id else few
     if len(distinct_states(sample).quantities) <= limit and (table := _one_hot(log, limit)):
         return table
@@ -120,8 +124,16 @@ def _balanced(basis: Radial, blocks: list[list[tuple[int, int]]], sample: States
     """Every block gets an equal part of a mean squared norm of 1."""
     pairs, sizes = np.concatenate(blocks), [len(block) for block in blocks]
     basis = replace(basis, pairs=pairs, gains=np.ones(len(pairs)))
-    norms = np.add.reduceat((basis(sample) ** 2).mean(axis=0), np.cumsum(sizes) - sizes)
-    return replace(basis, gains=np.repeat((len(blocks) * np.maximum(norms, 0.01)) ** -0.5, sizes))
+    encoded = basis(sample)
+    norms = np.add.reduceat((encoded**2).mean(axis=0), np.cumsum(sizes) - sizes)
+    gains = np.repeat((len(blocks) * np.maximum(norms, 0.01)) ** -0.5, sizes)
+    order = np.lexsort([content_keys(encoded), np.repeat(range(len(sizes)), sizes)])
+    return replace(basis, pairs=pairs[order], gains=gains)
+
+
+def content_keys(matrix: np.ndarray) -> np.ndarray:
+    """To sort columns by, so that their order in the log makes no difference to any tree."""
+    return np.cos(np.arange(len(matrix))) @ matrix
 
 
 def _scaling(log: Log, sample: States) -> Radial:

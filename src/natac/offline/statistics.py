@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import reduce
-from operator import add
+from operator import add, sub
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,9 @@ class Statistics(ABC):
 
     def moments(self, folds: Folds) -> Moments:
         return reduce(_added, (self._moments[fold] for fold in folds))
+
+    def moments_without(self, folds: Folds, some: Chunk) -> Moments:
+        return Moments(*map(sub, self.moments(folds), self._sum(*some)))
 
     def sample(self, folds: Folds, most: int | None = ANCHOR_ROWS) -> Chunk:
         rows = np.flatnonzero(np.isin(self._sample.rows.fold, folds))[:most]

@@ -21,6 +21,8 @@ class LinearSoftmax(NamedTuple):
             partial = self.logits_with_gaps(states.take(strange))
             logged = self.heads.logger.logits(encoded[strange])
             logits[strange] = np.where(np.isnan(partial), logged, partial)
+        if self.heads.reach:
+            logits = self.heads.reach(logits, self.heads.logger.logits(encoded))
         return softmax(logits, allowed)
 
     def logits_with_gaps(self, states: States) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Policies that meet their user as a table does: rows of named columns in, labels out."""
 
+import math
+import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +14,7 @@ from natac.episodes import Rows, States
 from natac.errors import NatacError
 from natac.logs.cells import Numbers
 from natac.logs.columns import allowed_columns
-from natac.logs.labels import label_key
+from natac.logs.labels import fold, label_key
 from natac.logs.readers import read_tables
 from natac.logs.schema import Schema, by_action, category_cells, open_flags
 from natac.logs.tables import Table, require
@@ -127,7 +129,7 @@ class TablePolicy(Policy):
 
     def _read_rows(self, rows: Any) -> tuple[States, np.ndarray, bool]:
         if isinstance(rows, Mapping):
-            single = all(np.ndim(value) == 0 for value in rows.values())
+            single = all(np.isscalar(value) or np.ndim(value) == 0 for value in rows.values())
         elif hasattr(rows, "to_dict") and np.ndim(rows) == 1:  # One row of a pandas frame.
             rows, single = rows.to_dict(), True
         elif hasattr(rows, "columns") or (
@@ -136,6 +138,8 @@ class TablePolicy(Policy):
             single = False
         else:
             return self._read_bare(np.asarray(rows))
+        if single and (states := self._plain_row(rows)):
+            return states, np.zeros((1, 0), bool), True
         if single:
             rows = pl.DataFrame(
                 {name: [np.asarray(value).item()] for name, value in rows.items()} or {"": [0]}
@@ -144,6 +148,21 @@ class TablePolicy(Policy):
         parts = [self.read_table(table, Numbers(table, None, spelling)) for table in tables]
         states = States(*map(np.concatenate, zip(*(part[0] for part in parts), strict=True)))
         return states, np.concatenate([part[1] for part in parts]), single
+
+    def _plain_row(self, row: Mapping[Any, Any]) -> States | None:
+        """Without the tables' machinery, if the row has just numbers and known labels under the
+        log's own names, and no mask. Any other row may need a note or an error."""
+        schema, columns = self.schema, set(self.state_columns)
+        spare = [str(name) for name in row.keys() - columns]
+        if len(row) - len(spare) < len(columns) or any("allowed" in fold(x) for x in spare):
+            return None
+        numbers = [math.nan if row[name] is None else row[name] for name in schema.quantities]
+        if not all(isinstance(x, int | float | np.number) and not math.isinf(x) for x in numbers):
+            return None
+        codes = [known.code(row[name]) for name, known in schema.categories.items()]
+        if any(map(operator.eq, codes, map(len, schema.categories.values()))):
+            return None
+        return States(np.array([numbers], float), np.array([codes], np.int32))
 
     def _read_bare(self, values: np.ndarray) -> tuple[States, np.ndarray, bool]:
         width = len(self.state_columns)

@@ -1,17 +1,16 @@
 """What every kind of features answers, and the weights that stand on them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from natac.episodes import States
 from natac.policies.onnx_graph import Graph
+from natac.policies.sampling import softmax
 
 MAX_DENSE_FEATURES = 512
-Region = tuple[list[tuple[int, str, Any]], np.ndarray]
-"""Conditions of (state column, relation, number or code), and the rows that meet them all."""
+OUT_OF_REACH = 1e9
 
 
 class Linear(NamedTuple):
@@ -23,6 +22,12 @@ class Linear(NamedTuple):
     def logits(self, encoded: Any) -> np.ndarray:
         return self.bias + encoded @ self.weights
 
+    def plus(self, other: "Linear") -> "Linear":
+        return Linear(self.bias + other.bias, self.weights + other.weights)
+
+    def times(self, factor: float) -> "Linear":
+        return Linear(factor * self.bias, factor * self.weights)
+
 
 class Gaps(NamedTuple):
     """What a policy needs in order to act around a cell that its log never had."""
@@ -30,6 +35,23 @@ class Gaps(NamedTuple):
     missing_codes: np.ndarray
     """For each category column, the code of an empty cell."""
     frequencies: np.ndarray
+
+
+class Reach(NamedTuple):
+    """Where actions are rising amounts: closes those in either tail of the logger's for a state."""
+
+    tail: float
+
+    def __call__(self, logits: np.ndarray, logged_logits: np.ndarray) -> np.ndarray:
+        shares = softmax(logged_logits)
+        rank = shares.cumsum(axis=1) - shares / 2
+        return logits - OUT_OF_REACH * (abs(rank - 0.5) > 0.5 - self.tail)
+
+    def onnx(self, graph: Graph, logits: str, logged_logits: str) -> str:
+        shares = graph.op("Softmax", logged_logits, axis=1)
+        rank = graph.op("Sub", graph.op("CumSum", shares, 1), graph.op("Div", shares, 2.0))
+        outside = graph.op("Greater", graph.op("Abs", graph.op("Sub", rank, 0.5)), 0.5 - self.tail)
+        return graph.op("Where", outside, graph.op("Sub", logits, OUT_OF_REACH), logits)
 
 
 class Heads(NamedTuple):
@@ -41,9 +63,16 @@ class Heads(NamedTuple):
     gaps: Gaps | None = None
     critic: Linear | None = None
     """Q in the reward's units, up to a term that all actions share. Format 1 has none."""
+    reach: Reach | None = None
 
 
-HEAD_TYPES: dict[str, Any] = {"logger": Linear, "learned": Linear, "gaps": Gaps, "critic": Linear}
+HEAD_TYPES: dict[str, Any] = {
+    "logger": Linear,
+    "learned": Linear,
+    "gaps": Gaps,
+    "critic": Linear,
+    "reach": Reach,
+}
 
 
 class Features(ABC):
@@ -80,18 +109,6 @@ class Features(ABC):
     ) -> np.ndarray:
         """ψᵀweights, averaged over what the log had in the `gaps`. NaN where it had nothing."""
         return self(states) @ weights
-
-    def regions(self, states: States, chosen: Callable[[np.ndarray], Any]) -> Iterator[Region]:
-        """Kinds of state to describe a policy by. `chosen` picks among a column of codes."""
-        for column, codes in enumerate(states.categories.T, states.quantities.shape[1]):
-            for code in chosen(codes):
-                if (codes != code).any():
-                    yield [(column, "=", code)], codes == code
-        for column, values in enumerate(states.quantities.T):
-            if not np.isnan(values).all():
-                low, high = np.nanquantile(values, [1 / 3, 2 / 3], method="nearest")
-                yield [(column, "<", low)], values < low
-                yield [(column, ">", high)], values > high
 
     def arrays(self) -> dict[str, Any]:
         return dict(vars(self))

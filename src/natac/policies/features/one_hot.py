@@ -1,6 +1,5 @@
 """One feature per distinct state."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from natac.episodes import States
-from natac.policies.features.base import Features, Heads, Region
+from natac.policies.features.base import Features, Heads
 from natac.policies.onnx_graph import Graph
 
 
@@ -62,12 +61,6 @@ class OneHot(Features):
             totals = one_hot(groups[: self.size], groups.max() + 1).T @ weighted
             sums[rows] = totals[groups[self.size :]]
         return sums[:, 1:] / np.where(sums[:, :1] > 0, sums[:, :1], np.nan)
-
-    def regions(self, states: States, chosen: Callable[[np.ndarray], Any]) -> Iterator[Region]:
-        state = self.index(states)
-        for index in chosen(state):
-            cells = [*self.quantities[index], *self.categories[index]]
-            yield [(column, "=", cell) for column, cell in enumerate(cells)], state == index
 
     def onnx_logits(self, graph: Graph, heads: Heads, values: str | None, codes: list[str]) -> str:
         # The last row is for a state that the log never had.

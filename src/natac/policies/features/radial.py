@@ -34,6 +34,12 @@ class Radial(Features):
     def size(self) -> int:
         return len(self.pairs)
 
+    @property
+    def plain_columns(self) -> np.ndarray:
+        """The features that are one flag or one quantity."""
+        atom, first_bump = self.pairs[:, 1], 1 + len(self.levels) + 2 * len(self.mean)
+        return np.flatnonzero((self.pairs[:, 0] == 0) & (atom > 0) & (atom < first_bump))
+
     def scaled(self, states: States) -> np.ndarray:
         clipped = np.clip(states.quantities, self.low, self.high)
         return np.nan_to_num((clipped - self.mean) / self.spread)
@@ -54,9 +60,9 @@ class Radial(Features):
         return bumps / bumps.sum(axis=1, keepdims=True)
 
     def __call__(self, states: States) -> np.ndarray:
-        return self._products(self.atoms(states))
+        return self.encode(self.atoms(states))
 
-    def _products(self, atoms: np.ndarray) -> np.ndarray:
+    def encode(self, atoms: np.ndarray) -> np.ndarray:
         features = atoms.take(self.pairs[:, 1], axis=1)
         crossed = np.flatnonzero(self.pairs[:, 0])
         features[:, crossed] *= atoms.take(self.pairs[crossed, 0], axis=1)
@@ -83,7 +89,7 @@ class Radial(Features):
         atoms, flags = self.atoms(states), slice(1, 1 + len(self.levels))
         unseen = (states.categories >= self.level_counts)[:, self.levels[:, 0]]
         atoms[:, flags] += unseen * frequencies
-        return self._products(atoms) @ weights
+        return self.encode(atoms) @ weights
 
     def onnx_logits(self, graph: Graph, heads: Heads, values: str | None, codes: list[str]) -> str:
         known, present = [], []
@@ -109,10 +115,11 @@ class Radial(Features):
             empty = graph.all_columns(graph.op("Not", graph.join(present)))
             usable = graph.op("Or", usable, graph.op("Not", empty))
         learned, logger = (
-            graph.op("Add", graph.op("MatMul", encoded, self.gains[:, None] * x.weights), x.bias)
+            graph.op("Add", graph.op("MatMul", encoded, x.weights), x.bias)
             for encoded, x in ((partial, heads.learned), (features, heads.logger))
         )
-        return graph.op("Where", usable, learned, logger)
+        logits = graph.op("Where", usable, learned, logger)
+        return heads.reach.onnx(graph, logits, logger) if heads.reach else logits
 
     def _onnx_features(
         self, graph: Graph, codes: str | None, values: str | None, shares: np.ndarray | None
@@ -137,5 +144,8 @@ class Radial(Features):
                 atoms.append(
                     graph.op("Softmax", graph.op("Div", distances, -2 * self.widths**2), axis=1)
                 )
-        joined = graph.op("Pad", graph.join(atoms), [0, 1, 0, 0], 1.0)
-        return graph.op("Mul", *(graph.columns(joined, side) for side in self.pairs.T))
+        return self.onnx_encode(graph, graph.op("Pad", graph.join(atoms), [0, 1, 0, 0], 1.0))
+
+    def onnx_encode(self, graph: Graph, atoms: str) -> str:
+        products = graph.op("Mul", *(graph.columns(atoms, side) for side in self.pairs.T))
+        return graph.op("Mul", products, self.gains)

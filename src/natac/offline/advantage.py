@@ -1,0 +1,95 @@
+"""How much each action adds in each state, by Robinson's decomposition.
+
+With m(s) the mean target under the logger, and c the action's code less its mean under the logger,
+
+    target − m(s) = Σⱼ cⱼ·fⱼ(s) + noise,    Q(s, a) = Σⱼ coding[a, j]·fⱼ(s) + a term of s alone.
+
+So no tree is spent on what all actions share, and errors in m or in the logger matter only as a
+product (Nie and Wager, "Quasi-Oracle Estimation of Heterogeneous Treatment Effects").
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from natac.episodes import Rows
+from natac.offline.regression import Committee, Examples, blend_weights, blended, padded
+from natac.offline.ridge import ridge
+from natac.policies.sampling import softmax
+
+FEW_CONTRASTS = 6
+"""With more, each is fitted on its own actions' rows, since the other rows tell it little."""
+BUMPS = 6
+
+
+def action_coding(actions: int, amounts: np.ndarray | None) -> np.ndarray:
+    """(actions, contrasts). Neighbouring amounts share overlapping bumps."""
+    if actions == 2:
+        return np.array([[0.0], [1.0]])
+    if amounts is None or actions <= 3:
+        return np.eye(actions)
+    knots = np.linspace(0, actions - 1, min(BUMPS, actions - 1))
+    bumps = np.exp(-(((np.arange(actions)[:, None] - knots) / knots[1]) ** 2))
+    return bumps / bumps.sum(axis=1, keepdims=True)
+
+
+class Contrasts(NamedTuple):
+    """Each is (rows, contrasts)."""
+
+    taken: np.ndarray
+    centred: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, coding: np.ndarray, logged_logits: np.ndarray) -> "Contrasts":
+        given = rows.distribution.size
+        logged = rows.distribution if given else softmax(logged_logits, rows.allowed)
+        return cls(coding[rows.action], coding[rows.action] - logged @ coding)
+
+    def root_weights(self, contrast: int) -> np.ndarray:
+        few = self.taken.shape[1] <= FEW_CONTRASTS
+        return (self.centred if few else self.taken)[:, contrast]
+
+    def scales(self) -> np.ndarray:
+        """A contrast that is fitted alone sets its actions against all the others. These factors
+        set them against the logger's mean, so that the contrasts can be added up."""
+        if not 1 < self.taken.shape[1] <= FEW_CONTRASTS:
+            return np.ones(self.taken.shape[1])
+        return (self.centred**2).sum(axis=0) / ((self.taken**2).sum(axis=0) + 1e-9)
+
+
+class Advantage(NamedTuple):
+    committee: Committee
+    noise: float
+    """The spread of what it leaves unexplained in held-out rows."""
+    tree_share: float
+
+
+def fit_advantage(
+    examples: Examples,
+    contrasts: Contrasts,
+    surprise: np.ndarray,
+    styles: Sequence[Any],
+    rivals: Sequence[np.ndarray],
+) -> Advantage:
+    """`surprise` is target − m(s). The candidates for the blend are trees in each of the `styles`,
+    a line, and the `rivals`, which are lines' weights (columns, contrasts) from other rows."""
+    size, own = contrasts.taken.shape[1], examples.held_out
+    problems = [(n, surprise, contrasts.root_weights(n)) for n in range(size)]
+    lines = np.concatenate([_line(examples, *problem[1:]) for problem in problems], axis=2)
+    candidates = [*(examples.trees(size, problems, x) for x in styles), examples.lines(lines)]
+    candidates = [candidate.scaled(contrasts.scales()) for candidate in candidates]
+    columns = examples.matrix.shape[1]
+    candidates += [examples.lines([padded(x, columns)] * examples.members) for x in rivals]
+
+    answers = [np.vecdot(examples.held_out_answers(x), contrasts.centred[own]) for x in candidates]
+    weights = blend_weights(np.column_stack(answers), surprise[own])
+    left_over = surprise[own] - weights @ answers if own.any() else surprise
+    tree_share = float(weights[: len(styles)].sum() / (weights.sum() or 1))
+    return Advantage(blended(candidates, weights), float(left_over.std()), tree_share)
+
+
+def _line(examples: Examples, target: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
+    rows = slice(None) if root_weights.all() else np.flatnonzero(root_weights)
+    matrix, folds = examples.matrix[rows], examples.folds[rows]
+    return ridge(matrix, target[rows, None], root_weights[rows], folds, examples.held_out_folds)

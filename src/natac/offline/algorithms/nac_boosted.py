@@ -1,0 +1,136 @@
+"""The default learner where states are many: `nac`, with a critic of boosted trees and a line.
+
+The natural gradient's step adds the critic to the logits, whatever the critic is made of. So the
+policy is log π_b plus a weighted sum of the sweeps' critics, each less its standard error.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from natac.episodes import Chunk, Log, Rows
+from natac.offline.boosted_critic import BoostedCritic
+from natac.offline.regression import Model, padded, total
+from natac.offline.settings import Nac
+from natac.policies.features import Boosted, Radial
+from natac.policies.features.base import Heads, Linear, Reach
+from natac.policies.features.forest import Forest
+from natac.policies.linear_softmax import LinearSoftmax
+from natac.policies.sampling import softmax
+
+# These were set on the tasks that docs/performance.md marks as used for tuning.
+SWEEPS = 4
+BOLDNESS = 6.0
+"""This critic is already shrunk to what held-out rows bear out, so its steps can be longer."""
+UNKNOWNS = 4.0
+"""How many numbers each action's Q is taken to have learned, for its standard error."""
+LINEAR_SHARES = (0.9, 0.75, 0.5, 0.3, 0.15)
+GAIN_TO_KEEP = 0.95
+AMOUNTS_TAIL = 0.02
+
+
+class Leads(NamedTuple):
+    """What the linear learner found in the whole log, as weights (features, actions)."""
+
+    critics: list[np.ndarray]
+    """From the rows that the sample left out."""
+    move: np.ndarray | None
+    """Of its logits, away from the logger's."""
+
+
+class Doubt(NamedTuple):
+    """Q's standard error, for noise of 1: by each action's count, and more where the logger takes
+    it less. The second is a tangent in log π_b, which keeps the logits linear."""
+
+    by_action: np.ndarray
+    slope: float
+
+    @classmethod
+    def of(cls, rows: Rows, coding: np.ndarray) -> "Doubt":
+        counts = np.bincount(rows.action, minlength=len(coding)) + 0.1
+        usual_count = len(rows) / max(coding.shape[1], 2)
+        slope = float(np.sqrt(UNKNOWNS / usual_count)) / 2
+        with_neighbours = counts if coding.shape[1] == 1 else coding @ (counts @ coding)
+        return cls(np.sqrt(UNKNOWNS / with_neighbours) + slope * np.log(counts), slope)
+
+    def __call__(self, logged_logits: np.ndarray) -> np.ndarray:
+        return self.by_action - self.slope * logged_logits
+
+    def head(self, logger: Linear) -> Linear:
+        return Linear(self(logger.bias), -self.slope * logger.weights)
+
+
+def learn(
+    log: Log, sample: Chunk, features: Radial, leads: Leads, settings: Nac
+) -> tuple[LinearSoftmax, list[dict[str, float]]]:
+    steps = _steps(settings, sweeps=1 if log.one_step else SWEEPS)
+    critic = BoostedCritic(log, sample, features, settings.gamma, len(steps))
+    doubt = Doubt.of(critic.rows, critic.coding)
+    logged, next_logged = critic.logger(critic.states.here), critic.logger(critic.states.next)
+    rounding = 1e-7 * max(map(abs, log.reward_range))
+
+    models, history, spread, caution = [], [], 0.0, 0.0
+    q_sum, next_q_sum = np.zeros_like(logged), np.zeros_like(next_logged)
+    for sweep, step in enumerate(steps, 1):
+        committee, noise, tree_share = critic.advantage(leads.critics)
+        q, next_q = critic.tables(committee)
+        models.append(committee.mean().scaled(step))
+        q_sum, next_q_sum = q_sum + step * q, next_q_sum + step * next_q
+        caution += step * settings.pessimism * noise
+        # The largest so far: advantages shrink as a policy nears its best, and noise does not.
+        spread = max(spread, float(q.std(axis=1).mean()) + noise * doubt.slope)
+        sharpness = 1 / spread if spread > rounding else 0.0
+        metrics = {"td_error": noise, "q_spread": spread, "tree_share": tree_share}
+        history.append({"iteration": sweep, **metrics})
+        if sweep < len(steps):
+            in_full = sharpness * sum(steps) / sum(steps[:sweep])
+            next_move = in_full * (next_q_sum - caution * doubt(next_logged))
+            critic.look_further(next_q, next_logged + next_move)
+
+    boosted, logger, q_head = _as_features(critic, total(models))
+    move = q_head.plus(doubt.head(logger).times(-caution)).times(sharpness)
+    if leads.move is not None:
+        linear = Linear(np.zeros(log.actions), BOLDNESS * padded(leads.move, boosted.size))
+        ours = sharpness * (q_sum - caution * doubt(logged))
+        theirs = critic.states.here @ linear.weights[: critic.features.size]
+        share = history[-1]["linear_share"] = _linear_share(critic.rows, logged, ours, theirs)
+        move = move.times(1 - share).plus(linear.times(share))
+    reach = None if log.amounts is None else Reach(AMOUNTS_TAIL)
+    heads = Heads(logger, logger.plus(move), critic=q_head.times(1 / sum(steps)), reach=reach)
+    return LinearSoftmax(boosted, heads), history
+
+
+def _steps(settings: Nac, sweeps: int) -> list[float]:
+    """The actor's steps on one sweep's critic add up to one, less what decay takes back."""
+    kept = (1 - settings.decay) ** np.arange(settings.iterations)[::-1]
+    parts = np.array_split(kept, min(sweeps, settings.iterations))
+    return [max(BOLDNESS * settings.step_size * float(part.sum()), 1e-100) for part in parts]
+
+
+def _linear_share(rows: Rows, logged: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> float:
+    """The linear learner looks ahead without end, and its policy carries on smoothly past the
+    log's states. So its move gets as large a share as costs little by this critic."""
+
+    def gain(share: float) -> float:
+        policy = softmax(logged + (1 - share) * ours + share * theirs, rows.allowed)
+        return float(np.vecdot(policy - softmax(logged, rows.allowed), ours).mean())
+
+    enough = GAIN_TO_KEEP * gain(0)
+    return next((share for share in LINEAR_SHARES if gain(share) >= enough), 0.0)
+
+
+def _as_features(critic: BoostedCritic, q: Model) -> tuple[Boosted, Linear, Linear]:
+    """One forest for the logger's trees and the critic's, and a head for each."""
+    plain, contrasts = critic.features, critic.coding.shape[1]
+    scores, to_logits = critic.logger.scores, critic.logger.to_logits
+    forest = Forest.join([scores.forest, q.forest.moved(contrasts)])
+    logger_outputs, q_outputs = np.hsplit(np.eye(2 * contrasts), 2)
+
+    def weights(model: Model, outputs: np.ndarray) -> np.ndarray:
+        return np.vstack([padded(model.weights, plain.size), outputs])
+
+    return (
+        Boosted(**vars(plain), forest=forest, outputs=2 * contrasts),
+        Linear(to_logits.bias, weights(scores, logger_outputs) @ to_logits.weights),
+        Linear(np.zeros_like(to_logits.bias), weights(q, q_outputs) @ critic.coding.T),
+    )

@@ -1,0 +1,101 @@
+"""A critic of boosted trees beside a line, refitted in sweeps that each look one step further."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from natac.episodes import CHUNK_ROWS, Chunk, Log, Rows
+from natac.offline import baseline
+from natac.offline.advantage import Advantage, Contrasts, action_coding, fit_advantage
+from natac.offline.baseline import Sides
+from natac.offline.boosting import CAREFUL, RANDOM_CUTS, Binned
+from natac.offline.circumstances import circumstances, lateness
+from natac.offline.cloning import clone_logger
+from natac.offline.interactions import with_telling_pairs
+from natac.offline.regression import INNER_FOLDS, Committee, Examples, inner_folds
+from natac.policies.features import Radial
+from natac.policies.sampling import softmax
+
+EFFORT = 2_500_000
+"""Rows × columns × models that one fit may boost. A small log spends it on more held-out folds."""
+
+
+class BoostedCritic:
+    """Q(s, a) = baseline(s) + advantage(s, a), at first of the logger. A policy needs only the
+    second, which is on `features`. `logger` is on them too, so that a policy can start from it."""
+
+    def __init__(self, log: Log, sample: Chunk, features: Radial, gamma: float, sweeps: int):
+        self.rows, self.coding = sample.rows, action_coding(log.actions, log.amounts)
+        self._following = sample.following.take(slice(0 if log.one_step else None))
+        self._gamma, self._turn, self._folds = gamma, 0, inner_folds(self.rows)
+        # Sweeps give a blend its variety. One step has time for a second kind of trees instead.
+        self._styles = [CAREFUL, RANDOM_CUTS] if log.one_step else [CAREFUL]
+        self._members = self._affordable_members(features, sweeps)
+
+        sample = Chunk(self.rows, self._following)
+        self._known = _with_circumstances(log, sample, features)
+        self._known_examples = self._examples(self._known.here, features)
+        self.logger = clone_logger(self._known_examples, self.rows, self.coding)
+        self._next_logged = softmax(self.logger(self._known.next), self._following.allowed)
+        contrasts = self._contrasts = Contrasts.of(self.rows, self.coding, self.logger.logits)
+
+        values = Sides(np.zeros(len(self.rows)), np.zeros(0))
+        if not log.one_step:
+            values = baseline.logged_values(self.rows, self._known, lateness(log, sample), gamma)
+        self._baseline = self._baseline_for(values, next_value=values.next)
+
+        effects = self._baseline.surprise[:, None] * contrasts.centred
+        self.features = with_telling_pairs(features, self._known.here, effects)
+        if self.features.size == features.size == self._known.here.shape[1]:
+            self.states, self._state_examples = self._known, self._known_examples
+        else:
+            self.states = Sides(*(_encoded(self.features, side) for side in sample))
+            self._state_examples = self._examples(self.states.here, features)
+        if self._known.here.shape[1] > features.size:
+            self.logger = clone_logger(self._state_examples, self.rows, self.coding)
+
+    def advantage(self, rivals: Sequence[np.ndarray]) -> Advantage:
+        """`rivals` are more candidates for the blend: weights (features, actions)."""
+        lines = [(q - q[:, :1]) @ np.linalg.pinv(self.coding).T for q in rivals]
+        examples, surprise = self._state_examples.in_turn(self._turn), self._baseline.surprise
+        return fit_advantage(examples, self._contrasts, surprise, self._styles, lines)
+
+    def tables(self, committee: Committee) -> Sides:
+        """Q up to a term of the state, as (rows, actions)."""
+        return Sides(*(committee(x, self._folds[: len(x)]) @ self.coding.T for x in self.states))
+
+    def look_further(self, next_q: np.ndarray, next_logits: np.ndarray) -> None:
+        """Let the policy with these logits act at the next state, and go on as before after it."""
+        change = softmax(next_logits, self._following.allowed) - self._next_logged
+        values, self._turn = self._baseline.values, self._turn + 1
+        self._baseline = self._baseline_for(values, values.next + np.vecdot(change, next_q))
+
+    def _baseline_for(self, values: Sides, next_value: np.ndarray) -> baseline.Baseline:
+        future = self._gamma * self.rows.linked * next_value if len(next_value) else 0.0
+        examples = self._known_examples.in_turn(self._turn)
+        return baseline.refit(values, self.rows.reward + future, examples, self._known.next)
+
+    def _affordable_members(self, features: Radial, sweeps: int) -> int:
+        models = sweeps * (1 + min(self.coding.shape[1], 4) * len(self._styles))
+        cells = len(self.rows) * (10 + len(features.plain_columns))
+        return int(np.clip(EFFORT // (cells * models), 1, INNER_FOLDS))
+
+    def _examples(self, matrix: np.ndarray, features: Radial) -> Examples:
+        """Trees split the plain features, and all the columns that follow the features."""
+        columns = np.append(features.plain_columns, np.arange(features.size, matrix.shape[1]))
+        return Examples(matrix, Binned.of(matrix, columns), self._folds, self._members)
+
+
+def _encoded(features: Radial, rows: Rows) -> np.ndarray:
+    matrix = np.empty((len(rows), features.size), np.float32)
+    for start in range(0, len(rows), CHUNK_ROWS):
+        part = slice(start, start + CHUNK_ROWS)
+        matrix[part] = features(rows.states.take(part))
+    return matrix
+
+
+def _with_circumstances(log: Log, sample: Chunk, features: Radial) -> Sides:
+    """They are scaled as the features are, so that one penalty suits both."""
+    sides = zip(sample, circumstances(log, sample), strict=True)
+    scale = np.float32(features.size**-0.5)
+    return Sides(*(np.hstack([_encoded(features, rows), scale * extra]) for rows, extra in sides))

@@ -1,0 +1,75 @@
+"""The logging policy, estimated: regress the action, then turn the answers into logits."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from natac.episodes import Rows
+from natac.offline.regression import Examples, Model, regress
+from natac.offline.statistics import logged_choices
+from natac.policies.features.base import Linear
+from natac.policies.sampling import softmax
+
+SLOPE_RIDGE = 2.0
+BIAS_RIDGE = 0.1
+
+
+class Clone(NamedTuple):
+    scores: Model
+    to_logits: Linear
+    """On the scores."""
+    logits: np.ndarray
+    """Of the rows that it was fitted on, held out as far as possible."""
+
+    def __call__(self, matrix: np.ndarray) -> np.ndarray:
+        return self.to_logits.logits(self.scores(matrix))
+
+
+def clone_logger(examples: Examples, rows: Rows, coding: np.ndarray) -> Clone:
+    """`coding` is (actions, scores): the numbers that stand for each action."""
+    chosen, bias = logged_choices(rows, len(coding))
+    if rows.propensity.size and np.ptp(rows.propensity) == 0:  # Every action was as likely.
+        nothing = np.zeros((examples.members, examples.matrix.shape[1], coding.shape[1]))
+        flat = Linear(bias, np.zeros_like(coding.T))
+        return Clone(examples.lines(nothing).mean(), flat, np.tile(bias, (len(rows), 1)))
+    committee = regress(examples, chosen @ coding)
+    scores, own = committee(examples.matrix, examples.folds), examples.held_out
+    usual = chosen.mean(axis=0) @ coding
+    spread = np.sqrt(chosen.mean(axis=0) @ (coding - usual) ** 2) + 1e-6
+    directions = (coding - usual).T / spread[:, None] ** 2
+    slope = _slope((scores[own] - usual) @ directions, bias, chosen[own], rows.allowed[own])
+    weights = directions * slope
+    bias = _matching_bias((scores - usual) @ weights, bias, chosen, rows.allowed)
+    to_logits = Linear(bias - usual @ weights, weights)
+    return Clone(committee.mean(), to_logits, to_logits.logits(scores))
+
+
+def _slope(
+    leanings: np.ndarray, bias: np.ndarray, chosen: np.ndarray, allowed: np.ndarray
+) -> float:
+    """The likeliest factor on the `leanings`, when each action's bias is free to follow."""
+
+    def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
+        slope, shift = free[0], free[1:]
+        shares = softmax(bias + shift + slope * leanings, allowed)
+        pulls = np.append(SLOPE_RIDGE * slope, BIAS_RIDGE * shift)
+        gradient = np.append(np.vdot(shares - chosen, leanings), (shares - chosen).sum(axis=0))
+        return pulls @ free / 2 - np.vdot(chosen, np.log(shares + 1e-300)), gradient + pulls
+
+    start = np.zeros(1 + len(bias))
+    fitted = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 40})
+    return max(float(fitted.x[0]), 0.0)
+
+
+def _matching_bias(
+    logits: np.ndarray, bias: np.ndarray, chosen: np.ndarray, allowed: np.ndarray
+) -> np.ndarray:
+    """By iterative scaling, so that each action comes up as often as in the log."""
+    counts = chosen.sum(axis=0) + BIAS_RIDGE
+    for _ in range(30):
+        change = np.log(counts / (softmax(bias + logits, allowed).sum(axis=0) + BIAS_RIDGE))
+        bias = bias + change
+        if abs(change).max() < 0.003:
+            break
+    return bias

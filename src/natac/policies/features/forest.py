@@ -1,0 +1,150 @@
+"""Regression trees as plain arrays, summed into a few outputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from natac.policies.onnx_graph import Graph
+
+LEAVES = 16
+"""A set of a tree's leaves is one uint16."""
+ALL_LEAVES = np.uint16(2**LEAVES - 1)
+BATCH_CELLS = 1_000_000
+"""Of rows × columns × trees, so that a batch stays in the processor's cache."""
+
+
+class Lookup(NamedTuple):
+    """For each stretch between a column's thresholds, the leaves that a row there can reach."""
+
+    columns: np.ndarray
+    thresholds: np.ndarray
+    """(columns, most thresholds), rising, and padded with infinity"""
+    first_stretch: np.ndarray
+    reachable: np.ndarray
+    """(stretches of all columns, trees)"""
+
+
+@dataclass(frozen=True)
+class Forest:
+    """A row goes left where its column is at most the threshold. The root is split 0, a split's
+    children come after it, and the child ~n is leaf n. A split that is not used has column −1."""
+
+    column: np.ndarray
+    """(trees, splits)"""
+    threshold: np.ndarray
+    children: np.ndarray
+    """(trees, splits, 2)"""
+    value: np.ndarray
+    """(trees, leaves)"""
+    output: np.ndarray
+    """(trees,): the output that each adds to"""
+
+    @classmethod
+    def blank(cls, trees: int = 0) -> "Forest":
+        splits = trees, LEAVES - 1
+        return cls(
+            np.full(splits, -1, np.int16),
+            np.zeros(splits),
+            np.zeros((*splits, 2), np.int8),
+            np.zeros((trees, LEAVES)),
+            np.zeros(trees, np.int16),
+        )
+
+    @classmethod
+    def join(cls, forests: Sequence["Forest"]) -> "Forest":
+        parts = [forest.arrays().values() for forest in (cls.blank(), *forests)]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __len__(self) -> int:
+        return len(self.output)
+
+    def scaled(self, factors: np.ndarray) -> "Forest":
+        """By a factor for each output."""
+        return replace(self, value=self.value * factors[self.output, None])
+
+    def moved(self, outputs: int) -> "Forest":
+        return replace(self, output=self.output + outputs)
+
+    def __call__(self, matrix: np.ndarray, outputs: int) -> np.ndarray:
+        """(rows, outputs). Each column rules out some leaves of every tree at once, and one leaf
+        of each is left, as in Lucchese and others' QuickScorer. No tree is walked."""
+        sums = np.zeros((len(matrix), outputs))
+        if not len(self):
+            return sums
+        lookup, first_leaf = self._lookup, LEAVES * np.arange(len(self))
+        runs = np.flatnonzero(np.diff(self.output, prepend=-1))
+        batch = max(1, BATCH_CELLS // (len(lookup.columns) * max(len(self), 64)))
+        for start in range(0, len(matrix), batch):
+            passed = matrix[start : start + batch, lookup.columns, None] > lookup.thresholds
+            stretch = lookup.first_stretch + passed.view(np.uint8).sum(axis=2, dtype=np.uint16)
+            left = np.bitwise_and.reduce(lookup.reachable.take(stretch.T, axis=0))
+            values = self.value.take(first_leaf + np.bitwise_count((left & -left) - 1))
+            by_run = np.add.reduceat(values, runs, axis=1)
+            np.add.at(sums[start : start + batch].T, self.output[runs], by_run.T)
+        return sums
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        below, tables, cuts = self._leaves_below(), [], []
+        columns = np.unique(self.column[self.column >= 0])
+        for column in columns:
+            tree, split = np.nonzero(self.column == column)
+            own, place = np.unique(self.threshold[tree, split], return_inverse=True)
+            if_under, if_over = np.full((2, len(own) + 1, len(self)), ALL_LEAVES)
+            np.bitwise_and.at(if_over, (place + 1, tree), ~below[tree, split, 0])
+            np.bitwise_and.at(if_under, (place, tree), ~below[tree, split, 1])
+            accumulate = np.bitwise_and.accumulate
+            tables.append(accumulate(if_over) & accumulate(if_under[::-1])[::-1])
+            cuts.append(own)
+        thresholds = np.full((len(cuts), max(map(len, cuts))), np.inf)
+        for padded, own in zip(thresholds, cuts, strict=True):
+            padded[: len(own)] = own
+        first_stretch = np.cumsum([0, *map(len, tables[:-1])])
+        return Lookup(columns, thresholds, first_stretch, np.concatenate(tables))
+
+    def _leaves_below(self) -> np.ndarray:
+        """(trees, splits, 2): the set of leaves on each side."""
+        below, trees = np.zeros(self.children.shape, np.uint16), np.arange(len(self))[:, None]
+        for split in reversed(range(LEAVES - 1)):
+            child = self.children[:, split].astype(int)
+            inner = np.bitwise_or.reduce(below[trees, child.clip(0)], axis=2)
+            below[:, split] = np.where(child < 0, 1 << (~child).clip(0), inner)
+        return below
+
+    def onnx(self, graph: Graph, matrix: str, outputs: int) -> str:
+        """(batch, outputs), in float64."""
+        tensor, used = graph.onnx.numpy_helper.from_array, self.column >= 0
+        splits = used.sum(axis=1)[:, None]
+        # ONNX numbers a tree's splits and leaves together.
+        node = np.arange(2 * LEAVES - 1)
+        tree, node = np.nonzero(node <= 2 * splits)
+        is_split, split = node < splits[tree, 0], node.clip(max=LEAVES - 2)
+        children = self.children.astype(int)
+        children = np.where(children < 0, splits[:, None] + ~children, children)
+        left, right = (children[tree, split] * is_split[:, None]).T
+        leaf_tree, leaf_node = tree[~is_split], node[~is_split]
+        values = self.value[leaf_tree, leaf_node - splits[leaf_tree, 0]]
+        sums = graph.op(
+            "TreeEnsembleRegressor",
+            matrix,
+            domain="ai.onnx.ml",
+            n_targets=outputs,
+            nodes_treeids=tree.tolist(),
+            nodes_nodeids=node.tolist(),
+            nodes_modes=np.where(is_split, "BRANCH_LEQ", "LEAF").tolist(),
+            nodes_featureids=(self.column[tree, split] * is_split).tolist(),
+            nodes_values_as_tensor=tensor(self.threshold[tree, split]),
+            nodes_truenodeids=left.tolist(),
+            nodes_falsenodeids=right.tolist(),
+            target_treeids=leaf_tree.tolist(),
+            target_nodeids=leaf_node.tolist(),
+            target_ids=self.output[leaf_tree].tolist(),
+            target_weights_as_tensor=tensor(values),
+        )
+        return graph.cast(sums, float)
