@@ -89,6 +89,23 @@ def fit_advantage(
     return Advantage(blended(candidates, weights), float(left_over.std()), tree_share)
 
 
+def noise_of_counts(
+    examples: Examples, contrasts: Contrasts, surprise: np.ndarray, states: np.ndarray
+) -> float:
+    """`Advantage.noise` if each of the numbered `states` had numbers of its own instead."""
+    answers, size = np.zeros(len(states)), states.max() + 1
+    for fold in examples.held_out_folds:
+        own = examples.folds == fold
+        for taken, centred in zip(contrasts.taken.T, contrasts.centred.T, strict=True):
+            seen = (centred if contrasts.taken.shape[1] == 1 else taken) * ~own
+            means = np.bincount(states, seen * surprise, size) / (
+                np.bincount(states, seen**2, size) + 1
+            )
+            answers += own * centred * means[states]
+    answers, target = answers[examples.held_out], surprise[examples.held_out]
+    return float(np.std(target - answers * blend_weights(answers[:, None], target)))
+
+
 def _line(examples: Examples, target: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
     rows = slice(None) if root_weights.all() else np.flatnonzero(root_weights)
     matrix, folds = examples.matrix[rows], examples.folds[rows]

@@ -6,14 +6,20 @@ import numpy as np
 
 from natac.episodes import CHUNK_ROWS, Chunk, Log, Rows
 from natac.offline import baseline
-from natac.offline.advantage import Advantage, Contrasts, action_coding, fit_advantage
+from natac.offline.advantage import (
+    Advantage,
+    Contrasts,
+    action_coding,
+    fit_advantage,
+    noise_of_counts,
+)
 from natac.offline.baseline import Sides
 from natac.offline.boosting import CAREFUL, RANDOM_CUTS, Binned
 from natac.offline.circumstances import circumstances, lateness
 from natac.offline.cloning import clone_logger
 from natac.offline.interactions import with_telling_pairs
 from natac.offline.regression import INNER_FOLDS, Committee, Examples, inner_folds
-from natac.policies.features import Radial
+from natac.policies.features import OneHot, Radial
 from natac.policies.sampling import softmax
 
 EFFORT = 2_500_000
@@ -59,6 +65,10 @@ class BoostedCritic:
         lines = [(q - q[:, :1]) @ np.linalg.pinv(self.coding).T for q in rivals]
         examples, surprise = self._state_examples.in_turn(self._turn), self._baseline.surprise
         return fit_advantage(examples, self._contrasts, surprise, self._styles, lines)
+
+    def noise_of_counts(self, table: OneHot) -> float:
+        examples, states = self._state_examples.in_turn(self._turn), table.index(self.rows.states)
+        return noise_of_counts(examples, self._contrasts, self._baseline.surprise, states)
 
     def tables(self, committee: Committee) -> Sides:
         """Q up to a term of the state, as (rows, actions)."""

@@ -13,6 +13,8 @@ from natac.policies.sampling import softmax
 
 SLOPE_RIDGE = 2.0
 BIAS_RIDGE = 0.1
+WEIGHT_RIDGE = 0.5
+SHARPENING_ROWS = 6000
 
 
 class Clone(NamedTuple):
@@ -40,6 +42,12 @@ def clone_logger(examples: Examples, rows: Rows, coding: np.ndarray) -> Clone:
     directions = (coding - usual).T / spread[:, None] ** 2
     slope = _slope((scores[own] - usual) @ directions, bias, chosen[own], rows.allowed[own])
     weights = directions * slope
+    if 1 < coding.shape[1] < len(coding):  # Overlapping codes would blur where the amounts end.
+        start = Linear(bias, weights * spread[:, None])
+        first = slice(SHARPENING_ROWS)
+        standard = (scores[first] - usual) / spread
+        bias, weights = _sharpened(start, standard, chosen[first], rows.allowed[first])
+        weights = weights / spread[:, None]
     bias = _matching_bias((scores - usual) @ weights, bias, chosen, rows.allowed)
     to_logits = Linear(bias - usual @ weights, weights)
     return Clone(committee.mean(), to_logits, to_logits.logits(scores))
@@ -60,6 +68,24 @@ def _slope(
     start = np.zeros(1 + len(bias))
     fitted = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 40})
     return max(float(fitted.x[0]), 0.0)
+
+
+def _sharpened(
+    start: Linear, scores: np.ndarray, chosen: np.ndarray, allowed: np.ndarray
+) -> Linear:
+    """Multinomial logistic regression on the scores, with a ridge towards the `start`."""
+    inputs = np.pad(scores, ((0, 0), (1, 0)), constant_values=1)
+    first = np.vstack(start)
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        change = flat.reshape(first.shape)
+        shares = softmax(inputs @ (first + change), allowed)
+        value = WEIGHT_RIDGE * flat @ flat / 2 - np.vdot(chosen, np.log(shares + 1e-300))
+        return value, (inputs.T @ (shares - chosen) + WEIGHT_RIDGE * change).ravel()
+
+    fitted = minimize(loss, 0 * first.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 40})
+    table = first + fitted.x.reshape(first.shape)
+    return Linear(table[0], table[1:])
 
 
 def _matching_bias(

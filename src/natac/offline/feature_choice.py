@@ -1,8 +1,10 @@
 """The features that come from a log's states alone, so that all folds can share them."""
 
+import math
 import warnings
 from dataclasses import replace
 from itertools import combinations, product
+from typing import Literal
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
@@ -19,8 +21,10 @@ MAX_DENSE_NUMBERS = 20_000_000
 """Of features² × actions, which is what one fold's sums take."""
 FEW_STATES = 5000
 ROWS_PER_PAIR = 5
-ROWS_PER_PAIR_IN_ONE_STEP = 100
-"""Higher, since with no future to follow exactly, trees do as well and share more."""
+AMPLE_ROWS_PER_PAIR = 100
+LEAST_FILL = 0.02
+"""Of all combinations of the columns' values. Below it, new rows are likely to be new states."""
+MOST_FLAGS = MAX_DENSE_FEATURES // 2
 ROWS_PER_WEIGHT = 20
 MAX_BUDGET = 160
 BUDGET_NUMBERS = 200_000
@@ -34,8 +38,7 @@ BUMP_WIDTH = 1.5
 def one_hot_features(log: Log, sample: States) -> OneHot | None:
     """If the state is an id, or takes few values."""
     is_state_id = not sample.quantities.shape[1] and sample.categories.shape[1] <= 1
-    per_pair = ROWS_PER_PAIR_IN_ONE_STEP if log.one_step else ROWS_PER_PAIR
-    few = min(FEW_STATES, max(16, log.rows // (per_pair * log.actions)))
+    few = min(FEW_STATES, max(16, log.rows // (ROWS_PER_PAIR * log.actions)))
     limit = MAX_STATE_ACTIONS // log.actions if is_state_id else few
     if len(distinct_states(sample).quantities) <= limit and (table := _one_hot(log, limit)):
         return table
@@ -45,6 +48,24 @@ def one_hot_features(log: Log, sample: States) -> OneHot | None:
             f"{MAX_STATE_ACTIONS:,} pairs: describe each state by its columns, not by an id."
         )
     return None
+
+
+def trees_or_counts(
+    log: Log, table: OneHot, long_horizon: bool
+) -> Literal["trees", "counts", "try"]:
+    """For a log with few states. Counts follow a long future exactly, and trees share."""
+    quantities, categories = table.states
+    values = [len(np.unique(column)) for column in (*quantities.T, *categories.T)]
+    if sum(values[quantities.shape[1] :]) > MOST_FLAGS:
+        return "counts"
+    if log.amounts is not None and log.actions > 3:
+        return "trees"
+    if long_horizon or (not quantities.shape[1] and len(values) <= 1):
+        return "counts"
+    if table.size < LEAST_FILL * math.prod(map(float, values)):
+        return "trees" if log.one_step else "try"
+    ample = log.rows >= AMPLE_ROWS_PER_PAIR * table.size * log.actions
+    return "counts" if ample or table.size <= 16 else "try"
 
 
 def check_first_rows(top: np.ndarray, actions: int) -> None:
@@ -162,7 +183,7 @@ def _common_levels(categories: np.ndarray, room: int) -> np.ndarray:
         for code, count in enumerate(np.bincount(categories[:, column]))
         if 0 < count < len(categories)
     ]
-    room = min(room, MAX_DENSE_FEATURES // 2)
+    room = min(room, MOST_FLAGS)
     if len(found) > room:
         warn(f"Only the {room} most common of {len(found):,} category values get features.")
     kept = sorted(found, key=lambda level: -level[0])[:room]

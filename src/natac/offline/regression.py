@@ -16,6 +16,8 @@ from natac.policies.features.forest import Forest
 INNER_FOLDS = 5
 MAX_STRETCH = 1.3
 """Stopping early leaves trees timid, so a blend's weights may add up to more than 1."""
+WEIGHT_SPREAD = 0.3
+"""How far a blend's weight is expected to be from an equal share."""
 MOST_BOOSTED_TARGETS = 12
 
 
@@ -76,10 +78,11 @@ def blended(committees: Sequence[Committee], weights: Iterable[Any]) -> Committe
 
 
 def blend_weights(predictions: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """For (held-out rows, candidates). None is negative."""
-    if not predictions.any():
-        return np.zeros(predictions.shape[1])
-    weights = nnls(predictions, target)[0]
+    """For (held-out rows, candidates). None is negative, and few rows leave them near equal."""
+    size = predictions.shape[1]
+    pull = (target.std() if len(target) else 0.0) / WEIGHT_SPREAD or 1.0
+    stacked = np.vstack([predictions, pull * np.eye(size)])
+    weights = nnls(stacked, np.append(target, np.full(size, pull / size)))[0]
     return weights / max(1, weights.sum() / MAX_STRETCH)
 
 

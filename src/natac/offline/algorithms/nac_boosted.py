@@ -12,7 +12,7 @@ from natac.episodes import Chunk, Log, Rows
 from natac.offline.boosted_critic import BoostedCritic
 from natac.offline.regression import Model, padded, total
 from natac.offline.settings import Nac
-from natac.policies.features import Boosted, Radial
+from natac.policies.features import Boosted, OneHot, Radial
 from natac.policies.features.base import Heads, Linear, Reach
 from natac.policies.features.forest import Forest
 from natac.policies.linear_softmax import LinearSoftmax
@@ -30,12 +30,14 @@ AMOUNTS_TAIL = 0.02
 
 
 class Leads(NamedTuple):
-    """What the linear learner found in the whole log, as weights (features, actions)."""
+    """What the linear learner has to offer. Its weights are (features, actions)."""
 
     critics: list[np.ndarray]
     """From the rows that the sample left out."""
     move: np.ndarray | None
     """Of its logits, away from the logger's."""
+    table: OneHot | None
+    """The log's states, if they are few enough to count."""
 
 
 class Doubt(NamedTuple):
@@ -62,7 +64,8 @@ class Doubt(NamedTuple):
 
 def learn(
     log: Log, sample: Chunk, features: Radial, leads: Leads, settings: Nac
-) -> tuple[LinearSoftmax, list[dict[str, float]]]:
+) -> tuple[LinearSoftmax, list[dict[str, float]]] | None:
+    """The policy and each sweep's metrics, or None if counts do better on held-out episodes."""
     steps = _steps(settings, sweeps=1 if log.one_step else SWEEPS)
     critic = BoostedCritic(log, sample, features, settings.gamma, len(steps))
     doubt = Doubt.of(critic.rows, critic.coding)
@@ -73,6 +76,8 @@ def learn(
     q_sum, next_q_sum = np.zeros_like(logged), np.zeros_like(next_logged)
     for sweep, step in enumerate(steps, 1):
         committee, noise, tree_share = critic.advantage(leads.critics)
+        if sweep == 1 and leads.table and critic.noise_of_counts(leads.table) < noise:
+            return None
         q, next_q = critic.tables(committee)
         models.append(committee.mean().scaled(step))
         q_sum, next_q_sum = q_sum + step * q, next_q_sum + step * next_q

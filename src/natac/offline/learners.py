@@ -1,0 +1,112 @@
+"""Which learner suits a log, with all that its folds can share made ready."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from natac.episodes import Chunk, Log, States
+from natac.offline import feature_choice
+from natac.offline.algorithms import RECORDS
+from natac.offline.counts import Counts
+from natac.offline.products import Products
+from natac.offline.settings import Nac, Offline
+from natac.offline.statistics import Folds, Statistics
+from natac.policies.features import Custom, Radial
+from natac.policies.linear_softmax import LinearSoftmax
+from natac.policies.sampling import softmax
+
+FeatureFunction = Callable[[States], Any]
+Learned = tuple[LinearSoftmax, list[dict[str, float]]]
+LONG_HORIZON = 12
+"""In steps. Within it, the boosted critic's sweeps look far enough."""
+
+
+@dataclass
+class LinearLearner:
+    """On fixed features, from sums over the whole log."""
+
+    statistics: Statistics
+    settings: Offline
+    rng: np.random.Generator
+
+    def __call__(self, folds: Folds) -> Learned:
+        history, algorithm = [], RECORDS[type(self.settings)]
+        for iterate in algorithm.iterates(self.statistics, folds, self.settings, self.rng):
+            history.append(iterate[1])
+        return iterate[0], history  # The last, where the paper draws one at random.
+
+
+@dataclass
+class BoostedLearner:
+    """Trees learn from a sample. The linear learners add what that leaves out."""
+
+    log: Log
+    sample: Chunk
+    features: Radial
+    settings: Nac
+    linear: LinearLearner | None
+    counts: LinearLearner | None
+
+    def __call__(self, folds: Folds) -> Learned:
+        from natac.offline.algorithms import nac_boosted  # LightGBM takes a while to load.
+
+        rows = self.sample.rows
+        own = np.flatnonzero(np.isin(rows.fold, folds) & rows.complete)
+        chunk, critics, move = Chunk(*(side.take(own) for side in self.sample)), [], None
+        if self.linear and _has_long_horizon(self.log, self.settings):
+            heads = self.linear(folds)[0].heads
+            move = heads.learned.weights - heads.logger.weights
+        if self.linear and _outgrows(self.log, self.sample):
+            critics.append(_logged_q(self.linear.statistics, folds, chunk, self.settings))
+        table = self.counts.statistics.features if self.counts else None
+        leads = nac_boosted.Leads(critics, move, table)
+        learned = nac_boosted.learn(self.log, chunk, self.features, leads, self.settings)
+        if learned is None:
+            assert self.counts
+            return self.counts(folds)
+        return learned
+
+
+def learner_for(
+    log: Log,
+    sample: Chunk,
+    settings: Offline,
+    function: FeatureFunction | None,
+    rng: np.random.Generator,
+) -> LinearLearner | BoostedLearner:
+    def linear(kind: type[Statistics], features: Any) -> LinearLearner:
+        return LinearLearner(kind(log, features, sample), settings, rng)
+
+    states, is_long = sample.rows.states, _has_long_horizon(log, settings)
+    if function is not None:
+        own = Custom.scaled_to(function, states)
+        feature_choice.check_dense_size(own.size, log.actions)
+        return linear(Products, own)
+    table = feature_choice.one_hot_features(log, states)
+    choice = feature_choice.trees_or_counts(log, table, is_long) if table else "trees"
+    if table and (choice == "counts" or not isinstance(settings, Nac)):
+        return linear(Counts, table)
+    radial = feature_choice.radial_features(log, states, rng)
+    if not isinstance(settings, Nac):
+        return linear(Products, radial)
+    dense = linear(Products, radial) if is_long or _outgrows(log, sample) else None
+    counts = linear(Counts, table) if choice == "try" else None
+    return BoostedLearner(log, sample, radial, settings, dense, counts)
+
+
+def _has_long_horizon(log: Log, settings: Offline) -> bool:
+    return min(log.rows / log.episodes, 1 / max(1 - settings.gamma, 1e-9)) > LONG_HORIZON
+
+
+def _outgrows(log: Log, sample: Chunk) -> bool:
+    return log.rows > 1.5 * len(sample.rows)
+
+
+def _logged_q(sums: Statistics, folds: Folds, left_out: Chunk, settings: Nac) -> np.ndarray:
+    """The logger's Q as weights (features, actions). The rows `left_out` can then test it."""
+    anchors = sums.anchors(folds)
+    logged = softmax(sums.logger(folds).logits(anchors.encoded), anchors.allowed)
+    critic = sums.lstd(sums.moments_without(folds, left_out), settings.gamma, settings.ridge)
+    return critic.values(anchors.averaging(logged)).q
