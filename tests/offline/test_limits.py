@@ -40,12 +40,12 @@ def limited(tmp_path_factory):
 
 def test_rival_prices_solve_the_linear_program():
     rng = np.random.default_rng(0)
-    values = rng.normal(size=(100, 4)) + np.array([30, 30, 0, -1])
+    values = rng.normal(size=(100, 4)) + np.array([300, 300, 0, -1])
     values[:20, 1] = -np.inf
     limits = {0: 0.205, 1: 0.1, 3: 0.9}
     shares = softmax(1e5 * values - prices(1e5 * values, limits))
     best = linprog(
-        -values.clip(-1e3).ravel(),
+        -values.clip(-1e4).ravel(),
         np.tile(np.eye(4)[list(limits)], 100),
         100 * np.array(list(limits.values())),
         np.kron(np.eye(100), np.ones(4)),

@@ -104,7 +104,7 @@ def curve_meaning(result: Result) -> str:
     names = " or ".join(map(repr, treatments[:6])) + " or another" * (len(treatments) > 6)
     ranker = "the full policy" if result["depth"] else "the policy"
     return (
-        f"A treated row gets {names}, and any other gets the best of the remaining actions. "
+        f"A treated row gets {names}, and any other row the best action that is left. "
         "The gain is over treating nobody. "
         f"Rows are ranked by how much {ranker} prefers to treat them."
     )
