@@ -112,6 +112,15 @@ def test_tied_rows_share_the_limit_whatever_the_logger_did(depth, limit, expecte
         assert run.policy.probabilities({"segment": "new"})[0] <= limit + 1e-3
 
 
+def test_the_learner_that_starts_from_uniform_has_limits_and_gains_too():
+    log = segments(20_000).with_columns(reward=-pl.col("reward"))
+    log = log.with_columns(pl.col("reward") - pl.col("reward").mean().over("segment"))
+    policy = natac.fit(log, one_step=True, algo="nac-td", limit="none=20%").policy
+    states = {"segment": ["a", "b", "c"]}
+    assert_allclose(policy.probabilities(states)[:, 1], [0, 0, 0.6], atol=0.05)
+    assert np.diff(policy.gains(states))[2] == pytest.approx(1.7, rel=0.5)
+
+
 def test_a_fold_s_policy_is_cut_down_on_the_other_folds_alone(monkeypatch):
     seen, apply = [], Constraints.apply
 

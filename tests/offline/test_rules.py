@@ -140,14 +140,14 @@ def test_the_explanation_says_who_gets_the_rarer_action():
     assert [values[3], values[-1]] == pytest.approx([0.3, 1.1], abs=0.04)
 
 
-def test_amounts_get_rules_too():
+def test_a_rule_keeps_to_the_amounts_that_the_log_has_for_its_rows():
     rng = np.random.default_rng(0)
-    weight, dose = rng.uniform(40, 100, 2000).round(), rng.integers(10, 22, 2000)
-    reward = rng.normal(-abs(dose - np.where(weight < 70, 12, 18)), 0.3)
-    log = pl.DataFrame({"weight": weight, "action": dose, "reward": reward})
-    run = natac.fit(log, one_step=True, amount=True, depth=1)
-    rules = {rule["where"]: rule["action"] for rule in run.result["explanation"]["rules"]}
-    assert rules == {"weight in {40 to 69}": 12, "weight not in {40 to 69}": 18}
+    ward = rng.integers(1, 11, 1200)
+    dose = rng.integers(1, 7, 1200) + 6 * (ward > 4)
+    log = pl.DataFrame({"ward": ward, "action": dose, "reward": rng.normal(dose, 0.3)})
+    found = natac.fit(log, one_step=True, amount=True, depth=1).result
+    rules = {rule["where"]: rule["action"] for rule in found["explanation"]["rules"]}
+    assert rules == {"ward in {1 to 4}": 6, "ward not in {1 to 4}": 12}  # More is always better.
 
 
 @pytest.mark.parametrize("depth", [0, 9, "two", 2.5])

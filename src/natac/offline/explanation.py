@@ -14,8 +14,9 @@ SEARCH_ROWS = 10_000
 SEARCH_CELLS = 500_000
 LEAF_COST = 0.01
 """The share of the rows that one more leaf must get right."""
-NOTABLE_SHARE = 0.04
+NOTABLE_SHARE = 0.02
 EMPHASIS = 3.0
+"""With this weight, an action gets a leaf if it takes a quarter of that leaf's rows."""
 EXPLAINED_ACTIONS = 30
 
 

@@ -23,7 +23,7 @@ def limited(model: LinearSoftmax, rows: Rows, limits: Limits, blank: States) -> 
     """The model as it is, if on these rows it keeps within the limits and wants no more.
     `blank` is one state with no usable cell."""
     head, encoded = preferences(model.heads), model.features(rows.states)
-    is_open = open_actions(model, rows)
+    is_open = open_actions(model.heads, encoded, rows.allowed)
     charged = prices(masked(head.logits(encoded), is_open), limits)
     as_it_is = softmax(model.heads.learned.logits(encoded), is_open).mean(axis=0)
     learned = model.heads.learned
@@ -31,8 +31,9 @@ def limited(model: LinearSoftmax, rows: Rows, limits: Limits, blank: States) -> 
         learned = head._replace(bias=head.bias - charged)
 
     # A row that leaves the policy nothing to go on gets the logger's choice, which must fit too.
+    # Not with amounts, though, since the logger also says which of those are in range.
     logger = model.heads.logger
-    if not model.features.familiar(blank)[0]:
+    if not (model.features.familiar(blank)[0] or model.heads.reach):
         fallback = np.broadcast_to(logger.logits(model.features(blank)), is_open.shape)
         logger = logger._replace(bias=logger.bias - prices(masked(fallback, is_open), limits))
     return model._replace(heads=model.heads._replace(learned=learned, logger=logger))

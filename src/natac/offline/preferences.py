@@ -1,25 +1,27 @@
 """How much a fitted policy wants each action, which limits and trees both go by."""
 
+from typing import Any
+
 import numpy as np
 
-from natac.episodes import Rows
 from natac.policies.features.base import Heads, Linear
-from natac.policies.linear_softmax import LinearSoftmax
+from natac.policies.sampling import softmax
 
 SHARPNESS = 10.0
+"""On the tuning tasks of benchmarks/decisions.py, 1 to 100 did alike, as the boosted learner's
+policies are sharp already. It is for the softer ones that counts give."""
 
 
 def preferences(heads: Heads) -> Linear:
-    """The policy's logits, with their move away from the logger's made several times longer."""
-    return Linear(
-        *(
-            old + SHARPNESS * (new - old)
-            for old, new in zip(heads.logger, heads.learned, strict=True)
-        )
-    )
+    """The policy's logits, with the learner's move made several times longer. So rows are ranked
+    by its pessimistic Q, and the logger's habits do little more than break ties."""
+    start = heads.start or heads.logger
+    return heads.learned.times(SHARPNESS).plus(start.times(1 - SHARPNESS))
 
 
-def open_actions(model: LinearSoftmax, rows: Rows) -> np.ndarray:
-    """(rows, actions): those that the log allows, less the amounts that the model keeps out of."""
-    flat = Linear(*map(np.zeros_like, model.heads.learned))
-    return model._replace(heads=model.heads._replace(learned=flat))(rows.states, rows.allowed) > 0
+def open_actions(heads: Heads, encoded: Any, allowed: np.ndarray) -> np.ndarray:
+    """(rows, actions): those that the log allows, less the amounts that the policy keeps out of."""
+    penalties = np.zeros((len(allowed), len(heads.learned.bias)))
+    if heads.reach:
+        penalties = heads.reach(penalties, heads.logger.logits(encoded))
+    return softmax(penalties, allowed) > 0

@@ -18,7 +18,8 @@ MAX_DEPTH = 8
 SEARCH_ROWS = 30_000
 SEARCH_CELLS = 1_500_000
 LEAF_COST = 0.003
-"""What one more rule must add, as a share of the full policy's gain."""
+"""What one more rule must add, as a share of the full policy's gain. Like the constants below, it
+was set by reading the trees of examples/calls_on_a_budget.py and the tests, not by a benchmark."""
 LEAST_GAIN = 0.1
 """In typical gaps. A policy that has hardly left the logger's has only noise to split on."""
 OUT_OF_RANGE = 3.0
@@ -134,7 +135,8 @@ class Drafter:
 
 def _values(model: LinearSoftmax, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """The model's preferences, in typical gaps from best to worst; and the logged policy."""
-    encoded, is_open = model.features(rows.states), open_actions(model, rows)
+    encoded = model.features(rows.states)
+    is_open = open_actions(model.heads, encoded, rows.allowed)
     values = masked(preferences(model.heads).logits(encoded), is_open)
     values -= values.max(axis=1, keepdims=True)
     worst = values.min(axis=1, keepdims=True, where=is_open, initial=0)

@@ -25,6 +25,9 @@ class Constrained(FittedPolicy):
     full: FittedPolicy
     """What it was made from, whose critic and logger still say what an action adds."""
 
+    def gains(self, rows: Any, *, mask: Any = None) -> np.ndarray:
+        return self.full.gains(rows, mask=mask)
+
     def gains_in(self, states: States, mask: np.ndarray) -> np.ndarray:
         return self.full.gains_in(states, mask)
 

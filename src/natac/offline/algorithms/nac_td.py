@@ -88,7 +88,7 @@ def iterates(
         statistics.td_kernel(), settings, logger.weights.size, len(segments[0]), horizon
     )
 
-    theta = np.zeros_like(logger.weights)
+    theta, uniform = np.zeros_like(logger.weights), logger.times(0)
     for iteration, segment in enumerate(map(rows.take, segments), 1):
         encoded = features(segment.states)
         policy = softmax(encoded @ theta, segment.allowed)
@@ -98,7 +98,7 @@ def iterates(
         row = {"iteration": iteration, "n_step": critic.n, "critic_step_size": critic.step_size}
         # One segment's critic is noisy. θ is the sum of them all, so it gives their mean.
         q, no_bias = theta * reward_scale / (settings.step_size * iteration), np.zeros(log.actions)
-        heads = Heads(logger, Linear(no_bias, theta), critic=Linear(no_bias, q))
+        heads = Heads(logger, Linear(no_bias, theta), critic=Linear(no_bias, q), start=uniform)
         yield LinearSoftmax(features, heads), row
 
 

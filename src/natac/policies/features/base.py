@@ -64,12 +64,15 @@ class Heads(NamedTuple):
     critic: Linear | None = None
     """Q in the reward's units, up to a term that all actions share. Format 1 has none."""
     reach: Reach | None = None
+    start: Linear | None = None
+    """The logits that learning began from, if they were not the logger's."""
 
 
 HEAD_TYPES: dict[str, Any] = {
     "logger": Linear,
     "learned": Linear,
     "gaps": Gaps,
+    "start": Linear,
     "critic": Linear,
     "reach": Reach,
 }
