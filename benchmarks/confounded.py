@@ -1,6 +1,7 @@
 """Does the verdict hold on confounded logs? For each family, `fit` and `score` on 40 logs.
 
 It can be stopped and started again: each log's result is kept in results/confounded.csv.
+To run one command again, delete its columns there.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -28,19 +30,18 @@ def family_and_truth(name):
     return family, family.gain(lambda frame: np.eye(actions)[1 * family.rule(frame)], precise=True)
 
 
-def trial(name, seed):
-    family, rule_gain = family_and_truth(name)
+def trial(name, seed, command):
+    family, truth = family_and_truth(name)
     log = family.log(seed)
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        scored = natac.score(log, policy=lambda frame: 1 * family.rule(frame), **family.options)
-        run = natac.fit(log, out=folder, **family.options)
-        fitted_gain = family.gain(run.policy.probabilities)
-    row = {"family": name, "seed": seed}
-    for command, result, truth in (("score", scored, rule_gain), ("fit", run.result, fitted_gain)):
-        numbers = result["gain"] | {"truth": truth}
-        row |= {f"{command}_{key}": round(number, 5) for key, number in numbers.items()}
-        row[f"{command}_verdict"] = "held back" if result["held_back"] else result["verdict"]
-    return row
+        if command == "score":
+            result = natac.score(log, policy=lambda frame: 1 * family.rule(frame), **family.options)
+        else:
+            run = natac.fit(log, out=folder, **family.options)
+            result, truth = run.result, family.gain(run.policy.probabilities)
+    numbers = result["gain"] | {"truth": truth}
+    cells = {f"{command}_{key}": round(number, 5) for key, number in numbers.items()}
+    return cells | {f"{command}_verdict": "held back" if result["held_back"] else result["verdict"]}
 
 
 def table(results):
@@ -79,15 +80,19 @@ def main():
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--results", type=Path, default=RESULTS)
     args = parser.parse_args()
-    rows = pl.read_csv(args.results).to_dicts() if args.results.exists() else []
-    done = {(row["family"], row["seed"]) for row in rows}
+    stored = pl.read_csv(args.results).to_dicts() if args.results.exists() else []
+    rows = {(row["family"], row["seed"]): row for row in stored}
     seeds = range(args.first_seed, args.first_seed + args.logs)
-    jobs = [(name, seed) for name in args.families for seed in seeds if (name, seed) not in done]
+    jobs = [
+        (name, seed, command)
+        for seed, name, command in product(seeds, args.families, ("score", "fit"))
+        if not rows.get((name, seed), {}).get(f"{command}_verdict")
+    ]
     with ProcessPoolExecutor(args.workers, get_context("spawn"), threadpool_limits, (1,)) as pool:
-        for job in [pool.submit(trial, *job) for job in jobs]:
-            rows.append(job.result())
-            pl.DataFrame(rows).write_csv(args.results)
-    print(table(pl.DataFrame(rows)))
+        for (name, seed, _), job in [(x, pool.submit(trial, *x)) for x in jobs]:
+            rows.setdefault((name, seed), {"family": name, "seed": seed}).update(job.result())
+            pl.DataFrame(list(rows.values()), infer_schema_length=None).write_csv(args.results)
+    print(table(pl.read_csv(args.results)))
 
 
 if __name__ == "__main__":

@@ -12,19 +12,17 @@ from natac.policies.onnx_graph import Graph
 LEAVES = 16
 """A set of a tree's leaves is one uint16."""
 ALL_LEAVES = np.uint16(2**LEAVES - 1)
-BATCH_CELLS = 1_000_000
-"""Of rows × columns × trees, so that a batch stays in the processor's cache."""
+BATCH_CELLS = 100_000
+"""Of rows × trees, so that a batch stays in the processor's cache."""
 
 
 class Lookup(NamedTuple):
     """For each stretch between a column's thresholds, the leaves that a row there can reach."""
 
-    columns: np.ndarray
+    column: int
     thresholds: np.ndarray
-    """(columns, most thresholds), rising, and padded with infinity"""
-    first_stretch: np.ndarray
     reachable: np.ndarray
-    """(stretches of all columns, trees)"""
+    """(stretches, trees)"""
 
 
 @dataclass(frozen=True)
@@ -77,36 +75,30 @@ class Forest:
         sums = np.zeros((len(matrix), outputs))
         if not len(self):
             return sums
-        lookup, first_leaf = self._lookup, LEAVES * np.arange(len(self))
+        first_leaf, batch = LEAVES * np.arange(len(self)), max(1, BATCH_CELLS // len(self))
         runs = np.flatnonzero(np.diff(self.output, prepend=-1))
-        batch = max(1, BATCH_CELLS // (len(lookup.columns) * max(len(self), 64)))
+        stretches = [x.thresholds.searchsorted(matrix[:, x.column]) for x in self._lookups]
         for start in range(0, len(matrix), batch):
-            passed = matrix[start : start + batch, lookup.columns, None] > lookup.thresholds
-            stretch = lookup.first_stretch + passed.view(np.uint8).sum(axis=2, dtype=np.uint16)
-            left = np.bitwise_and.reduce(lookup.reachable.take(stretch.T, axis=0))
+            part = slice(start, start + batch)
+            left = np.full((len(sums[part]), len(self)), ALL_LEAVES)
+            for lookup, stretch in zip(self._lookups, stretches, strict=True):
+                left &= lookup.reachable.take(stretch[part], axis=0)
             values = self.value.take(first_leaf + np.bitwise_count((left & -left) - 1))
-            by_run = np.add.reduceat(values, runs, axis=1)
-            np.add.at(sums[start : start + batch].T, self.output[runs], by_run.T)
+            np.add.at(sums[part].T, self.output[runs], np.add.reduceat(values, runs, axis=1).T)
         return sums
 
     @cached_property
-    def _lookup(self) -> Lookup:
-        below, tables, cuts = self._leaves_below(), [], []
-        columns = np.unique(self.column[self.column >= 0])
-        for column in columns:
+    def _lookups(self) -> list[Lookup]:
+        below, lookups, accumulate = self._leaves_below(), [], np.bitwise_and.accumulate
+        for column in np.unique(self.column[self.column >= 0]):
             tree, split = np.nonzero(self.column == column)
-            own, place = np.unique(self.threshold[tree, split], return_inverse=True)
-            if_under, if_over = np.full((2, len(own) + 1, len(self)), ALL_LEAVES)
+            thresholds, place = np.unique(self.threshold[tree, split], return_inverse=True)
+            if_under, if_over = np.full((2, len(thresholds) + 1, len(self)), ALL_LEAVES)
             np.bitwise_and.at(if_over, (place + 1, tree), ~below[tree, split, 0])
             np.bitwise_and.at(if_under, (place, tree), ~below[tree, split, 1])
-            accumulate = np.bitwise_and.accumulate
-            tables.append(accumulate(if_over) & accumulate(if_under[::-1])[::-1])
-            cuts.append(own)
-        thresholds = np.full((len(cuts), max(map(len, cuts))), np.inf)
-        for padded, own in zip(thresholds, cuts, strict=True):
-            padded[: len(own)] = own
-        first_stretch = np.cumsum([0, *map(len, tables[:-1])])
-        return Lookup(columns, thresholds, first_stretch, np.concatenate(tables))
+            reachable = accumulate(if_over) & accumulate(if_under[::-1])[::-1]
+            lookups.append(Lookup(int(column), thresholds, reachable))
+        return lookups
 
     def _leaves_below(self) -> np.ndarray:
         """(trees, splits, 2): the set of leaves on each side."""
