@@ -1,4 +1,4 @@
-"""The true value of what `fit` learns with default settings, as the mean of five logs.
+"""The true value of what `fit` learns with default settings, as the mean of several logs.
 
 The logs have no propensities. The ICU-Sepsis rows need `pip install --no-deps icu-sepsis`.
 """
@@ -42,7 +42,7 @@ def sepsis(episodes):
 
 
 def cartpole():
-    logs = [cartpole_log(200, seed) for seed in range(5)]
+    logs = [cartpole_log(200, seed) for seed in range(20)]
     runs = list(map(fitted, logs))
     values = [natac.evaluate(run, env="CartPole-v1")["return_mean"] for run in runs]
     return mean(len(log) / 200 for log in logs), values, 500, runs
@@ -53,7 +53,7 @@ TASKS = {
     "taxi": (taxi, 5.8),
     "sepsis-10k": (lambda: sepsis(10_000), 0.805),
     "sepsis-100k": (lambda: sepsis(100_000), 0.84),
-    "cartpole": (cartpole, 350),
+    "cartpole": (cartpole, 480),
 }
 
 
@@ -61,7 +61,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(TASKS))
     warnings.simplefilter("ignore", natac.NatacWarning)
-    print("| log | logged | five logs | mean | target | optimum | `better` | seconds |")
+    print("| log | logged | each log | mean | target | optimum | `better` | seconds |")
     print("|---|---|---|---|---|---|---|---|")
     for name in parser.parse_args().tasks:
         task, target = TASKS[name]
@@ -69,7 +69,7 @@ def main():
         better = sum(run.result["verdict"] == "better" for run in runs)
         print(
             f"| {name} | {logged:.3g} | {' / '.join(f'{value:.3g}' for value in values)} "
-            f"| {mean(values):.4g} | {target} | {optimum:.3g} | {better} of 5 "
+            f"| {mean(values):.4g} | {target} | {optimum:.3g} | {better} of {len(runs)} "
             f"| {mean(run.result['seconds'] for run in runs):.1f} |",
             flush=True,
         )

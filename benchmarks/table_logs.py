@@ -66,3 +66,11 @@ TUNED = {
     "computing jobs": table("modeldata", "hpc_data", "class"),
     "working wives": table("Ecdat", "HI", "education", "wght"),
 }
+HELD_OUT = {
+    "storms": table("dplyr", "storms", "status", "name"),
+    "credit": table("modeldata", "credit_data", "Status"),
+    "loan grades": table(
+        "openintro", "loans_full_schema", "grade", "sub_grade", "interest_rate", "emp_title"
+    ),
+}
+"""Chosen after the learner's constants were set."""
