@@ -8,6 +8,7 @@ from natac.episodes import Rows
 from natac.offline.regression import Examples, regress
 
 VALUE_RIDGE = 0.01
+REFINEMENTS = 4
 SLICE_ROWS = 8192
 
 
@@ -48,5 +49,8 @@ def logged_values(rows: Rows, matrices: Sides, lateness: Sides, gamma: float) ->
         here = basis(0, part := slice(start, start + SLICE_ROWS))
         system += here.T @ (here - discount[part] * basis(1, part))
         rewards += here.T @ rows.reward[part]
-    plain, late = np.split(np.linalg.solve(system, rewards), 2)
+    weights = np.zeros(2 * size)
+    for _ in range(REFINEMENTS):  # Or the ridge would leave an error in step with the mean reward.
+        weights = np.linalg.solve(system, rewards + VALUE_RIDGE * weights)
+    plain, late = np.split(weights, 2)
     return Sides(*(x @ plain + x @ late * t**2 for x, t in zip(matrices, lateness, strict=True)))

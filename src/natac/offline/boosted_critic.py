@@ -45,7 +45,7 @@ class BoostedCritic:
         self._next_logged = softmax(self.logger(self._known.next), self._following.allowed)
         contrasts = self._contrasts = Contrasts.of(self.rows, self.coding, self.logger.logits)
 
-        values = Sides(np.zeros(len(self.rows)), np.zeros(0))
+        values = Sides(np.full(len(self.rows), self.rows.reward.mean(dtype=float)), np.zeros(0))
         if not log.one_step:
             values = baseline.logged_values(self.rows, self._known, lateness(log, sample), gamma)
         self._baseline = self._baseline_for(values, next_value=values.next)

@@ -19,7 +19,6 @@ COMMON = {
     "num_threads": 1,
     "deterministic": True,
     "force_col_wise": True,
-    "max_bin": 63,
     "bin_construct_sample_cnt": 10_000,
     "feature_pre_filter": False,
     "boost_from_average": False,
@@ -35,6 +34,8 @@ CAREFUL = {
     "early_stopping_round": 12,
 }
 RANDOM_CUTS = CAREFUL | {"extra_trees": True, "learning_rate": 0.2}
+ALL_BINS = 5000
+"""Shared among the columns, so that a narrow table gets finer cuts."""
 MAX_ROUNDS = 300
 FEWEST_ROWS = 40
 SHIFT = 1000.0
@@ -52,7 +53,8 @@ class Binned(NamedTuple):
         if not len(columns) or len(matrix) < FEWEST_ROWS:
             return cls(None, columns)
         shifted = np.add(matrix[:, columns], SHIFT, dtype=float)
-        dataset = lightgbm.Dataset(shifted, np.zeros(len(matrix)), params=COMMON)
+        bins = {"max_bin": int(np.clip(ALL_BINS // len(columns), 63, 255))}
+        dataset = lightgbm.Dataset(shifted, np.zeros(len(matrix)), params=COMMON | bins)
         return cls(dataset.construct(), columns)
 
 
