@@ -164,3 +164,12 @@ def test_drift_is_measured_where_the_amount_moves_a_slow_state(kept, pushed, gam
 def test_amounts_that_add_up_for_long_hold_the_verdict_back():
     result = natac.score(tank(0.99, episodes=20, steps=100), always=0.5, amount=True)
     assert "changes add up" in result["held_back"]
+
+
+@pytest.mark.parametrize(("noise", "unlearned"), [(0.02, True), (2.0, False)])
+def test_a_rule_that_is_half_learned_is_told_from_noise(noise, unlearned):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 4))
+    amounts = np.sin(3 * x).sum(axis=1) + noise * rng.normal(size=len(x))
+    logger = AmountLogger(Examples(x, np.arange(len(x)) % 5), amounts, Cells(amounts))
+    assert logger.still_learning == unlearned

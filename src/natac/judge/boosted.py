@@ -61,6 +61,7 @@ class Valuation(NamedTuple):
 
 class BoostedModel:
     converged = True  # Its solves are direct.
+    still_learning = False
 
     def __init__(
         self, log: Log, rows: Rows, policy: Policy, gamma: float, barred: np.ndarray

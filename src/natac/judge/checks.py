@@ -101,6 +101,11 @@ def reason_to_hold_back(
     if (unit := log.names.unit) and policy.setting.estimated_logger and weighted.follows_unit(unit):
         cure = f"give propensities, or say --adjust {unit} in place of --unit"
         return f"{unit!r} still predicts the action, so it may stand for a cause: {cure}"
+    if 2 * sum(model.still_learning for model in models) > len(models):
+        return (
+            "the logged amounts follow the state more finely than this many rows can show, so "
+            "the logger's skill can't be told from its noise"
+        )
     if not policy.settled:
         return "the estimate does not settle as the window grows, so the state may lack something"
     if slow_drift(log, weighted.rows, weighted.shares, policy.setting.gamma) > FAR:

@@ -130,6 +130,8 @@ class Valued:
 
 
 class CountedModel:
+    still_learning = False
+
     def __init__(
         self, log: Log, states: States, policy: Valued, single_action: Valued, values: np.ndarray
     ) -> None:

@@ -79,6 +79,8 @@ class FoldModel(Protocol):
     action_values: np.ndarray
     """How good it is always to take each action, as the other folds see it. −∞ if barred."""
     converged: bool
+    still_learning: bool
+    """Whether its model of the logged amounts would be much better for more rows."""
 
     def predict(self, rows: Rows) -> Predictions: ...
 

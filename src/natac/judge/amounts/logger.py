@@ -15,6 +15,8 @@ SHAPE_ROWS = 8000
 SHAPE_ROUNDS = 4
 HEAVY_TAILS = 1.5
 TRIMMINGS = 3
+STILL_LEARNING = 1.2
+"""Set between the noisy loggers of benchmarks/amount_logs.py and one that follows a formula."""
 PRIOR_ROWS = 20
 """How firmly a cell is taken to be as popular as its neighbours."""
 
@@ -52,6 +54,7 @@ class AmountLogger:
         self._centre, typical = _fit_centre(examples, places)
         centre = self._centre(examples.features)
         misses = places - centre
+        self.still_learning = _is_still_learning(examples, places, misses)
         if examples.enough:  # The rows that trees have seen lie closer than new ones will.
             new, seen = (np.median(abs(misses[x])) for x in (examples.held_out, ~examples.held_out))
             misses = misses * np.where(examples.held_out, 1, np.clip(new / max(seen, 1e-9), 1, 2))
@@ -114,3 +117,17 @@ def _fit_centre(examples: Examples, places: np.ndarray) -> tuple[Regression, np.
         typical = distance < 3 * narrow
         centre = Regression(examples.take(typical), places[typical])
     return centre, typical
+
+
+def _is_still_learning(examples: Examples, places: np.ndarray, misses: np.ndarray) -> bool:
+    """Whether half the rows give a clearly worse centre. Then much of what passes for the logger's
+    noise is a rule that trees have not learned, and it may be a good one."""
+    held_out = examples.held_out
+    if not examples.enough:
+        return False
+    half = examples.folds <= examples.folds.max() // 2
+    centre = _fit_centre(examples.take(half), places[half])[0]
+    worse = (places[held_out] - centre(examples.features[held_out])) ** 2
+    excess = worse - misses[held_out] ** 2
+    sure = excess.mean() > 2 * excess.std() / np.sqrt(len(excess))
+    return bool(sure and worse.mean() > STILL_LEARNING * np.mean(misses[held_out] ** 2))

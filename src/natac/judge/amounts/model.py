@@ -56,6 +56,7 @@ class AmountModel:
         features = self._features(self._design.training, rows, aim)
         examples = Examples(features, inner_folds(rows)).take(known)
         self._logger = AmountLogger(examples, amounts, self._cells)
+        self.still_learning = self._logger.still_learning
         in_levels = np.zeros((len(self._cells), log.actions))
         np.add.at(in_levels, (self._cells.of(amounts), rows.action[known]), 1)
         self._in_levels = in_levels / np.maximum(in_levels.sum(axis=1, keepdims=True), 1)
