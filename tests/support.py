@@ -16,6 +16,14 @@ ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
 # The same shapes in many tests let them share one compiled update.
 SMALL = {"envs": 4, "batch_size": 200, "workers": 1}
 SMALL_FLAGS = ["--envs", 4, "--batch-size", 200]
+SMALL_REPLAY = {
+    "algo": "nac-replay",
+    "hidden": "16",
+    "critic_hidden": "48,48",
+    "critic_minibatch": 64,
+    "warm_up": 500,
+    "workers": 1,
+}
 
 
 def command_line(*args):

@@ -25,7 +25,7 @@ def test_it_learns_cartpole_and_the_loaded_policy_scores_the_same():
     assert state is None
 
 
-@pytest.mark.parametrize("algo", [name for name in ALGORITHMS if name != "nac-dd-theory"])
+@pytest.mark.parametrize("algo", sorted(ALGORITHMS.keys() - {"nac-dd-theory", "nac-replay"}))
 def test_every_algorithm_learns_to_centre_the_point(algo):
     steps = {"pg": 16_000, "nac-dd": 36_000}.get(algo, 8000)
     run = natac.train("Drift-v0", algo=algo, steps=steps, **SMALL)

@@ -14,14 +14,16 @@ from gymnasium.spaces import Discrete
 from natac import seeds
 from natac.api.run import Run
 from natac.errors import NatacError, warn
+from natac.online import buffer_size
 from natac.online.autocorrelation import choose_drop
-from natac.online.loop import Snapshot, train
-from natac.online.settings import ALGORITHMS, ActorCritic
+from natac.online.loop import Learns, Snapshot, train
+from natac.online.settings import ALGORITHMS, ActorCritic, NacReplay
 from natac.policies.actions import Actions
 from natac.policies.networks import Mlp
 from natac.policies.observations import Normaliser, Observations
 from natac.policies.trained import TrainedPolicy
 from natac.runs import checkpoint, folder, metrics
+from natac.runs.buffer import StoredBuffer
 from natac.runs.policy import own_network
 from natac.runs.tensorboard import tensorboard_writer
 from natac.settings import COUNT, choose_settings
@@ -37,7 +39,10 @@ CHECKPOINT_SECONDS = 10.0
 MAX_BATCH_NUMBERS = 250_000_000
 SAMPLING_MARGIN = 0.1
 """The share of the greedy return that sampling must add, to be worth a note."""
-RECENT_UPDATES = 5
+RECENT_UPDATES, RECENT_REPLAY_UPDATES = 5, 100
+"""With the default batches, both are 10,000 steps."""
+SLOW_STEP_SECONDS = 5e-4
+"""A quarter of what nac-replay spends on a step. It needs a tenth of nac's steps, or fewer."""
 CHECK_EPISODES = 3
 
 
@@ -64,7 +69,7 @@ class Training:
         self.make_env = env_factory(env, record["env_kwargs"], sample)
         try:
             observations = Observations(sample.observation_space)
-            actions = Actions(sample.action_space)
+            actions = Actions(sample.action_space, squash=isinstance(self.settings, NacReplay))
             self.step_cap = evaluation.step_cap(sample, None)
             first = evaluation.Episode(sample, record["seed"], self.step_cap)
         finally:
@@ -79,13 +84,13 @@ class Training:
                 f"{MAX_BATCH_NUMBERS:,} numbers: lower --batch-size or --drop."
             )
         if critic and not isinstance(self.settings, ActorCritic):
-            raise NatacError(f"{record['algo']} has the paper's own critic: leave out critic=.")
+            raise NatacError(f"{record['algo']} has a Q critic of its own: leave out critic=.")
         self.critic = own_network(critic, observations.shape, 1)
         hidden = self.settings.hidden
         # One-hot states with no hidden layer make a table, whose rows a bias would tie together.
         biased = bool(hidden) or not isinstance(observations.space, Discrete)
-        default = Mlp((observations.size, *hidden, actions.outputs), 0.01, biased=biased)
-        actor = own_network(network, observations.shape, actions.outputs) or default
+        default = Mlp((observations.size, *hidden, actions.network_outputs), 0.01, biased=biased)
+        actor = own_network(network, observations.shape, actions.network_outputs) or default
         weights = actor.initial(seeds.generator(record["seed"], seeds.Stream.WEIGHTS, 0))
         std = self.settings.starting_std(actions.continuous)
         log_std = np.full(actions.continuous, np.log(std), np.float32)
@@ -100,6 +105,12 @@ class Training:
             observes_mask=first.read_mask is mask_sources.from_observation,
         )
         self.latest: Snapshot | None = None
+        self.stored_buffer: StoredBuffer | None = None
+        self.batches_kept = 0
+        if isinstance(self.settings, NacReplay):
+            self.batches_kept = buffer_size.batches_kept(
+                self.settings, self.first_policy, record["steps"]
+            )
 
     def run(self, path: Path, notes: list[str]) -> Run:
         """Train to the end. The caller holds the folder's lock, and collects the notes."""
@@ -108,6 +119,9 @@ class Training:
             self.latest, earlier_seconds = checkpoint.load_checkpoint(path, policy)
             self.began, policy = self.began - earlier_seconds, self.latest.policy
         self.resumed = self.latest
+        if self.batches_kept:
+            self.stored_buffer = StoredBuffer(path, buffer_size.step_of(policy), self.batches_kept)
+            self.stored_buffer.keep_only(self.resumed.iteration if self.resumed else 0)
         try:
             envs, seed = self.settings.envs, record["seed"]
             copies = Copies(self.make_env, policy, envs, self.workers, seed, self.host)
@@ -126,6 +140,8 @@ class Training:
                     self._checkpoint(path, self.latest)
             error.add_note(_what_is_kept(path))
             raise
+        if record["algo"] == "nac":
+            _note_a_slow_simulator(history)
         result = {
             "algo": record["algo"],
             "steps": final.steps,
@@ -145,7 +161,8 @@ class Training:
         evaluation.warn_if_capped(sum(x.capped for x in scores), len(scores), self.step_cap)
         greedy = np.array([score.total for score in scores])
         margin = SAMPLING_MARGIN * abs(greedy.mean())
-        if _recent_return(history, self.step_cap) > greedy.mean() + margin:
+        recent = RECENT_REPLAY_UPDATES if self.batches_kept else RECENT_UPDATES
+        if _recent_return(history, recent, self.step_cap) > greedy.mean() + margin:
             scores = collector.score(policy, evaluation.EPISODES, greedy=False)
             gains = np.array([score.total for score in scores]) - greedy
             if gains.mean() > max(margin, 3 * gains.std() / len(gains) ** 0.5):
@@ -161,9 +178,19 @@ class Training:
             path, env=self.record["env"], own=self.record["own"], result=result
         )
 
-    def _learn(self, path: Path, collector: Collector) -> Snapshot:
-        # Imported late: the workers start up while JAX loads.
+    def _learner(self, start: Snapshot) -> Learns:
         from natac.online.learner import Learner
+        from natac.online.replay_learner import ReplayLearner
+
+        settings, seed = self.settings.with_drop(start.drop), self.record["seed"]
+        if not isinstance(settings, NacReplay):
+            return Learner(settings, start, seed, self.critic)
+        assert self.stored_buffer
+        stored = self.stored_buffer.load(start.iteration)
+        return ReplayLearner(settings, start, seed, self.batches_kept, stored)
+
+    def _learn(self, path: Path, collector: Collector) -> Snapshot:
+        import natac.online.learner  # noqa: F401  The workers start up while JAX loads.
 
         record, resumed, saved_at = self.record, self.resumed, -np.inf
         metrics.keep_rows(path, resumed.iteration if resumed else 0)
@@ -174,13 +201,15 @@ class Training:
         start = resumed or Snapshot(
             0, *choose_drop(self.settings, collector, policy, total), policy, {}, {}
         )
-        learner = Learner(self.settings.with_drop(start.drop), start, record["seed"], self.critic)
+        learner = self._learner(start)
 
         with ExitStack() as stack:
             mirror = record.get("tensorboard") and stack.enter_context(
                 tensorboard_writer(path, resumed.steps + 1 if resumed else 0)
             )
-            for snapshot, row in train(learner, collector, start, total):
+            for snapshot, batch, row in train(learner, collector, start, total):
+                if self.stored_buffer:
+                    self.stored_buffer.add(snapshot.iteration, batch)
                 if every := self.settings.eval_every:
                     due = snapshot.iteration % every == 0
                     scores = collector.score(snapshot.policy, CHECK_EPISODES) if due else []
@@ -206,7 +235,11 @@ class Training:
 
     def _checkpoint(self, path: Path, snapshot: Snapshot) -> None:
         metrics.sync(path)
+        if self.stored_buffer:
+            self.stored_buffer.save(snapshot.iteration)
         checkpoint.save_checkpoint(path, snapshot, self.settings.envs, self._seconds())
+        if self.stored_buffer:
+            self.stored_buffer.keep_only(snapshot.iteration)
 
     def _draw_curve(self, history: dict[str, Any], path: Path) -> None:
         from natac.reports.plots import save_learning_curve
@@ -215,11 +248,21 @@ class Training:
         save_learning_curve(history, title, path / folder.CURVE)
 
 
-def _recent_return(history: dict[str, Any], step_cap: int) -> float:
-    returns = history["episode_return"][-RECENT_UPDATES:]
+def _recent_return(history: dict[str, Any], updates: int, step_cap: int) -> float:
+    returns = history["episode_return"][-updates:]
     if np.isnan(returns).all():
-        return history["step_reward"][-RECENT_UPDATES:].mean() * step_cap
+        return history["step_reward"][-updates:].mean() * step_cap
     return np.nanmean(returns)
+
+
+def _note_a_slow_simulator(history: dict[str, Any]) -> None:
+    sampling, learning = history["sample_seconds"], history["update_seconds"]
+    each = np.median(sampling / np.diff(history["steps"], prepend=0))
+    if each > SLOW_STEP_SECONDS and sampling.sum() > learning.sum():
+        warn(
+            f"Most of the training went to the simulator, at {1000 * each:,.1f} ms a step: "
+            "--algo nac-replay reuses its steps, and needs far fewer."
+        )
 
 
 def _what_is_kept(path: Path) -> str:

@@ -21,13 +21,15 @@ class Status:
 
     def __init__(self) -> None:
         self.recent: deque[Mapping[str, float]] = deque(maxlen=10)
+        self.returns: deque[float] = deque(maxlen=3)
 
     def after(self, row: Mapping[str, float]) -> str:
         self.recent.append(row)
         parts = [f"{row['steps']:,}/{row['total_steps']:,} steps"]
-        returns = [x["episode_return"] for x in self.recent if x["episodes"]][-3:]
-        if returns:
-            parts.append(f"return {sum(returns) / len(returns):,.1f}")
+        if row["episodes"]:
+            self.returns.append(row["episode_return"])
+        if self.returns:
+            parts.append(f"return {sum(self.returns) / len(self.returns):,.1f}")
         first = self.recent[0]
         if row is not first:
             rate = (row["steps"] - first["steps"]) / (row["seconds"] - first["seconds"])

@@ -16,7 +16,7 @@ ENV_HELP = "a Gymnasium id, or module:Id for your own"
 def add_commands(commands: Any) -> None:
     parser = flags.add_command(commands, "train", train, "natac train Hopper-v5 --steps 1M")
     flags.add_operand(parser, "env", ENV_HELP)
-    parser.add_argument("--algo", help="nac (default), ppo, trpo, or see --settings")
+    parser.add_argument("--algo", help="nac (default), nac-replay, ppo, or see --settings")
     parser.add_argument("--steps", help="environment steps, such as 200k (default 1M)")
     flags.add_seed(parser)
     _add_workers(parser)

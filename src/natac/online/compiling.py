@@ -54,6 +54,10 @@ class CompiledUpdate:
             critic, critic_finite = fitting.result()
             return state._replace(critic=critic), metrics, bool(finite) and bool(critic_finite)
 
+    def blank_metrics(self, *inputs: Any) -> dict[str, float]:
+        """For an update that is skipped."""
+        return dict.fromkeys(jax.eval_shape(self._policy_half, *inputs)[1], float("nan"))
+
 
 def _finish(function: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
     return jax.block_until_ready(function(*inputs))

@@ -31,6 +31,9 @@ class Learner:
         if start.learner:
             self._restore(start.learner)
 
+    def begin(self, iteration: int, progress: float) -> None:
+        """There is nothing to learn from until the batch is in."""
+
     def learn(self, batch: Batch, iteration: int, progress: float) -> dict[str, float]:
         """Learn with the statistics that the batch was sampled with; only then move them."""
         policy = self.policy
@@ -38,10 +41,16 @@ class Learner:
             observations=policy.normalise(batch.observations),
             next_observations=policy.normalise(batch.next_observations),
         )
+        outcome = self._update(*self._inputs(normalised, iteration, progress))
+        return self._adopt(outcome, batch, iteration)
+
+    def _inputs(self, steps: Any, iteration: int, progress: float) -> tuple[Any, ...]:
         entropy = np.uint32(seeds.integer(self._seed, Stream.UPDATE, iteration))
-        state, metrics, finite = self._update(
-            self._state, normalised, entropy, np.float32(progress)
-        )
+        return self._state, steps, entropy, np.float32(progress)
+
+    def _adopt(self, outcome: Any, batch: Batch, iteration: int) -> dict[str, float]:
+        """Take on an update's state, and move the normaliser by the batch."""
+        policy, (state, metrics, finite) = self.policy, outcome
         if not finite:
             raise NatacError(
                 f"Learning diverged at update {iteration}: lower the step sizes, "

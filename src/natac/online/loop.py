@@ -15,6 +15,9 @@ class Learns(Protocol):
     policy: TrainedPolicy
     sampling: Sampling
 
+    def begin(self, iteration: int, progress: float) -> None:
+        """Start whatever learning can go on while the batch is sampled. `policy` stays as it is."""
+
     def learn(self, batch: Batch, iteration: int, progress: float) -> dict[str, float]: ...
     def state(self) -> dict[str, Any]: ...
 
@@ -33,13 +36,16 @@ class Snapshot(NamedTuple):
 
 def train(
     learner: Learns, collector: Collector, snapshot: Snapshot, total_steps: int
-) -> Iterator[tuple[Snapshot, dict[str, float]]]:
+) -> Iterator[tuple[Snapshot, Batch, dict[str, float]]]:
     """Sample and update until `total_steps`, rounded up to a whole update."""
     while snapshot.steps < total_steps or not snapshot.iteration:
-        iteration, began = snapshot.iteration + 1, time.perf_counter()
+        iteration, progress = snapshot.iteration + 1, snapshot.steps / total_steps
+        began = time.perf_counter()
+        learner.begin(iteration, progress)
+        sampling = time.perf_counter()
         batch, episodes = collector.collect(learner.policy, learner.sampling, iteration)
-        sampled = time.perf_counter()
-        metrics = learner.learn(batch, iteration, progress=snapshot.steps / total_steps)
+        sample_seconds = time.perf_counter() - sampling
+        metrics = learner.learn(batch, iteration, progress)
 
         steps = snapshot.steps + learner.sampling.length * batch.rewards.shape[1]
         snapshot = Snapshot(
@@ -55,7 +61,7 @@ def train(
             "step_reward": float(batch.rewards.mean()),
             **metrics,
             "drop": snapshot.drop,
-            "sample_seconds": sampled - began,
-            "update_seconds": time.perf_counter() - sampled,
+            "sample_seconds": sample_seconds,
+            "update_seconds": time.perf_counter() - began - sample_seconds,
         }
-        yield snapshot, row
+        yield snapshot, batch, row

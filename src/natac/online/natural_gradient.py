@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from natac.online.samples import Samples
-from natac.online.settings import Natural
+from natac.online.settings import NacReplay, Natural
 from natac.policies.distribution import Actor, Distribution
 
 BACKTRACK = 0.8
@@ -70,17 +70,27 @@ class Surrogate:
 
 
 def natural_gradient(surrogate: Surrogate, settings: Natural) -> tuple[Array, Array]:
-    """ω = (F + damping·I)⁻¹∇J, and the damped curvature ωᵀ(F + damping·I)ω."""
     samples, every = surrogate.samples, settings.fisher_drop
-    product = fisher_product(
-        surrogate.actor, surrogate.weights, samples.observations[::every], samples.masks[::every]
-    )
-    damping = settings.damping_for(surrogate.actor.actions.continuous)
+    states = samples.observations[::every], samples.masks[::every]
+    return precondition(surrogate.actor, surrogate.weights, *states, surrogate.gradient, settings)
+
+
+def precondition(
+    actor: Actor,
+    weights: Array,
+    observations: Array,
+    masks: Array,
+    gradient: Array,
+    settings: Natural | NacReplay,
+) -> tuple[Array, Array]:
+    """ω = (F + damping·I)⁻¹∇J, and the damped curvature ωᵀ(F + damping·I)ω."""
+    product = fisher_product(actor, weights, observations, masks)
+    damping = settings.damping_for(actor.actions.continuous)
     direction = conjugate_gradient(
-        lambda vector: product(vector) + damping * vector, surrogate.gradient, settings.cg_steps
+        lambda vector: product(vector) + damping * vector, gradient, settings.cg_steps
     )
     # Conjugate gradient leaves a residual at right angles to ω, which saves a product here.
-    return direction, direction @ surrogate.gradient
+    return direction, direction @ gradient
 
 
 def step_of_kl(direction: Array, curvature: Array, kl: Array | float) -> Array:

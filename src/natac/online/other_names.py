@@ -12,7 +12,11 @@ OURS = {
     "learning_rate": ("step_size", "kl"),
     "total_timesteps": ("steps",),
     "n_envs": ("envs",),
-    "n_steps": ("batch_size",),
+    "n_steps": ("n_step", "batch_size"),
+    "train_freq": ("updates_per_step",),
+    "gradient_steps": ("updates_per_step",),
+    "learning_starts": ("warm_up",),
+    "target_entropy": ("noise", "initial_std"),
     "n_epochs": ("epochs", "critic_epochs"),
     "n_critic_updates": ("critic_epochs",),
     "clip_range": ("clip", "kl"),
@@ -22,12 +26,12 @@ OURS = {
     "policy_kwargs": ("hidden",),
     "net_arch": ("hidden",),
     "log_std_init": ("initial_std",),
-    "ent_coef": ("initial_std",),
+    "ent_coef": ("noise", "initial_std"),
     "vf_coef": ("critic_step_size",),
     "tensorboard_log": ("tensorboard",),
     "eval_freq": ("eval_every",),
     **dict.fromkeys(
-        ["max_grad_norm", "use_sde", "policy", "device", "verbose", "progress_bar"], ()
+        ["max_grad_norm", "tau", "use_sde", "policy", "device", "verbose", "progress_bar"], ()
     ),
 }
 FOR_ALL = ("steps", "tensorboard")

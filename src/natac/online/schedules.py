@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from natac.online.settings import ActorCritic
+from natac.online.settings import ActorCritic, NacReplay
 
 GAMMA_RISES_FOR, GAMMA_RISES_UNTIL = 0.5, 0.6
 LAMBDA_PACE = 3
 """λ has risen after a third of the run."""
 
 
-def step_share(settings: ActorCritic, progress: Array | float) -> Array:
+def step_share(settings: ActorCritic | NacReplay, progress: Array | float) -> Array:
     falling = optax.piecewise_interpolate_schedule("linear", 1.0, {1: settings.final_share})
     return falling(progress)
 

@@ -1,7 +1,7 @@
 """Each algorithm's settings, and how it samples. Kept apart so that `--help` needs no JAX."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from natac.errors import NatacError
 from natac.settings import (
@@ -217,8 +217,49 @@ class NacDdTheory(TwoPhases):
         return super().sampling()._replace(send_every=self.keep_every)
 
 
+@dataclass(frozen=True)
+class NacReplay(Online):
+    envs: Envs = 4
+    batch_size: Annotated[int, Flag(COUNT, "steps sampled while the learner updates")] = 100
+    hidden: Hidden = (64, 64)
+    critic_hidden: CriticHidden = (128, 128, 128)
+    initial_std: Annotated[float, Flag(POSITIVE, "starting noise of Box actions, unsquashed")] = 0.8
+    learn_std: ClassVar[bool] = True  # type: ignore[misc]
+    observation_clip: Clip = 5.0
+    updates_per_step: Annotated[
+        float, Flag(POSITIVE, "the critic's steps for each of the simulator's: more learns sooner")
+    ] = 1.0
+    buffer_size: Annotated[
+        int | Literal["auto"],
+        Flag(or_auto(COUNT), "steps kept to learn from; auto is 1M, or as many as fit in 2 GB"),
+    ] = "auto"
+    n_step: Annotated[int, Flag(COUNT, "rewards in a target, before the critic's own value")] = 3
+    warm_up: Annotated[int, Flag(COUNT_OR_ZERO, "steps before the policy starts to learn")] = 1000
+    noise: Annotated[float, Flag(POSITIVE, "the noise kept in Box actions, in half-ranges")] = 0.15
+    entropy_share: Annotated[
+        float, Flag(FRACTION, "the entropy kept in discrete actions, as a share of the most")
+    ] = 0.4
+    critic_step_size: CriticStepSize = 1e-3
+    critic_minibatch: CriticMinibatch = 128
+    final_share: Annotated[float, Flag(FRACTION, "all steps fall linearly to this share")] = 0.2
+    kl: Annotated[float, Flag(POSITIVE, "KL divergence that sizes a step, per action entry")] = (
+        0.015
+    )
+    damping: Annotated[float, Flag(POSITIVE, "added to the Fisher matrix's diagonal")] = 0.3
+    cg_steps: CgSteps = 5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.critic_hidden:
+            raise NatacError("nac-replay needs a --critic-hidden layer, such as 128,128.")
+
+    def damping_for(self, box_entries: int) -> float:
+        return self.damping
+
+
 ALGORITHMS: dict[str, type[Online]] = {
     "nac": Nac,
+    "nac-replay": NacReplay,
     "nac-dd": NacDd,
     "nac-dd-theory": NacDdTheory,
     "pg": Pg,

@@ -12,6 +12,8 @@ from natac.spaces import Leaf, leaves, nest
 MAX_OUTPUTS = 10_000
 # Wider bounds, such as float32's largest number, stand for "unbounded".
 WIDEST_BOUND = 1e9
+MAX_WIDENING = 1.5
+"""How far a state may move the logarithm of a squashed policy's noise, either way."""
 
 
 class BoxPart(NamedTuple):
@@ -22,9 +24,14 @@ class BoxPart(NamedTuple):
     half_range: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    squashed: np.ndarray | None
+    """The entries that go through tanh first, if any may."""
 
     def decode(self, samples: np.ndarray) -> np.ndarray:
-        values = samples[:, self.columns] * self.half_range + self.centre
+        values = samples[:, self.columns]
+        if self.squashed is not None:
+            values = np.where(self.squashed, np.tanh(values), values)
+        values = values * self.half_range + self.centre
         if self.low.dtype.kind != "f":
             values = np.clip(np.rint(values), self.low, self.high)
         # Clipped last and in the space's own type, so that rounding can't cross a bound.
@@ -43,10 +50,13 @@ class Actions:
     """A sample is a float32 row: the Box entries, then the index of each discrete choice.
 
     A network's output is the Box entries' means, then each choice's logits.
+
+    With `squash`, as in SAC, tanh takes the place of clipping for entries with two bounds. The
+    noise must then suit the mean, so the network ends with an output that widens each entry's.
     """
 
-    def __init__(self, space: spaces.Space) -> None:
-        self.space = space
+    def __init__(self, space: spaces.Space, squash: bool = False) -> None:
+        self.space, self.squash = space, squash
         self.leaves = list(leaves(space, "action"))
         self.continuous = sum(x.size for x in self.leaves if isinstance(x.space, spaces.Box))
         self.parts: list[BoxPart | ChoicePart] = []
@@ -55,12 +65,17 @@ class Actions:
         box_column = 0
         for leaf in self.leaves:
             if isinstance(leaf.space, spaces.Box):
-                self.parts.append(_box_part(leaf, box_column))
+                self.parts.append(_box_part(leaf, box_column, squash))
                 box_column += leaf.size
             else:
                 self._add_choices(leaf)
         self.sample_size = self.continuous + len(self.logit_blocks)
         self.outputs = self.continuous + self.logits
+        self.network_outputs = self.outputs + squash * self.continuous
+        self.squashed = np.zeros(self.continuous, bool)
+        for part in self.parts:
+            if isinstance(part, BoxPart) and part.squashed is not None:
+                self.squashed[part.columns] = part.squashed
         if not 0 < self.outputs <= MAX_OUTPUTS:
             raise NatacError(
                 f"An action takes {self.outputs:,} network outputs, and natac needs 1 to "
@@ -129,10 +144,11 @@ def discrete_actions(space: spaces.Space, purpose: str) -> range:
     return range(int(space.start), int(space.start + space.n))
 
 
-def _box_part(leaf: Leaf, column: int) -> BoxPart:
+def _box_part(leaf: Leaf, column: int, squash: bool) -> BoxPart:
     low, high = leaf.space.low.ravel(), leaf.space.high.ravel()
     has_low, has_high = (abs(bound.astype(float)) <= WIDEST_BOUND for bound in (low, high))
     bottom = np.where(has_low, low, np.where(has_high, high - 2.0, -1.0)).astype(float)
     top = np.where(has_high, high, bottom + 2.0).astype(float)
     centre, half_range = np.array([(top + bottom) / 2, (top - bottom) / 2], np.float32)
-    return BoxPart(slice(column, column + leaf.size), centre, half_range, low, high)
+    squashed = has_low & has_high if squash else None
+    return BoxPart(slice(column, column + leaf.size), centre, half_range, low, high, squashed)

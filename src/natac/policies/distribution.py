@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from natac.policies.actions import Actions
+from natac.policies.actions import MAX_WIDENING, Actions
 from natac.policies.networks import Network, weight_count
 
 # Finite, so that a closed action's 0 · log 0 is 0 and not NaN.
@@ -19,7 +19,7 @@ class Distribution(NamedTuple):
     mean: Array
     """(batch, Box entries)"""
     log_std: Array
-    """(Box entries,)"""
+    """(Box entries,), or (batch, Box entries) where the noise depends on the state"""
     log_probabilities: tuple[Array, ...]
     """(batch, options) for each discrete choice"""
 
@@ -42,7 +42,7 @@ class Distribution(NamedTuple):
         return total.mean()
 
     def mean_entropy(self) -> Array:
-        total = (self.log_std + 0.5 * np.log(2 * np.pi * np.e)).sum()
+        total = (self.log_std + 0.5 * np.log(2 * np.pi * np.e)).sum(-1).mean()
         return total - sum((jnp.exp(x) * x).sum(1).mean() for x in self.log_probabilities)
 
     def fisher(self, tangent: "Distribution") -> "Distribution":
@@ -51,7 +51,7 @@ class Distribution(NamedTuple):
         pairs = zip(self.log_probabilities, tangent.log_probabilities, strict=True)
         return Distribution(
             tangent.mean * jnp.exp(-2 * self.log_std) / count,
-            2 * tangent.log_std,
+            2 * tangent.log_std / (count if self.log_std.ndim > 1 else 1),
             tuple(jnp.exp(log_p) * change / count for log_p, change in pairs),
         )
 
@@ -73,6 +73,9 @@ class Actor:
     def __call__(self, weights: Array, observations: Array, masks: Array) -> Distribution:
         network_weights, log_std = jnp.split(weights, [weight_count(self.network)])
         outputs = self.network.apply(network_weights, observations)
+        if self.actions.squash:
+            outputs, rest = jnp.split(outputs, [self.actions.outputs], axis=1)
+            log_std = log_std + MAX_WIDENING * jnp.tanh(rest)
         mean, logits = jnp.split(outputs, [self.actions.continuous], axis=1)
         if masks.shape[1]:
             logits = jnp.where(masks, logits, CLOSED_LOGIT)

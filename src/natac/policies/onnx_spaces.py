@@ -64,6 +64,8 @@ def _encoded(graph: Graph, leaf: Leaf) -> str:
 
 
 def _box_action(graph: Graph, means: str, part: BoxPart) -> str:
+    if part.squashed is not None:
+        means = graph.op("Where", part.squashed, graph.op("Tanh", means), means)
     values = graph.op("Add", graph.op("Mul", means, part.half_range), part.centre)
     if part.low.dtype.kind != "f":
         values = graph.op("Round", values)

@@ -48,6 +48,8 @@ class Factored(NamedTuple):
     std: np.ndarray
     blocks: list[slice]
     """Each choice's place among the logits."""
+    widening: np.ndarray | None = None
+    """(rows, Box entries): factors on `std`, where the noise depends on the state."""
 
     def probabilities(self, greedy: bool = False) -> np.ndarray:
         if not self.blocks:
@@ -59,7 +61,10 @@ class Factored(NamedTuple):
         return self.mode(0 if greedy else noise(rng, self.std, *self.outputs.shape))
 
     def mode(self, noise: np.ndarray | int) -> np.ndarray:
-        outputs, continuous = self.outputs + noise, len(self.std)
+        continuous = len(self.std)
+        if self.widening is not None and isinstance(noise, np.ndarray):
+            noise = np.hstack([noise[:, :continuous] * self.widening, noise[:, continuous:]])
+        outputs = self.outputs + noise
         if not self.blocks:
             return outputs
         logits = masked(outputs[:, continuous:], self.mask)

@@ -10,7 +10,7 @@ import numpy as np
 
 from natac.errors import NatacError, warn
 from natac.policies import masks, onnx_spaces
-from natac.policies.actions import Actions
+from natac.policies.actions import MAX_WIDENING, Actions
 from natac.policies.arrays import needs_own, prefixed, under
 from natac.policies.contract import Observed, Policy
 from natac.policies.networks import Mlp, Network, weight_count
@@ -37,8 +37,11 @@ class TrainedPolicy(Policy):
     observes_mask: bool = False
 
     def step(self, memory: Any, observations: Any, mask: np.ndarray) -> tuple[Factored, None]:
-        outputs = self._forward(self.normalise(observations))
-        return Factored(outputs, mask, self._std, self.actions.logit_blocks), None
+        outputs, widening = self._forward(self.normalise(observations)), None
+        if self.actions.squash:
+            outputs, rest = outputs[:, : self.actions.outputs], outputs[:, self.actions.outputs :]
+            widening = np.exp(MAX_WIDENING * np.tanh(rest))
+        return Factored(outputs, mask, self._std, self.actions.logit_blocks, widening), None
 
     def read(self, given: Any, mask: Any) -> Observed:
         encoded = self.observations.encode(given)
@@ -100,6 +103,7 @@ class TrainedPolicy(Policy):
             "clip": self.clip,
             "masked": self.masked,
             "observes_mask": self.observes_mask,
+            "squash": self.actions.squash,
         }
 
     def with_arrays(self, arrays: dict[str, np.ndarray]) -> "TrainedPolicy":
@@ -110,12 +114,12 @@ class TrainedPolicy(Policy):
     def from_arrays(cls, arrays: dict[str, Any], details: Any, own: Any = None) -> "TrainedPolicy":
         """`own` builds the user's network, if the policy has one."""
         observations = Observations(rebuild(details["observation_space"]))
-        actions = Actions(rebuild(details["action_space"]))
+        actions = Actions(rebuild(details["action_space"]), details["squash"])
         network: Network
         if details["widths"]:
             network = Mlp(tuple(details["widths"]), biased=len(details["shapes"][-1]) == 1)
         elif own:
-            network = own(observations.shape, actions.outputs)
+            network = own(observations.shape, actions.network_outputs)
         else:
             raise needs_own("network")
         if [list(shape) for shape in network.shapes] != details["shapes"]:

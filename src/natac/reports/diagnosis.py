@@ -55,6 +55,7 @@ def _suspects(metrics: dict[str, np.ndarray], learned: bool) -> Iterator[str]:
             "The critic explains almost none of the return: "
             "the observation may lack what decides the reward."
         )
+    # With replay the first update has no entropy, and the later ones hold it at a target.
     start, end = metrics["entropy"][0], late["entropy"][-1]
     if 0 <= end < 0.02 * start or end < start - 2 * max(abs(start), 1):
         yield "The policy has almost stopped exploring, so more steps will change little."

@@ -7,7 +7,7 @@ import platform
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ FORMAT = 2
 RECORD = "run.json"
 POLICY = "policy.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
+BUFFER = "buffer"
+BUFFER_FILES = "[0-9]" * 9 + "-" + "[0-9]" * 9 + ".safetensors"
 METRICS = "metrics.csv"
 CURVE = "curve.png"
 TENSORBOARD = "tensorboard"
@@ -99,9 +101,11 @@ def _move_in(run: Path) -> None:
         return
     with writing(run):
         if (ready / RECORD).exists():
-            events = (run / TENSORBOARD).glob("events.out.*")
-            for old in (*(run / name for name in (CHECKPOINT, POLICY, METRICS, CURVE)), *events):
+            parts = *(run / TENSORBOARD).glob("events.out.*"), *(run / BUFFER).glob(BUFFER_FILES)
+            for old in (*(run / name for name in (CHECKPOINT, POLICY, METRICS, CURVE)), *parts):
                 old.unlink(missing_ok=True)
+            with suppress(OSError):
+                (run / BUFFER).rmdir()
             (ready / RECORD).replace(run / RECORD)
         for new in [entry for entry in ready.rglob("*") if entry.is_file()]:
             place = run / new.relative_to(ready)

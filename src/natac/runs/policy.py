@@ -9,7 +9,7 @@ from natac.policies.contract import Policy, Storable
 from natac.runs.files import read_arrays, reading, write_arrays
 from natac.runs.folder import POLICY
 
-TRAINED_IN_FORMAT_1 = {"observes_mask": False}
+TRAINED_IN_FORMAT_1 = {"observes_mask": False, "squash": False}
 
 
 def save_policy(run: Path, policy: Storable) -> None:

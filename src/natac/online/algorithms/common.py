@@ -33,7 +33,8 @@ class Algorithm(NamedTuple):
     init: Callable[..., Any]
     """(task, weights, rng) to a state, whose `actor` is the policy's flat weights."""
     update: Callable[..., tuple[Any, Metrics]]
-    """(task, state, batch, key, progress) to the next state. Progress runs from 0 to 1."""
+    """(task, state, batch, key, progress) to the next state. Progress runs from 0 to 1.
+    An algorithm with a buffer gets that in place of the batch."""
     critic_first: bool = False
     """The policy's step waits for the fitted critic, so the two can't run side by side."""
 

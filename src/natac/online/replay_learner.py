@@ -1,0 +1,59 @@
+"""A learner with a buffer. It learns from the steps so far while the next batch is sampled."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import numpy as np
+
+from natac.errors import NatacError
+from natac.online import buffer, buffer_size
+from natac.online.learner import Learner
+from natac.online.loop import Snapshot
+from natac.online.settings import NacReplay
+from natac.simulators.collector import Batch
+
+
+class ReplayLearner(Learner):
+    """Update k sees batches 1 to k − 1, while the policy from update k − 1 samples batch k.
+    Neither depends on which of the two finishes first."""
+
+    def __init__(
+        self,
+        settings: NacReplay,
+        start: Snapshot,
+        seed: int,
+        batches_kept: int,
+        stored: Iterable[tuple[int, Batch]],
+    ) -> None:
+        """`stored` has the batches that the buffer held at `start`, each with its iteration."""
+        super().__init__(settings, start, seed, None)
+        rows = batches_kept * settings.kept_per_env
+        try:
+            self._buffer = buffer.empty(buffer_size.step_of(self.policy), rows, settings.envs)
+        except jax.errors.JaxRuntimeError as error:
+            raise NatacError(
+                f"The device has no room for a buffer of {rows * settings.envs:,} steps "
+                f"({str(error).splitlines()[0]}): lower --buffer-size."
+            ) from error
+        for iteration, batch in stored:
+            self._add(batch, iteration)
+        self._under_way: Any = None
+
+    def begin(self, iteration: int, progress: float) -> None:
+        """JAX returns at once, and runs the update on threads of its own."""
+        shift, scale = self.policy.normaliser.shift_and_scale()
+        replay = buffer.Replay(self._buffer, shift, scale, np.float32(self.policy.clip))
+        inputs = self._inputs(replay, iteration, progress)
+        if iteration > 1:
+            self._under_way = self._update(*inputs)
+        else:
+            self._under_way = self._state, self._update.blank_metrics(*inputs), True
+
+    def learn(self, batch: Batch, iteration: int, progress: float) -> dict[str, float]:
+        metrics = self._adopt(self._under_way, batch, iteration)
+        self._add(batch, iteration)
+        return metrics
+
+    def _add(self, batch: Batch, iteration: int) -> None:
+        self._buffer = buffer.added(self._buffer, batch, (iteration - 1) * len(batch.rewards))
