@@ -4,16 +4,9 @@ import tempfile
 from statistics import mean
 
 import gymnasium as gym
+from peers.tasks import Strict
 
 import natac
-
-
-class Strict(gym.Wrapper):
-    def step(self, action):
-        taxi = self.unwrapped
-        if not taxi.action_mask(taxi.s)[action]:
-            raise ValueError(f"action {action} is illegal in state {taxi.s}")
-        return self.env.step(action)
 
 
 def final_return(seed):

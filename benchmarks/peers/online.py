@@ -5,13 +5,15 @@ import sys
 from importlib import import_module
 from types import SimpleNamespace
 
+import tasks  # noqa: F401  It registers them.
 import torch
 from scoring import Stopwatch, mean_return
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.env_util import make_vec_env
 from tuned import TUNED
 
-CHECK_EPISODES, FINAL_EPISODES = 3, 20
+FINAL_EPISODES = 20
+UNLESS_GIVEN = {"check_episodes": 3, "scored_on": None, "enough": float("inf")}
 FUSED_ADAM = {"optimizer_kwargs": {"fused": True, "eps": 1e-5}}  # The same update, sooner.
 
 
@@ -39,23 +41,27 @@ def race(job):
         return model.predict(seen, deterministic=True)[0]
 
     def score(seconds, episodes):
-        value = mean_return(job.task, act, episodes, job.seed)
+        value = mean_return(job.scored_on or job.task, act, episodes, job.seed)
         points.append({"steps": model.num_timesteps, "seconds": seconds, "return": value})
 
     def after_step(*_):
         if model.num_timesteps in job.checks:
             with clock.paused() as seconds:
-                score(seconds, CHECK_EPISODES)
-        return clock.read() < job.seconds
+                score(seconds, job.check_episodes)
+        return clock.read() < job.seconds and not good_enough()
+
+    def good_enough():
+        return points and points[-1]["return"] >= job.enough
 
     model.learn(job.steps, callback=after_step)
-    score(clock.read(), FINAL_EPISODES)
+    if not good_enough():
+        score(clock.read(), FINAL_EPISODES)
     model.env.close()
     return {"points": points, "paused": clock.paused_seconds}
 
 
 if __name__ == "__main__":
-    job = SimpleNamespace(**json.loads(sys.argv[1]))
+    job = SimpleNamespace(**UNLESS_GIVEN | json.loads(sys.argv[1]))
     torch.set_num_threads(job.threads)
     torch.set_flush_denormal(True)  # Adam's moments for idle units decay to slow, tiny floats.
     torch.distributions.Distribution.set_default_validate_args(False)  # Faster, and no different.

@@ -79,4 +79,6 @@ TUNED = {
     ("sac", "Hopper-v5"): MUJOCO_SAC,
     ("sac", "HalfCheetah-v5"): MUJOCO_SAC,
     ("sac", "Walker2d-v5"): MUJOCO_SAC,
+    ("sac", "Ant-v5"): MUJOCO_SAC,
+    ("sac", "SlowPendulum-v1"): {"learning_rate": 1e-3},
 }

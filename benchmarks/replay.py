@@ -1,0 +1,199 @@
+"""nac-replay against its targets: returns, time beside SBX's SAC, memory, and an Adam actor.
+
+Each result is a row of results/replay.csv, and is not run again: delete rows to redo them. Untimed
+runs are kept under --out, and go on from their checkpoints. LunarLander needs Box2D.
+"""
+
+import argparse
+import csv
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache, partial
+from pathlib import Path
+from statistics import mean, median
+
+import gymnasium as gym
+import numpy as np
+import peers
+from command import measured, natac, trained
+from race_tables import number
+
+from natac import train
+
+HERE = Path(__file__).parent
+RESULTS = HERE / "results" / "replay.csv"
+COLUMNS = ("part", "task", "contender", "seed", "value")
+REPLAY = ("--algo", "nac-replay")
+SEEDS = range(3)
+
+# Steps, and the return to reach.
+ROBOTS = {
+    "HalfCheetah-v5": (100_000, 7000),
+    "Hopper-v5": (100_000, 2700),
+    "Walker2d-v5": (100_000, 3300),
+    "Ant-v5": (100_000, 2000),
+}
+TARGETS = ROBOTS | {
+    "Pendulum-v1": (10_000, -200),
+    "CartPole-v1": (20_000, 475),
+    "LunarLander-v3": (100_000, 200),
+    "Taxi-v4": (50_000, 7),
+}
+LONG = {"Humanoid-v5": 100_000, "HalfCheetah-v5": 1_000_000}
+WITH_ADAM = ("HalfCheetah-v5", "Walker2d-v5", "Ant-v5")
+SLOW, SLOW_TARGET, SLOW_EPISODES = "SlowPendulum-v1", -200, 20
+# The run's length, and the steps between checks. Each is long enough to get there.
+SLOW_RUNS = {"nac-replay": (10_000, 500), "nac": (200_000, 2000), "SBX SAC": (10_000, 500)}
+
+
+def final_return(out, task, steps, seed):
+    env = "peers.tasks:StrictTaxi-v4" if task == "Taxi-v4" else task
+    flags = (*REPLAY, "--steps", steps, "--seed", seed)
+    return trained(out / f"{task}-{steps}-{seed}", env, *flags)["return_mean"]
+
+
+def adam_return(out, task, seed):
+    script, run = HERE / "replay_adam.py", out / f"{task}-adam-{seed}"
+    arguments = map(str, (script, task, TARGETS[task][0], seed, run))
+    return float(subprocess.check_output([sys.executable, *arguments]).split()[-1])
+
+
+def random_return(task, episodes=100):
+    env, total = gym.make(task), 0.0
+    env.action_space.seed(0)
+    for episode in range(episodes):
+        info, over = env.reset(seed=episode)[1], False
+        while not over:
+            action = env.action_space.sample(mask=info.get("action_mask"))
+            _, reward, terminated, truncated, info = env.step(action)
+            total, over = total + reward, terminated or truncated
+    return total / episodes
+
+
+def sac(task, seed, steps, **more):
+    job = {"module": "sbx", "algo": "sac", "task": task, "seed": seed, "steps": steps}
+    setup = {"tuned": True, "vector": "DummyVecEnv", "threads": 1, "seconds": math.inf}
+    return peers.run("sbx", "online.py", **job, **setup, **{"checks": []} | more)
+
+
+def whole_command(task, contender):
+    """Seconds, with a warm cache. Both score their last policy on 20 episodes."""
+    steps = TARGETS[task][0]
+    if contender == "SBX SAC":
+        sac(task, 0, 10_100)
+        return sac(task, 0, steps)[1]
+    with tempfile.TemporaryDirectory() as run:
+        options = {"algo": "nac-replay", "steps": steps, "out": run}
+        train(task, callback=lambda row: row["iteration"] < 2, **options)
+        began = time.perf_counter()
+        natac("train", task, *REPLAY, "--steps", steps, "--out", run, "--overwrite")
+        return time.perf_counter() - began
+
+
+def seconds_on_a_slow_simulator(contender, seed):
+    """Until the greedy policy first scores the target, on the plain task and off the clock."""
+    steps, every = SLOW_RUNS[contender]
+    if contender == "SBX SAC":
+        checks = {"checks": list(range(every, steps, every)), "check_episodes": SLOW_EPISODES}
+        scoring = {"scored_on": "Pendulum-v1", "enough": SLOW_TARGET}
+        last = sac(SLOW, seed, steps, **checks, **scoring)[0]["points"][-1]
+        return last["seconds"] if last["return"] >= SLOW_TARGET else math.inf
+    arguments = map(str, (HERE / "replay_slow.py", contender, steps, every, seed, time.time()))
+    return float(subprocess.check_output([sys.executable, *arguments]).split()[-1])
+
+
+@cache
+def memory():
+    """MB, of all the command's processes. Few updates fill the buffer sooner, and take no less."""
+    with tempfile.TemporaryDirectory() as run:
+        flags = ("--steps", "1M", "--updates-per-step", 0.05, "--out", run)
+        samples = measured("train", "Hopper-v5", *REPLAY, *flags)[2]
+    tenths = [median(part) for part in np.array_split(samples, 10)]
+    return {"peak": max(samples), "second tenth": tenths[1], "last tenth": tenths[-1]}
+
+
+def jobs(out):
+    """Each row's key, and how to measure its value. Every task's first seed comes first."""
+    for seed in SEEDS:
+        for task, (steps, _) in TARGETS.items():
+            yield (
+                ("returns", task, "nac-replay", seed),
+                partial(final_return, out, task, steps, seed),
+            )
+    for task in TARGETS:
+        yield ("returns", task, "random", 0), partial(random_return, task)
+    for seed in SEEDS:
+        for task in WITH_ADAM:
+            yield ("adam", task, "Adam actor", seed), partial(adam_return, out, task, seed)
+    for task, steps in LONG.items():
+        yield ("long", task, "nac-replay", 0), partial(final_return, out, task, steps, 0)
+    for contender in ("peak", "second tenth", "last tenth"):
+        yield ("memory", "Hopper-v5", contender, 0), lambda x=contender: memory()[x]
+    for task in ROBOTS:
+        for contender in ("nac-replay", "SBX SAC"):
+            yield ("clocks", task, contender, 0), partial(whole_command, task, contender)
+    for seed in SEEDS:
+        for contender in SLOW_RUNS:
+            yield (
+                ("slow", SLOW, contender, seed),
+                partial(seconds_on_a_slow_simulator, contender, seed),
+            )
+
+
+def stored():
+    if not RESULTS.exists():
+        return {}
+    with RESULTS.open(newline="") as file:
+        rows = list(csv.reader(file))[1:]
+    return {(*key, int(seed)): float(value) for *key, seed, value in rows}
+
+
+def store(key, value):
+    with RESULTS.open("a", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        if not file.tell():
+            writer.writerow(COLUMNS)
+        writer.writerow((*key, f"{value:.1f}"))
+
+
+def print_tables(results):
+    grouped = {}
+    for (*row, _), value in sorted(results.items()):
+        grouped.setdefault(tuple(row), []).append(value)
+    print("| part | task | contender | each seed | mean | target |\n|---|---|---|---|---|---|")
+    for (part, task, contender), values in grouped.items():
+        target = number(TARGETS[task][1]) if (part, contender) == ("returns", "nac-replay") else ""
+        cells = part, task, contender, " / ".join(map(number, values)), number(mean(values)), target
+        print(f"| {' | '.join(cells)} |")
+    low = [
+        value < (random + target) / 2
+        for task, (_, target) in TARGETS.items()
+        for random in grouped.get(("returns", task, "random"), [])
+        for value in grouped.get(("returns", task, "nac-replay"), [])
+    ]
+    print(f"\n{sum(low)} of {len(low)} runs ended under half-way from random play to their target.")
+
+
+def main():
+    parts = list(dict.fromkeys(key[0] for key, _ in jobs(Path())))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="*", choices=parts, default=parts)
+    parser.add_argument("--tasks", nargs="*", help="only these")
+    parser.add_argument("--seeds", nargs="*", type=int, default=list(SEEDS))
+    parser.add_argument("--out", type=Path, default=Path("runs/replay"))
+    args = parser.parse_args()
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HERE), os.getenv("PYTHONPATH")]))
+    for key, measure in jobs(args.out):
+        part, task, _, seed = key
+        wanted = part in args.parts and task in (args.tasks or [task]) and seed in args.seeds
+        if wanted and key not in stored():
+            store(key, measure())
+    print_tables(stored())
+
+
+if __name__ == "__main__":
+    main()
