@@ -63,6 +63,17 @@ def crossed():
     return task(customers, spending, lifts, at_random(2), propensities=True)
 
 
+def steps():
+    """The best policy is itself a small tree, which a greedy search can find."""
+
+    def lifts(frame):
+        second, third, sixth = columns(frame, "x1", "x2", "x5")
+        first_pays = np.where(second > 0.37, third < 0.83, sixth > 1.12)
+        return [np.where(first_pays, 1.0, -1.0)]
+
+    return task(customers, spending, lifts, at_random(2), propensities=True)
+
+
 def three_offers():
     def lifts(frame):
         second, third, plan = columns(frame, "x1", "x2", "plan")
@@ -127,6 +138,7 @@ TUNED = {
     "calls": calls,
     "calls, confounded": lambda: calls(confounded=True),
     "crossed": crossed,
+    "steps": steps,
     "three offers": three_offers,
     "faint": faint,
 }

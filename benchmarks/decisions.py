@@ -112,7 +112,7 @@ def main():
         rows = [natac_rows(x, seed, folder, options.parts) for x in options.tasks for seed in seeds]
     table = pl.DataFrame(rows, infer_schema_length=None).group_by("task", maintain_order=True)
     worst = pl.selectors.matches("worst")
-    table = table.agg((pl.selectors.float() - worst).mean(), worst.max(), pl.col(pl.Boolean).sum())
+    table = table.agg((pl.selectors.float() - worst).mean(), worst.max(), pl.col(pl.Boolean).mean())
     if "depth" in options.parts:
         table = table.join(
             peer_results(options.tasks, seeds), "task", "left", maintain_order="left"

@@ -1,5 +1,6 @@
 import itertools
 import re
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -12,9 +13,11 @@ from natac.api.act import label_rows
 from natac.cli.fit import describe_verdict
 from natac.episodes import States
 from natac.offline.bins import Binned, roundest
+from natac.offline.thresholds import doubly_robust, polished
 from natac.offline.tree_search import Search
+from natac.policies.features.tree import Question, Tree
 
-from support import offers
+from support import offers, read_log
 
 pytestmark = pytest.mark.filterwarnings("ignore::natac.NatacWarning")
 
@@ -56,6 +59,20 @@ def test_it_finds_columns_that_matter_only_together_and_adds_no_needless_split()
 def test_thresholds_are_the_roundest_numbers_that_fit():
     above, up_to = np.array([(0.29, 0.3), (-0.4, 7), (41, 47), (-0.71, -0.7), (1234, 2999)]).T
     assert roundest(above, up_to)[0].tolist() == [0.3, 0, 45, -0.7, 2000]
+
+
+def test_each_row_s_own_reward_finds_an_edge_that_the_critic_blurs():
+    rng, rows = (
+        np.random.default_rng(0),
+        read_log(offers(4000).drop("propensity"), one_step=True)[1],
+    )
+    spend, action = rng.uniform(0, 1000, len(rows)), rng.integers(2, size=len(rows))
+    reward = rng.normal(action * np.sign(spend - 372) + spend / 100, 0.1)
+    rows = replace(rows, quantities=spend[:, None], action=action, reward=reward)
+    blurred = np.outer(np.tanh((spend - 380) / 20), [0, 1])
+    scores = doubly_robust(rows, blurred, np.full((len(rows), 2), 0.5))
+    tree = Tree([Question(0, below=380)], np.array([[1], [-1]]), quantities=1)
+    assert polished(tree, np.arange(2), rows.states, scores).questions[0].below == 372
 
 
 def shops(rows, seed):

@@ -1,7 +1,7 @@
 """A fitted policy cut down to a decision tree, within any limits."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -9,8 +9,10 @@ from natac.episodes import Rows
 from natac.offline.bins import Binned
 from natac.offline.limits import NEVER, Limits, exceeded, prices
 from natac.offline.preferences import SHARPNESS, open_actions, preferences
+from natac.offline.thresholds import doubly_robust, polished
 from natac.offline.tree_search import Node, Search, Split
 from natac.policies.features.base import Heads, Linear
+from natac.policies.features.tree import Tree
 from natac.policies.linear_softmax import LinearSoftmax
 from natac.policies.sampling import masked, softmax
 
@@ -46,7 +48,7 @@ def as_tree(
     drafter = Drafter(model, rows, missing_codes, limits)
     if not limits:
         free = drafter.search_at(np.zeros(drafter.values.shape[1]))
-        return drafter.draft(free, free.search.best(depth)).policy
+        return drafter.polish(drafter.draft(free, free.search.best(depth)).policy, free.taken)
     best = max(drafter.at_several_prices(depth), key=lambda draft: draft.worth)
     for _ in range(depth - 1):
         best = max([best, *drafter.with_coins_split(best, depth)], key=lambda draft: draft.worth)
@@ -67,7 +69,7 @@ class Drafter:
         self, model: LinearSoftmax, rows: Rows, missing_codes: Sequence[int], limits: Limits
     ) -> None:
         columns = max(sum(x.shape[1] for x in rows.states), 1)
-        self._all, self._limits = rows, limits
+        self._model, self._all, self._limits = model, rows, limits
         self._few = few = rows.take(slice(min(SEARCH_ROWS, SEARCH_CELLS // columns)))
         self._mask_kinds = np.unique(rows.allowed, axis=0, return_inverse=True)[1].ravel()
         self._binned = Binned(few.states, missing_codes)
@@ -98,6 +100,21 @@ class Drafter:
         size = tree.size + COIN_COST * (shares.max(axis=1).min() < 1)
         worth = np.vecdot(shares, self.values).sum() - self._leaf_cost * size
         return Draft(node, LinearSoftmax(tree, Heads(head, head)), worth)
+
+    def polish(self, policy: LinearSoftmax, taken: np.ndarray) -> LinearSoftmax:
+        """Only where each row stands alone, and so its own reward bears on its threshold."""
+        tree, rows, heads = cast(Tree, policy.features), self._few, self._model.heads
+        has_thresholds = not all(question.codes for question in tree.questions)
+        if not (has_thresholds and rows.terminal.all() and heads.critic) or heads.reach:
+            return policy
+        encoded = self._model.features(rows.states)
+        q, logged = (
+            heads.critic.logits(encoded),
+            softmax(heads.logger.logits(encoded), rows.allowed),
+        )
+        scores = np.take_along_axis(doubly_robust(rows, q, logged), taken, axis=1)
+        actions = policy.heads.learned.weights.argmax(axis=1)
+        return policy._replace(features=polished(tree, actions, rows.states, scores))
 
     def _drafts(self, priced: Priced, node: Node) -> Iterator[Draft]:
         yield self.draft(priced, node)
