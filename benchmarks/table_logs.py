@@ -65,12 +65,15 @@ TUNED = {
     "churn": table("modeldata", "mlc_churn", "churn"),
     "computing jobs": table("modeldata", "hpc_data", "class"),
     "working wives": table("Ecdat", "HI", "education", "wght"),
-}
-HELD_OUT = {
     "storms": table("dplyr", "storms", "status", "name"),
     "credit": table("modeldata", "credit_data", "Status"),
     "loan grades": table(
         "openintro", "loans_full_schema", "grade", "sub_grade", "interest_rate", "emp_title"
     ),
+}
+HELD_OUT = {
+    "hotel bookings": table("modeldata", "hotel_rates", "market_segment", "arrival_date"),
+    "computers": table("Ecdat", "Computers", "screen"),
+    "crashes": table("DAAG", "nassCDS", "dvcat", "caseid"),
 }
 """Chosen after the learner's constants were set."""

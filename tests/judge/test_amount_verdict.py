@@ -8,8 +8,8 @@ from scipy.stats import norm
 
 import natac
 from natac.judge.amounts.cells import Cells
-from natac.judge.amounts.drift import slow_drift
 from natac.judge.amounts.logger import AmountLogger
+from natac.judge.drift import slow_drift
 from natac.judge.linear import Examples
 
 from support import read_log

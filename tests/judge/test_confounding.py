@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import polars as pl
 import pytest
@@ -207,3 +208,18 @@ def test_a_unit_that_stands_for_a_cause_is_noticed():
     assert covers(verdict(0.25 + 0.5 * keen, 0, adjust="customer")["gain"], 0)
     assert verdict(0.5, 0.5, unit="customer")["verdict"] == "better"
     assert verdict(customer % 4 < 2, 0.5, unit="customer")["verdict"] == "better"
+
+
+def test_pumping_a_pendulum_past_the_logs_speeds_is_not_called_better():
+    """The rule loses about 120 against random play, and the models see a gain."""
+    envs, rng, steps = gym.make_vec("Pendulum-v1", 50), np.random.default_rng(0), []
+    state, _ = envs.reset(seed=0)
+    for step in range(200):
+        action = rng.integers(3, size=50)
+        frame = pl.DataFrame(state, ["cos", "sin", "speed"])
+        state, reward, *_ = envs.step(1.5 * (action[:, None] - 1))
+        outcome = {"action": action, "reward": reward, "truncated": step == 199}
+        steps.append(frame.with_columns(episode=np.arange(50), step=step, **outcome))
+    result = natac.score(pl.concat(steps), policy=lambda frame: 2 * (frame["speed"].to_numpy() > 0))
+    assert result["verdict"] == "undecided"
+    assert "add up over dozens of steps" in result["held_back"]

@@ -7,9 +7,9 @@ import numpy as np
 
 from natac.episodes import Log, Rows
 from natac.judge import parts
-from natac.judge.amounts.drift import FAR, slow_drift
 from natac.judge.assessment import Assessment
 from natac.judge.balance import Imbalance, binned_columns, imbalances
+from natac.judge.drift import drifts_far
 from natac.judge.models import FoldModel, Policy
 
 MIN_GROUPS = 20
@@ -108,7 +108,8 @@ def reason_to_hold_back(
         )
     if not policy.settled:
         return "the estimate does not settle as the window grows, so the state may lack something"
-    if slow_drift(log, weighted.rows, weighted.shares, policy.setting.gamma) > FAR:
+    extrapolates = not policy.setting.counted or log.amounts is not None
+    if extrapolates and drifts_far(log, weighted.rows, weighted.shares, policy.setting.gamma):
         return (
             "the policy's changes add up over dozens of steps, and may lead to states that the "
             "log lacks: try it in a simulator, or on a few real episodes"

@@ -18,7 +18,7 @@ from natac.offline.regression import Committee, Examples, blend_weights, blended
 from natac.offline.ridge import ridge
 from natac.policies.sampling import softmax
 
-FEW_CONTRASTS = 6
+FEW_CONTRASTS = 8
 """With more, each is fitted on its own actions' rows, since the other rows tell it little."""
 BUMPS = 6
 

@@ -14,7 +14,7 @@ from natac.offline.advantage import (
     noise_of_counts,
 )
 from natac.offline.baseline import Sides
-from natac.offline.boosting import CAREFUL, RANDOM_CUTS, Binned
+from natac.offline.boosting import ALL_COLUMNS, CAREFUL, RANDOM_CUTS, Binned
 from natac.offline.circumstances import circumstances, lateness
 from natac.offline.cloning import clone_logger
 from natac.offline.interactions import with_telling_pairs
@@ -22,21 +22,20 @@ from natac.offline.regression import INNER_FOLDS, Committee, Examples, inner_fol
 from natac.policies.features import OneHot, Radial
 from natac.policies.sampling import softmax
 
-EFFORT = 2_500_000
-"""Rows × columns × models that one fit may boost. A small log spends it on more held-out folds."""
-
 
 class BoostedCritic:
     """Q(s, a) = baseline(s) + advantage(s, a), at first of the logger. A policy needs only the
     second, which is on `features`. `logger` is on them too, so that a policy can start from it."""
 
-    def __init__(self, log: Log, sample: Chunk, features: Radial, gamma: float, sweeps: int):
+    def __init__(self, log: Log, sample: Chunk, features: Radial, gamma: float, effort: float):
+        """`effort` is the rows × columns × models that a sweep may boost. A small log spends it on
+        more held-out folds."""
         self.rows, self.coding = sample.rows, action_coding(log.actions, log.amounts)
         self._following = sample.following.take(slice(0 if log.one_step else None))
         self._gamma, self._turn, self._folds = gamma, 0, inner_folds(self.rows)
         # Sweeps give a blend its variety. One step has time for a second kind of trees instead.
-        self._styles = [CAREFUL, RANDOM_CUTS] if log.one_step else [CAREFUL]
-        self._members = self._affordable_members(features, sweeps)
+        self._styles = [ALL_COLUMNS, RANDOM_CUTS] if log.one_step else [CAREFUL]
+        self._members = self._affordable_members(features, effort)
 
         sample = Chunk(self.rows, self._following)
         self._known = _with_circumstances(log, sample, features)
@@ -85,10 +84,10 @@ class BoostedCritic:
         examples = self._known_examples.in_turn(self._turn)
         return baseline.refit(values, self.rows.reward + future, examples, self._known.next)
 
-    def _affordable_members(self, features: Radial, sweeps: int) -> int:
-        models = sweeps * (1 + min(self.coding.shape[1], 4) * len(self._styles))
+    def _affordable_members(self, features: Radial, effort: float) -> int:
+        models = 1 + min(self.coding.shape[1], 4) * len(self._styles)
         cells = len(self.rows) * (10 + len(features.plain_columns))
-        return int(np.clip(EFFORT // (cells * models), 1, INNER_FOLDS))
+        return int(np.clip(effort // (cells * models), 1, INNER_FOLDS))
 
     def _examples(self, matrix: np.ndarray, features: Radial) -> Examples:
         """Trees split the plain features, and all the columns that follow the features."""

@@ -33,6 +33,7 @@ CAREFUL = {
     "min_data_in_leaf": 10,
     "early_stopping_round": 12,
 }
+ALL_COLUMNS = CAREFUL | {"feature_fraction": 1.0}
 RANDOM_CUTS = CAREFUL | {"extra_trees": True, "learning_rate": 0.2}
 ALL_BINS = 5000
 """Shared among the columns, so that a narrow table gets finer cuts."""

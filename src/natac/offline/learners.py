@@ -19,6 +19,9 @@ from natac.policies.sampling import softmax
 
 FeatureFunction = Callable[[States], Any]
 Learned = tuple[LinearSoftmax, list[dict[str, float]]]
+EFFORT, SAVED_EFFORT = 2.5e6, 40e6
+"""The saved policy may average more models than the folds' do, so the verdict errs low. In episodes
+each sweep holds out other rows, which averages already."""
 LONG_HORIZON = 12
 """In steps. Within it, the boosted critic's sweeps look far enough."""
 
@@ -62,7 +65,9 @@ class BoostedLearner:
             critics.append(_logged_q(self.linear.statistics, folds, chunk, self.settings))
         table = self.counts.statistics.features if self.counts else None
         leads = nac_boosted.Leads(critics, move, table)
-        learned = nac_boosted.learn(self.log, chunk, self.features, leads, self.settings)
+        is_saved = len(folds) == len(self.log.folds)
+        effort = SAVED_EFFORT if is_saved and self.log.one_step else EFFORT
+        learned = nac_boosted.learn(self.log, chunk, self.features, leads, self.settings, effort)
         if learned is None:
             assert self.counts
             return self.counts(folds)

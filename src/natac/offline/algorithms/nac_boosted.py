@@ -24,7 +24,8 @@ BOLDNESS = 6.0
 """This critic is already shrunk to what held-out rows bear out, so its steps can be longer."""
 UNKNOWNS = 4.0
 """How many numbers each action's Q is taken to have learned, for its standard error."""
-LINEAR_SHARES = (0.9, 0.75, 0.5, 0.3, 0.15)
+LINEAR_SHARES = (0.6, 0.45, 0.3, 0.15)
+"""CartPole needs about half, and Pendulum is better off with none."""
 GAIN_TO_KEEP = 0.95
 AMOUNTS_TAIL = 0.02
 
@@ -63,11 +64,11 @@ class Doubt(NamedTuple):
 
 
 def learn(
-    log: Log, sample: Chunk, features: Radial, leads: Leads, settings: Nac
+    log: Log, sample: Chunk, features: Radial, leads: Leads, settings: Nac, effort: float
 ) -> tuple[LinearSoftmax, list[dict[str, float]]] | None:
     """The policy and each sweep's metrics, or None if counts do better on held-out episodes."""
     steps = _steps(settings, sweeps=1 if log.one_step else SWEEPS)
-    critic = BoostedCritic(log, sample, features, settings.gamma, len(steps))
+    critic = BoostedCritic(log, sample, features, settings.gamma, effort / len(steps))
     doubt = Doubt.of(critic.rows, critic.coding)
     logged, next_logged = critic.logger(critic.states.here), critic.logger(critic.states.next)
     rounding = 1e-7 * max(map(abs, log.reward_range))

@@ -1,4 +1,4 @@
-"""Whether a policy's changes of amount add up, over many steps, to states that the log lacks.
+"""Whether a policy's changes add up, over many steps, to states that the log lacks.
 
 A little more push on each step takes a pendulum, in a hundred steps, to speeds that the log never
 had. No window is that long, and the models then call a loss a gain.
@@ -10,8 +10,17 @@ from scipy.linalg import eigh
 from natac.episodes import Log, Rows
 
 SLOW_STEPS = 20
-FAR = 1.0
-"""In standard deviations of the logged states. Neither is tuned: on Pendulum it is 4 to 7."""
+FLAGGED_ACTIONS = 4
+MOST_ROWS = 20_000
+FAR = 3.0
+"""In standard deviations of the logged states. Pumping a pendulum gives 4 to 6. CartPole and the
+benchmark's slow effect, whose verdicts hold, stay under 2."""
+FAR_FOR_AMOUNTS = 1.0
+"""Their models have not been tried on such effects."""
+
+
+def drifts_far(log: Log, rows: Rows, shares: np.ndarray, gamma: float) -> bool:
+    return slow_drift(log, rows, shares, gamma) > (FAR if log.amounts is None else FAR_FOR_AMOUNTS)
 
 
 def slow_drift(log: Log, rows: Rows, shares: np.ndarray, gamma: float) -> float:
@@ -21,8 +30,8 @@ def slow_drift(log: Log, rows: Rows, shares: np.ndarray, gamma: float) -> float:
     step, as an energy does (slow feature analysis).
     """
     horizon = min(1 / max(1 - gamma, 1e-9), log.rows / log.episodes)
-    here = np.flatnonzero(rows.linked[:-1] & (np.diff(rows.step) == 1))
-    if log.amounts is None or horizon < SLOW_STEPS or not rows.quantities[here].size:
+    here = np.flatnonzero(rows.linked[:-1] & (np.diff(rows.step) == 1))[:MOST_ROWS]
+    if horizon < SLOW_STEPS or not rows.quantities[here].size:
         return 0.0
     plain = _standardised(rows.quantities)
     features = np.hstack([plain, _standardised(plain**2)])
@@ -33,15 +42,27 @@ def slow_drift(log: Log, rows: Rows, shares: np.ndarray, gamma: float) -> float:
     changes = changes @ parts[:, memory >= SLOW_STEPS]
 
     state = np.column_stack([np.ones(len(here)), plain[here]])
-    logged = log.amounts[rows.action[here]]
+    coding = _coding(log, rows)
+    logged = coding[rows.action[here]]
     usual = state @ np.linalg.lstsq(state, logged)[0]
-    pushes = (logged - usual)[:, None] * state
-    effects = np.linalg.lstsq(pushes, changes)[0]
-    explained, terms = ((pushes @ effects) ** 2).sum(axis=0), state.shape[1]
+
+    def pushes(codes: np.ndarray) -> np.ndarray:
+        return ((codes - usual)[:, :, None] * state[:, None]).reshape(len(here), -1)
+
+    effects = np.linalg.lstsq(pushes(logged), changes)[0]
+    explained, terms = ((pushes(logged) @ effects) ** 2).sum(axis=0), len(effects)
     is_moved = explained > changes.var(axis=0) * (terms + 5 * np.sqrt(2 * terms))
-    each_step = (shares[here] @ log.amounts - usual)[:, None] * (state @ effects)
-    reach = np.sqrt(np.mean(each_step**2, axis=0)) * memory[memory >= SLOW_STEPS]
+    each_step = pushes(shares[here] @ coding) @ effects
+    reach = abs(each_step.mean(axis=0)) * memory[memory >= SLOW_STEPS]
     return float(reach[is_moved].max(initial=0))
+
+
+def _coding(log: Log, rows: Rows) -> np.ndarray:
+    """(actions, codes): the amount, or a flag for each of the next commonest labels."""
+    if log.amounts is not None:
+        return log.amounts[:, None]
+    by_count = np.argsort(-np.bincount(rows.action, minlength=log.actions), stable=True)
+    return np.eye(log.actions)[:, by_count[1 : 1 + FLAGGED_ACTIONS]]
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
