@@ -30,7 +30,7 @@ class Candidates(NamedTuple):
 
 
 def features(actions: Actions, samples: Array) -> Array:
-    """The Box entries as the environment gets them, then each choice as a one-hot block."""
+    """The Box entries, squashed as the environment's are, then each choice as a one-hot block."""
     box = samples[..., : actions.continuous]
     parts = [BOX_GAIN * jnp.where(actions.squashed, jnp.tanh(box), box)]
     for column, block in enumerate(actions.logit_blocks, actions.continuous):

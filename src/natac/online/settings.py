@@ -252,6 +252,8 @@ class NacReplay(Online):
         super().__post_init__()
         if not self.critic_hidden:
             raise NatacError("nac-replay needs a --critic-hidden layer, such as 128,128.")
+        if max(self.updates_per_step, self.n_step) > 1000:
+            raise NatacError("--updates-per-step and --n-step go up to 1,000: lower them.")
 
     def damping_for(self, box_entries: int) -> float:
         return self.damping
