@@ -221,5 +221,6 @@ def test_pumping_a_pendulum_past_the_logs_speeds_is_not_called_better():
         outcome = {"action": action, "reward": reward, "truncated": step == 199}
         steps.append(frame.with_columns(episode=np.arange(50), step=step, **outcome))
     result = natac.score(pl.concat(steps), policy=lambda frame: 2 * (frame["speed"].to_numpy() > 0))
+    assert result["gain"]["value"] > 0
     assert result["verdict"] == "undecided"
     assert "add up over dozens of steps" in result["held_back"]
