@@ -70,15 +70,19 @@ def main():
     parser.add_argument("--results", type=Path, default=RESULTS)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    rows = pl.read_csv(args.results).to_dicts() if args.results.exists() else []
+    rows = (
+        pl.read_csv(args.results, infer_schema_length=None).to_dicts()
+        if args.results.exists()
+        else []
+    )
     done = {(row["task"], row["seed"], row["learner"]) for row in rows}
     seeds = range(args.first_seed, args.first_seed + 5)
     for job in product(args.tasks, seeds, ["natac", *PEERS]):
         if job not in done:
             with threadpool_limits(1):
                 rows.append(trial(*job))
-            pl.DataFrame(rows).write_csv(args.results)
-    print(table(pl.read_csv(args.results)))
+            pl.DataFrame(rows, infer_schema_length=None).write_csv(args.results)
+    print(table(pl.read_csv(args.results, infer_schema_length=None)))
 
 
 if __name__ == "__main__":
