@@ -24,9 +24,10 @@ BOLDNESS = 6.0
 """This critic is already shrunk to what held-out rows bear out, so its steps can be longer."""
 UNKNOWNS = 4.0
 """How many numbers each action's Q is taken to have learned, for its standard error."""
-LINEAR_SHARES = (0.6, 0.45, 0.3, 0.15)
-"""CartPole needs about half, and Pendulum is better off with none."""
-GAIN_TO_KEEP = 0.95
+LINEAR_SHARES = (0.9, 0.75, 0.5, 0.3, 0.15)
+LINEAR_USUALLY, LINEAR_IN_CONTROL = (0.3, 0.05), (0.9, 0.15)
+"""The largest share, and how much of the gain it may cost. CartPole needs most of the line, and
+Pendulum is better off without."""
 AMOUNTS_TAIL = 0.02
 
 
@@ -99,8 +100,13 @@ def learn(
         linear = Linear(np.zeros(log.actions), BOLDNESS * padded(leads.move, boosted.size))
         ours = sharpness * (q_sum - caution * doubt(logged))
         theirs = critic.states.here @ linear.weights[: critic.features.size]
-        share = history[-1]["linear_share"] = _linear_share(critic.rows, logged, ours, theirs)
-        move = move.times(1 - share).plus(linear.times(share))
+        outlives = noise < spread and _end_early(critic.rows)
+        bounds = LINEAR_IN_CONTROL if outlives else LINEAR_USUALLY
+        share = history[-1]["linear_share"] = _linear_share(
+            critic.rows, logged, ours, theirs, *bounds
+        )
+        # The line's share is not shrunk, so it takes steps of the usual length.
+        move = move.times(1 - share).plus(linear.times(share)).times(1 - share + share / BOLDNESS)
     reach = None if log.amounts is None else Reach(AMOUNTS_TAIL)
     heads = Heads(logger, logger.plus(move), critic=q_head.times(1 / sum(steps)), reach=reach)
     return LinearSoftmax(boosted, heads), history
@@ -113,7 +119,15 @@ def _steps(settings: Nac, sweeps: int) -> list[float]:
     return [max(BOLDNESS * settings.step_size * float(part.sum()), 1e-100) for part in parts]
 
 
-def _linear_share(rows: Rows, logged: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> float:
+def _end_early(rows: Rows) -> bool:
+    """Whether most episodes do, so that a better policy may outlive them."""
+    early = rows.terminal & (rows.step < rows.step.max())
+    return bool(2 * early.sum() > np.sum(rows.step == 0))
+
+
+def _linear_share(
+    rows: Rows, logged: np.ndarray, ours: np.ndarray, theirs: np.ndarray, most: float, cost: float
+) -> float:
     """The linear learner looks ahead without end, and its policy carries on smoothly past the
     log's states. So its move gets as large a share as costs little by this critic."""
 
@@ -121,8 +135,8 @@ def _linear_share(rows: Rows, logged: np.ndarray, ours: np.ndarray, theirs: np.n
         policy = softmax(logged + (1 - share) * ours + share * theirs, rows.allowed)
         return float(np.vecdot(policy - softmax(logged, rows.allowed), ours).mean())
 
-    enough = GAIN_TO_KEEP * gain(0)
-    return next((share for share in LINEAR_SHARES if gain(share) >= enough), 0.0)
+    enough = (1 - cost) * gain(0)
+    return next((x for x in LINEAR_SHARES if x <= most and gain(x) >= enough), 0.0)
 
 
 def _as_features(critic: BoostedCritic, q: Model) -> tuple[Boosted, Linear, Linear]:
