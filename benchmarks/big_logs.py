@@ -69,7 +69,7 @@ def main():
     print("| log | rows | seconds | peak MB | verdict |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for rows, steps in product((10_000, 1_000_000), (1, 10)):
+        for rows, steps in product((10_000, 50_000, 1_000_000), (1, 10)):
             wide(rows).with_columns(episode=np.arange(rows) // steps).write_csv(folder / "log.csv")
             label = "one step" if steps == 1 else f"{steps} steps an episode"
             fit(f"CSV, 50 columns, {label}", folder / "log.csv", folder)

@@ -176,3 +176,10 @@ def test_one_row_is_read_as_it_is_in_a_table():
         )
     with pytest.raises(natac.NatacError, match="column_2"):
         policy.act(row | {"column_2": np.inf})
+
+
+@pytest.mark.filterwarnings("error::natac.NatacWarning")
+def test_the_far_tail_of_a_skewed_column_is_not_taken_for_missing():
+    log = treated(lambda x: np.sign(x[:, 1] - 1), columns=2)
+    log = log.with_columns((2 * pl.col("column_1")).exp())
+    assert learned(log).act(log.top_k(5, by="column_1")) == [1] * 5

@@ -57,8 +57,10 @@ def test_a_mask_in_the_observation_counts_from_format_2(format, reads_mask):
 
 
 @pytest.mark.filterwarnings("ignore::natac.NatacWarning")
-@pytest.mark.parametrize("name", ["fit-one-hot", "fit-radial"])
-def test_a_new_cell_is_missing_from_format_2(name):
+@pytest.mark.parametrize(
+    "name", ["fit-one-hot", "fit-radial", "fit-limited", "fit-tree", "fit-amount"]
+)
+def test_a_fit_of_format_2_acts_as_it_did_and_takes_a_new_cell_as_missing(name):
     folder = STORED.parent / "format-2"
     then = json.loads((folder / "answers.json").read_text())[name]
     shares = natac.load(folder / name).policy.probabilities(then["given"])

@@ -162,7 +162,10 @@ def _scaling(log: Log, sample: States) -> Radial:
     values = sample.quantities
     missing = np.zeros(values.shape[1], bool)
     level_counts = np.zeros(sample.categories.shape[1], int)
+    least = most = np.full(values.shape[1], np.nan)
     for shard in log.shards:
+        least = np.fmin(least, np.fmin.reduce(shard.quantities))
+        most = np.fmax(most, np.fmax.reduce(shard.quantities))
         missing |= np.isnan(shard.quantities).any(axis=0)
         level_counts = np.maximum(level_counts, shard.categories.max(axis=0) + 1)
     values = np.where(np.isnan(values).all(axis=0), 0, values)
@@ -173,7 +176,8 @@ def _scaling(log: Log, sample: States) -> Radial:
         mean, spread = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
     low, high, unset = np.nanmin(values, axis=0), np.nanmax(values, axis=0), np.zeros(0)
     spread = np.where(high > low, spread, 1)
-    return Radial(low, high, mean, spread, missing, level_counts, *[unset] * 5)
+    extremes = np.array([least, most], float)
+    return Radial(low, high, mean, spread, missing, level_counts, *[unset] * 5, extremes=extremes)
 
 
 def _common_levels(categories: np.ndarray, room: int) -> np.ndarray:

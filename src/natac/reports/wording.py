@@ -130,7 +130,9 @@ def log_facts(result: Result) -> list[str]:
         )
     if result["logging_policy"] == "estimated":
         facts.append("The log has no propensities, so the logging policy was estimated.")
-    if "features" in result:
+    if result.get("features", {}).get("kind") == "boosted":
+        facts.append("The policy was learned with boosted trees and a line.")
+    elif "features" in result:
         facts.append("Features: {size:,}, {kind}.".format(**result["features"]))
     if "n_step" in result.get("last_iteration", {}):
         text = "The critic ended at n = {n_step} with step size {critic_step_size:.2g}."

@@ -1,6 +1,6 @@
 """Each column alone, radial bumps over the quantities, and crosses of the two."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Radial(Features):
     pairs: np.ndarray
     """(features, 2): the two atoms of each feature"""
     gains: np.ndarray
+    extremes: np.ndarray | None = field(default=None, kw_only=True)
+    """(2, quantities): the log's own, which `low` and `high` may cut off. Not in format 1."""
 
     @property
     def size(self) -> int:
@@ -71,7 +73,11 @@ class Radial(Features):
 
     def familiar_range(self) -> tuple[np.ndarray, np.ndarray]:
         reach = np.maximum(self.high - self.low, self.spread)
-        return self.low - reach, self.high + reach
+        if self.extremes is None:
+            return self.low - reach, self.high + reach
+        return np.fmin(self.low, self.extremes[0]) - reach, np.fmax(
+            self.high, self.extremes[1]
+        ) + reach
 
     def unknown(self, states: States) -> np.ndarray:
         low, high = self.familiar_range()
