@@ -20,7 +20,9 @@ from experiments.common import (
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
 from natac.offline.algorithms import nac, nac_td
-from natac.offline.fit import SAMPLE_ROWS, summarise
+from natac.offline.counts import Counts
+from natac.offline.feature_choice import one_hot_features
+from natac.offline.fit import SAMPLE_ROWS
 from natac.offline.settings import Nac, NacTd
 from natac.policies.fitted import FittedPolicy
 from natac.reports import plots
@@ -36,7 +38,8 @@ def gaps(seed, budget, iterations):
     mdp, rng = look_ahead_mdp(seed), np.random.default_rng(0)
     with open_log(logged_walk(mdp, budget, seed), Columns(continuing=True), 0) as opened:
         log = opened.log
-        statistics = summarise(log, log.sample(SAMPLE_ROWS, rng), None, rng)
+        sample = log.sample(SAMPLE_ROWS, rng)
+        statistics = Counts(log, one_hot_features(log, sample.rows.states), sample)
         paper = nac_td.iterates(statistics, log.folds, NacTd(mdp.gamma, iterations), rng)
         policies = [policy for policy, _ in paper]
         policies.append([*nac.iterates(statistics, log.folds, Nac(mdp.gamma), rng)][-1][0])

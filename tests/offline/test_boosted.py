@@ -121,11 +121,13 @@ def test_it_pays_now_for_a_reward_two_steps_on():
 @pytest.mark.parametrize(("smooth", "kind"), [(True, "boosted"), (False, "one-hot")])
 def test_held_out_rows_choose_between_counts_and_trees(smooth, kind):
     rng = np.random.default_rng(0)
-    shelf, aisle, action = rng.integers([[15], [15], [2]], size=(3, 5000))
-    effect = np.sign(shelf - 7.5) / 2 if smooth else 3 * rng.normal(size=(15, 15))[shelf, aisle]
-    log = pl.DataFrame({"shelf": shelf, "aisle": aisle, "action": action})
-    log = log.with_columns(reward=rng.normal((action - 0.5) * effect))
-    assert learned(log, one_step=True, categorical="shelf,aisle").model.features.kind == kind
+    place, action = rng.integers(6, size=(3, 5000)), rng.integers(2, size=5000)
+    # No one or two of the three columns say anything about the second effect.
+    effect = np.sign(place[0] - 2.5) / 2 if smooth else 4 * (place.sum(axis=0) % 6 < 3) - 2
+    log = pl.DataFrame(place.T, ["floor", "aisle", "shelf"])
+    log = log.with_columns(action=action, reward=rng.normal((action - 0.5) * effect))
+    policy = learned(log, one_step=True, categorical="floor,aisle,shelf")
+    assert policy.model.features.kind == kind
 
 
 def test_a_table_whose_rows_repeat_still_serves_new_rows():
