@@ -177,7 +177,7 @@ def test_one_row_is_read_as_it_is_in_a_table():
             policy.probabilities(row | change), policy.probabilities([row | change])[0]
         )
     with pytest.raises(natac.NatacError, match="column_2"):
-        policy.act(row | {"column_2": np.inf})
+        policy.act(row | {"column_2": 1e31})
 
 
 @pytest.mark.filterwarnings("error::natac.NatacWarning")

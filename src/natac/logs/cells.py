@@ -15,6 +15,7 @@ WORDS = {
     **dict.fromkeys(["false", "no", "falsch", "faux"], 0.0),
 }
 FLAGS = WORDS | {"t": 1.0, "y": 1.0, "f": 0.0, "n": 0.0}
+TOO_LARGE = 1e30
 CURRENCY = "[$€£¥₹]"
 
 
@@ -114,7 +115,7 @@ class Numbers:
                 signs = column.str.extract(f"({CURRENCY})")
                 problem = "{} is in another currency than the rows before; convert it"
                 table.refuse(signs != signs.drop_nulls()[0], name, problem)
-        bad = ~values.abs().lt(1e30).fill_null(False) & column.is_not_null()
+        bad = ~values.abs().lt(TOO_LARGE).fill_null(False) & column.is_not_null()
         if bad.any():
             table.refuse(bad & ~is_missing(column), name, f"{{}} is not a usable number; {cure}")
         return values.to_numpy()

@@ -12,7 +12,7 @@ import polars as pl
 
 from natac.episodes import Rows, States
 from natac.errors import NatacError
-from natac.logs.cells import Numbers
+from natac.logs.cells import TOO_LARGE, Numbers
 from natac.logs.columns import allowed_columns
 from natac.logs.labels import fold, label_key
 from natac.logs.readers import read_tables
@@ -157,7 +157,7 @@ class TablePolicy(Policy):
         if len(row) - len(spare) < len(columns) or any("allowed" in fold(x) for x in spare):
             return None
         numbers = [math.nan if row[name] is None else row[name] for name in schema.quantities]
-        if not all(isinstance(x, int | float | np.number) and not math.isinf(x) for x in numbers):
+        if any(not isinstance(x, int | float | np.number) or abs(x) >= TOO_LARGE for x in numbers):
             return None
         codes = [known.code(row[name]) for name, known in schema.categories.items()]
         if any(map(operator.eq, codes, map(len, schema.categories.values()))):
