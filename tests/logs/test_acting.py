@@ -104,3 +104,13 @@ def test_scoring_on_most_of_the_training_log_gets_a_note():
     run = natac.fit(coarse_log(0), one_step=True)
     with pytest.warns(natac.NatacWarning, match="rows are also in the training log"):
         natac.evaluate(run, log=coarse_log(0)[:-1])
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_zero_that_was_rounded_from_below_is_zero(as_file):
+    action = np.random.default_rng(0).uniform(-1, 1, 300).round()
+    log = pl.DataFrame({"action": action, "reward": -abs(action)})
+    log.write_csv("log.csv")
+    policy = natac.fit("log.csv" if as_file else log, one_step=True).policy
+    assert [float(x) for x in policy.actions] == [-1, 0, 1]
+    assert float(policy.act({})) == 0

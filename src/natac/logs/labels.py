@@ -26,13 +26,14 @@ def label_key(label: Label) -> str:
     if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
         return text.replace(",", "")
     if number := re.fullmatch(r"(-?\d+)[.,](\d*?)0*", text):
-        return f"{number[1]}.{number[2]}".rstrip(".")
-    return text
+        text = f"{number[1]}.{number[2]}".rstrip(".")
+    return "0" if text == "-0" else text
 
 
 def _as_typed(label: Label) -> str:
-    """Without the differences that a program, and not a person, makes: 1.0, or a loose accent."""
-    return re.sub(r"[.,]00?$", "", unicodedata.normalize("NFC", str(label)).casefold())
+    """Without the differences that a program, and not a person, makes: 1.0, -0, a loose accent."""
+    text = re.sub(r"[.,]00?$", "", unicodedata.normalize("NFC", str(label)).casefold())
+    return "0" if text == "-0" else text
 
 
 def label_column(column: pl.Series) -> pl.Series:

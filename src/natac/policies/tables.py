@@ -5,6 +5,7 @@ import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -156,13 +157,18 @@ class TablePolicy(Policy):
         spare = [str(name) for name in row.keys() - columns]
         if len(row) - len(spare) < len(columns) or any("allowed" in fold(x) for x in spare):
             return None
-        numbers = [math.nan if row[name] is None else row[name] for name in schema.quantities]
-        if any(not isinstance(x, int | float | np.number) or abs(x) >= TOO_LARGE for x in numbers):
+        numbers: list[Any] = [
+            math.nan if row[name] is None else row[name] for name in schema.quantities
+        ]
+        if not all(isinstance(x, Real) for x in numbers):
+            return None
+        quantities = np.array([numbers], float)
+        if (abs(quantities) >= TOO_LARGE).any():
             return None
         codes = [known.code(row[name]) for name, known in schema.categories.items()]
         if any(map(operator.eq, codes, map(len, schema.categories.values()))):
             return None
-        return States(np.array([numbers], float), np.array([codes], np.int32))
+        return States(quantities, np.array([codes], np.int32))
 
     def _read_bare(self, values: np.ndarray) -> tuple[States, np.ndarray, bool]:
         width = len(self.state_columns)
