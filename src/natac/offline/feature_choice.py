@@ -26,6 +26,8 @@ LEAST_FILL = 0.02
 """Of all combinations of the columns' values. Below it, new rows are likely to be new states."""
 MOST_FLAGS = MAX_DENSE_FEATURES // 2
 ROWS_PER_WEIGHT = 20
+DISTINCT_AMOUNTS = 6
+"""Neighbouring amounts share their weights, so all count as this many actions."""
 MAX_BUDGET = 160
 BUDGET_NUMBERS = 200_000
 """Of features² × actions again: crosses and bumps stop here, to keep a fit quick."""
@@ -101,7 +103,8 @@ def _one_hot(log: Log, limit: int) -> OneHot | None:
 def radial_features(log: Log, sample: States, rng: np.random.Generator) -> Radial:
     """Each column alone, then bumps, then crosses with the categories while the budget lasts."""
     affordable = int((BUDGET_NUMBERS / log.actions) ** 0.5)
-    budget = min(log.rows // (ROWS_PER_WEIGHT * log.actions), MAX_BUDGET, affordable)
+    distinct = log.actions if log.amounts is None else min(log.actions, DISTINCT_AMOUNTS)
+    budget = min(log.rows // (ROWS_PER_WEIGHT * distinct), MAX_BUDGET, affordable)
     basis = _scaling(log, sample)
     varying = np.count_nonzero(basis.high > basis.low)
     required = int(1 + varying + basis.may_be_missing.sum())
