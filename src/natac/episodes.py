@@ -116,6 +116,10 @@ class Log:
     def folds(self) -> range:
         return range(min(FOLDS, self.groups))
 
+    def horizon(self, gamma: float) -> float:
+        """How many steps ahead count: an episode's mean length, or fewer under the discount."""
+        return min(self.rows / self.episodes, 1 / max(1 - gamma, 1e-9))
+
     def chunks(self) -> Iterator[tuple[int, Chunk]]:
         for shard in self.shards:
             folds = shard.fold

@@ -74,7 +74,7 @@ class Constraints:
     def apply(self, full: FittedPolicy, rows: Rows) -> FittedPolicy:
         rows = rows.take(slice(PRICED_ROWS))
         if self.depth:
-            tree = as_tree(full.model, rows, full.missing_codes, self.depth, self.limits)
+            tree = as_tree(full.model, rows, full.schema.missing_codes, self.depth, self.limits)
             return TreePolicy(tree, full.schema, full)
         if not self.limits:
             return full

@@ -19,9 +19,8 @@ def decide(
 ) -> tuple[FittedPolicy, dict[str, Any]]:
     """Each fold's policy gets its prices and its tree from the rows that it learned from."""
     log, sample = opened.log, learned.sample
-    missing_codes = [known.code(None) for known in opened.schema.categories.values()]
     full, *full_by_fold = (
-        FittedPolicy(model.with_gaps(missing_codes, sample.states), opened.schema)
+        FittedPolicy(model.with_gaps(opened.schema.missing_codes, sample.states), opened.schema)
         for model in (learned.model, *learned.by_fold)
     )
 

@@ -29,7 +29,7 @@ def slow_drift(log: Log, rows: Rows, shares: np.ndarray, gamma: float) -> float:
     The parts are the mixtures of the quantities and their squares that change least from step to
     step, as an energy does (slow feature analysis).
     """
-    horizon = min(1 / max(1 - gamma, 1e-9), log.rows / log.episodes)
+    horizon = log.horizon(gamma)
     here = np.flatnonzero(rows.linked[:-1] & (np.diff(rows.step) == 1))[:MOST_ROWS]
     if horizon < SLOW_STEPS or not rows.quantities[here].size:
         return 0.0
@@ -49,8 +49,9 @@ def slow_drift(log: Log, rows: Rows, shares: np.ndarray, gamma: float) -> float:
     def pushes(codes: np.ndarray) -> np.ndarray:
         return ((codes - usual)[:, :, None] * state[:, None]).reshape(len(here), -1)
 
-    effects = np.linalg.lstsq(pushes(logged), changes)[0]
-    explained, terms = ((pushes(logged) @ effects) ** 2).sum(axis=0), len(effects)
+    logged_pushes = pushes(logged)
+    effects = np.linalg.lstsq(logged_pushes, changes)[0]
+    explained, terms = ((logged_pushes @ effects) ** 2).sum(axis=0), len(effects)
     is_moved = explained > changes.var(axis=0) * (terms + 5 * np.sqrt(2 * terms))
     each_step = pushes(shares[here] @ coding) @ effects
     reach = abs(each_step.mean(axis=0)) * memory[memory >= SLOW_STEPS]

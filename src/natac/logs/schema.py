@@ -29,6 +29,11 @@ class Schema:
     def state_columns(self) -> list[str]:
         return [*self.quantities, *self.categories]
 
+    @property
+    def missing_codes(self) -> list[int]:
+        """For each category column, the code of an empty cell."""
+        return [known.code(None) for known in self.categories.values()]
+
     def states(self, quantities: list[Any], categories: list[pl.Series], rows: int) -> States:
         codes = [
             x.codes(cells) for x, cells in zip(self.categories.values(), categories, strict=True)

@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from natac.episodes import Rows
+from natac.offline.feature_choice import DISTINCT_AMOUNTS
 from natac.offline.regression import Committee, Examples, blend_weights, blended, padded
 from natac.offline.ridge import ridge
 from natac.policies.sampling import softmax
 
 FEW_CONTRASTS = 8
 """With more, each is fitted on its own actions' rows, since the other rows tell it little."""
-BUMPS = 6
 
 
 def action_coding(actions: int, amounts: np.ndarray | None) -> np.ndarray:
@@ -29,7 +29,7 @@ def action_coding(actions: int, amounts: np.ndarray | None) -> np.ndarray:
         return np.array([[0.0], [1.0]])
     if amounts is None or actions <= 3:
         return np.eye(actions)
-    knots = np.linspace(0, actions - 1, min(BUMPS, actions - 1))
+    knots = np.linspace(0, actions - 1, min(DISTINCT_AMOUNTS, actions - 1))
     bumps = np.exp(-(((np.arange(actions)[:, None] - knots) / knots[1]) ** 2))
     return bumps / bumps.sum(axis=1, keepdims=True)
 

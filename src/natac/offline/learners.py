@@ -102,7 +102,7 @@ def learner_for(
 
 
 def _has_long_horizon(log: Log, settings: Offline) -> bool:
-    return min(log.rows / log.episodes, 1 / max(1 - settings.gamma, 1e-9)) > LONG_HORIZON
+    return log.horizon(settings.gamma) > LONG_HORIZON
 
 
 def _outgrows(log: Log, sample: Chunk) -> bool:

@@ -33,11 +33,6 @@ class FittedPolicy(TablePolicy):
     def step(self, memory: Any, states: States, mask: np.ndarray) -> tuple[Categorical, None]:
         return Categorical(self.model(states, mask)), None
 
-    @property
-    def missing_codes(self) -> list[int]:
-        """For each category column, the code of an empty cell."""
-        return [known.code(None) for known in self.schema.categories.values()]
-
     def gains_in(self, states: States, mask: np.ndarray) -> np.ndarray:
         return expected_gains(self.model, states, mask)
 

@@ -32,7 +32,7 @@ def describe_changes(
     if isinstance(policy, TreePolicy):
         tree = policy.tree
     else:
-        tree = explaining_tree(sample.states, new, policy.missing_codes, amounts)
+        tree = explaining_tree(sample.states, new, policy.schema.missing_codes, amounts)
     flags = tree(sample.states)
     sizes = flags.sum(axis=0)
     after, before = (flags.T @ x / np.maximum(sizes, 1)[:, None] for x in (new, logged))

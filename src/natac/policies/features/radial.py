@@ -73,11 +73,8 @@ class Radial(Features):
 
     def familiar_range(self) -> tuple[np.ndarray, np.ndarray]:
         reach = np.maximum(self.high - self.low, self.spread)
-        if self.extremes is None:
-            return self.low - reach, self.high + reach
-        return np.fmin(self.low, self.extremes[0]) - reach, np.fmax(
-            self.high, self.extremes[1]
-        ) + reach
+        least, most = (self.low, self.high) if self.extremes is None else self.extremes
+        return np.fmin(self.low, least) - reach, np.fmax(self.high, most) + reach
 
     def unknown(self, states: States) -> np.ndarray:
         low, high = self.familiar_range()
