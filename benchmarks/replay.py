@@ -20,9 +20,11 @@ import gymnasium as gym
 import numpy as np
 import peers
 from command import measured, natac, trained
+from peers.tasks import WAIT_SECONDS
 from race_tables import number
 
 from natac import train
+from natac.simulators.hosts.processes import available_cores
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results" / "replay.csv"
@@ -45,6 +47,7 @@ TARGETS = ROBOTS | {
 }
 LONG = {"Humanoid-v5": 100_000, "HalfCheetah-v5": 1_000_000}
 WITH_ADAM = ("HalfCheetah-v5", "Walker2d-v5", "Ant-v5")
+SAC_PACED_BETWEEN = (11_000, 19_000)
 SLOW, SLOW_TARGET, SLOW_EPISODES = "SlowPendulum-v1", -200, 20
 # The run's length, and the steps between checks. Each is long enough to get there.
 SLOW_RUNS = {"nac-replay": (10_000, 500), "nac": (200_000, 2000), "SBX SAC": (10_000, 500)}
@@ -80,18 +83,22 @@ def sac(task, seed, steps, **more):
     return peers.run("sbx", "online.py", **job, **setup, **{"checks": []} | more)
 
 
-def whole_command(task, contender):
-    """Seconds, with a warm cache. Both score their last policy on 20 episodes."""
+def whole_command(out, task):
+    """Seconds, with a warm cache. The run stays, as the first seed of `returns`."""
     steps = TARGETS[task][0]
-    if contender == "SBX SAC":
-        sac(task, 0, 10_100)
-        return sac(task, 0, steps)[1]
-    with tempfile.TemporaryDirectory() as run:
-        options = {"algo": "nac-replay", "steps": steps, "out": run}
-        train(task, callback=lambda row: row["iteration"] < 2, **options)
-        began = time.perf_counter()
-        natac("train", task, *REPLAY, "--steps", steps, "--out", run, "--overwrite")
-        return time.perf_counter() - began
+    run = out / f"{task}-{steps}-0"
+    options = {"algo": "nac-replay", "steps": steps, "out": run, "overwrite": True}
+    train(task, callback=lambda row: row["iteration"] < 2, **options)
+    began = time.perf_counter()
+    natac("train", task, *REPLAY, "--steps", steps, "--out", run, "--overwrite")
+    return time.perf_counter() - began
+
+
+def sac_at_its_pace(task):
+    """Seconds to train, along the line through two points after its updates have begun."""
+    early, late = SAC_PACED_BETWEEN
+    line = peers.pace(*sac(task, 0, late, checks=[early])[0]["points"])
+    return line["start_seconds"] + TARGETS[task][0] / line["steps_per_second"]
 
 
 def seconds_on_a_slow_simulator(contender, seed):
@@ -102,8 +109,13 @@ def seconds_on_a_slow_simulator(contender, seed):
         scoring = {"scored_on": "Pendulum-v1", "enough": SLOW_TARGET}
         last = sac(SLOW, seed, steps, **checks, **scoring)[0]["points"][-1]
         return last["seconds"] if last["return"] >= SLOW_TARGET else math.inf
-    arguments = map(str, (HERE / "replay_slow.py", contender, steps, every, seed, time.time()))
-    return float(subprocess.check_output([sys.executable, *arguments]).split()[-1])
+    task = "Pendulum-v1" if contender == "nac" else f"peers.tasks:{SLOW}"
+    arguments = map(
+        str, (HERE / "replay_slow.py", task, contender, steps, every, seed, time.time())
+    )
+    taken, seconds = map(float, subprocess.check_output([sys.executable, *arguments]).split()[-2:])
+    # The waits change nothing that nac learns, so they alone are a floor under its time.
+    return taken * WAIT_SECONDS / available_cores() if contender == "nac" else seconds
 
 
 @cache
@@ -126,16 +138,15 @@ def jobs(out):
             )
     for task in TARGETS:
         yield ("returns", task, "random", 0), partial(random_return, task)
-    for seed in SEEDS:
-        for task in WITH_ADAM:
-            yield ("adam", task, "Adam actor", seed), partial(adam_return, out, task, seed)
+    for task in WITH_ADAM:
+        yield ("adam", task, "Adam actor", 0), partial(adam_return, out, task, 0)
     for task, steps in LONG.items():
         yield ("long", task, "nac-replay", 0), partial(final_return, out, task, steps, 0)
     for contender in ("peak", "second tenth", "last tenth"):
         yield ("memory", "Hopper-v5", contender, 0), lambda x=contender: memory()[x]
     for task in ROBOTS:
-        for contender in ("nac-replay", "SBX SAC"):
-            yield ("clocks", task, contender, 0), partial(whole_command, task, contender)
+        yield ("clocks", task, "nac-replay", 0), partial(whole_command, out, task)
+        yield ("clocks", task, "SBX SAC", 0), partial(sac_at_its_pace, task)
     for seed in SEEDS:
         for contender in SLOW_RUNS:
             yield (

@@ -9,7 +9,8 @@ import pytest
 import natac
 from natac.policies.actions import Actions
 from natac.policies.networks import Mlp
-from natac.policies.observations import Normaliser, Observations
+from natac.policies.normaliser import Normaliser
+from natac.policies.observations import Observations
 from natac.policies.trained import TrainedPolicy
 
 pytestmark = pytest.mark.filterwarnings("ignore::natac.NatacWarning")

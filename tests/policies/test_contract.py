@@ -19,7 +19,8 @@ from natac.policies.actions import Actions
 from natac.policies.constrained import Constrained
 from natac.policies.fitted import FittedPolicy
 from natac.policies.networks import Mlp
-from natac.policies.observations import Normaliser, Observations
+from natac.policies.normaliser import Normaliser
+from natac.policies.observations import Observations
 from natac.policies.rule import function_rule
 from natac.policies.trained import TrainedPolicy
 

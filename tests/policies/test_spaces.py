@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import natac
 from natac.policies.actions import Actions
-from natac.policies.observations import Normaliser, Observations
+from natac.policies.normaliser import Normaliser
+from natac.policies.observations import Observations
 from natac.spaces import describe, rebuild
 
 from support import Constant, Everything
@@ -94,3 +95,22 @@ def test_the_normaliser_equals_the_moments_of_all_it_saw():
         normaliser = normaliser.updated(part, np.array([True, False]))
     assert_allclose(normaliser.mean, [rows[:, 0].mean(), 0])
     assert_allclose(normaliser.variance, [rows[:, 0].var(), 1])
+
+
+def test_entries_that_are_often_zero_share_the_variance_of_one_one_hot_block():
+    rng = np.random.default_rng(0)
+    dense, one_hot = rng.normal(5, 3, (4000, 2)), 7 * np.eye(40)[rng.integers(40, size=4000)]
+    contacts = rng.normal(size=(4000, 30)) * (rng.random((4000, 30)) < np.linspace(0.01, 0.8, 30))
+
+    def normalised(rows, counts_zeros=True):
+        normaliser = Normaliser.neutral(rows.shape[1], counts_zeros)
+        for part in np.split(rows, [100]):
+            normaliser = normaliser.updated(part, np.ones(rows.shape[1], bool))
+        shift, scale = normaliser.shift_and_scale()
+        return (rows - shift) * scale
+
+    mixed = np.hstack([dense, contacts])
+    variances = normalised(mixed).var(axis=0)
+    assert_allclose([*variances[:2], variances[2:].sum()], 1, rtol=1e-3)
+    assert_allclose(np.ptp(normalised(one_hot), axis=0), 1, rtol=0.03)
+    assert_allclose(normalised(mixed, counts_zeros=False).var(axis=0), 1, rtol=1e-3)

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from natac.policies.actions import Actions
 from natac.policies.networks import Mlp
-from natac.policies.observations import Normaliser, Observations
+from natac.policies.normaliser import Normaliser
+from natac.policies.observations import Observations
 from natac.policies.trained import TrainedPolicy
 from natac.simulators.copies import Copies
 from natac.simulators.sampling import Sampling

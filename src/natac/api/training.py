@@ -20,7 +20,8 @@ from natac.online.loop import Learns, Snapshot, train
 from natac.online.settings import ALGORITHMS, ActorCritic, NacReplay
 from natac.policies.actions import Actions
 from natac.policies.networks import Mlp
-from natac.policies.observations import Normaliser, Observations
+from natac.policies.normaliser import Normaliser
+from natac.policies.observations import Observations
 from natac.policies.trained import TrainedPolicy
 from natac.runs import checkpoint, folder, metrics
 from natac.runs.buffer import StoredBuffer
@@ -62,6 +63,7 @@ class Training:
     ) -> None:
         self.record, self.callback, self.began = record, callback, began
         self.settings = choose_settings(ALGORITHMS, record["algo"], record["settings"])
+        replays = isinstance(self.settings, NacReplay)
         cores = cluster.cores if cluster else available_cores()
         self.workers = cores if workers is None else COUNT.parse("workers", workers)
         self.host = cluster.host if cluster else None
@@ -69,7 +71,7 @@ class Training:
         self.make_env = env_factory(env, record["env_kwargs"], sample)
         try:
             observations = Observations(sample.observation_space)
-            actions = Actions(sample.action_space, squash=isinstance(self.settings, NacReplay))
+            actions = Actions(sample.action_space, squash=replays)
             self.step_cap = evaluation.step_cap(sample, None)
             first = evaluation.Episode(sample, record["seed"], self.step_cap)
         finally:
@@ -99,7 +101,7 @@ class Training:
             actions,
             actor,
             np.concatenate([weights, log_std]),
-            Normaliser.neutral(observations.size),
+            Normaliser.neutral(observations.size, counts_zeros=replays),
             self.settings.observation_clip,
             masked=first.mask is not None and actions.logits > 0,
             observes_mask=first.read_mask is mask_sources.from_observation,

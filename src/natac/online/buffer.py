@@ -36,18 +36,20 @@ class Buffer(NamedTuple):
         rows = (self.time - length + jnp.arange(length)) % len(self.steps.rewards)
         return Batch(*(array[rows] for array in self.steps))
 
-    def draw(self, key: Array, count: int, n: int, gamma: float) -> Windows:
+    def draw(self, key: Array, count: int, n: int, gamma: float, short: Any = False) -> Windows:
         rows, envs = self.steps.rewards.shape
         age, env = jax.random.uniform(key, (2, count))
         ages = (age**RECENCY * jnp.minimum(self.time, rows)).astype(int)
-        return self.windows(self.time - 1 - ages, (env * envs).astype(int), n, gamma)
+        return self.windows(self.time - 1 - ages, (env * envs).astype(int), n, gamma, short)
 
-    def windows(self, starts: Array, envs: Array, n: int, gamma: float) -> Windows:
+    def windows(
+        self, starts: Array, envs: Array, n: int, gamma: float, short: Any = False
+    ) -> Windows:
         """A window stops where its episode ends, and at the seam between the newest step and the
-        oldest. Only termination keeps it from bootstrapping."""
+        oldest. Only termination keeps it from bootstrapping. `short` takes one off n."""
         steps, times = self.steps, starts[:, None] + jnp.arange(n)
         places = times % len(steps.rewards), envs[:, None]
-        stops = steps.ended[places] | (times == self.time - 1)
+        stops = steps.ended[places] | (times == self.time - 1) | (jnp.arange(n) == n - 1 - short)
         inside = stops.cumsum(axis=1) - stops == 0
         lengths = inside.sum(axis=1)
         first = starts % len(steps.rewards), envs
@@ -89,11 +91,11 @@ class Replay(NamedTuple):
     scale: Any
     clip: Any
 
-    def draw(self, key: Array, count: int, n: int, gamma: float) -> Windows:
+    def draw(self, key: Array, count: int, n: int, gamma: float, short: Any = False) -> Windows:
         def normalised(rows: Array) -> Array:
             return jnp.clip((rows - self.shift) * self.scale, -self.clip, self.clip)
 
-        raw = self.buffer.draw(key, count, n, gamma)
+        raw = self.buffer.draw(key, count, n, gamma, short)
         return raw._replace(
             observations=normalised(raw.observations),
             next_observations=normalised(raw.next_observations),

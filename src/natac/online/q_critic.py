@@ -75,17 +75,18 @@ class QCritic(NamedTuple):
         zeros = jax.tree.map(np.zeros_like, networks)
         return cls(networks, optax.ScaleByAdamState(np.int32(0), zeros, zeros))
 
-    def chances(
+    def chances(self, observations: Array, actions: Array, moments: list[Moments]) -> list[Array]:
+        """Each network's (candidate, row, bin)."""
+        return [
+            jax.nn.softmax(network(observations, actions, own)[0]).reshape(*actions.shape[:2], -1)
+            for network, own in zip(self.networks, moments, strict=True)
+        ]
+
+    def values(
         self, observations: Array, actions: Array, moments: list[Moments], bins: Array
     ) -> Array:
-        """(candidate, row, bin), from whichever network expects less: errors that flatter an
-        action are the ones that the policy would seek out."""
-        first, second = (
-            jax.nn.softmax(network(observations, actions, own)[0])
-            for network, own in zip(self.networks, moments, strict=True)
-        )
-        lower = jnp.where(((first - second) * bins).sum(axis=1, keepdims=True) < 0, first, second)
-        return lower.reshape(*actions.shape[:2], -1)
+        """(candidate, row): the networks' mean Q. The lower one would hold exploring back."""
+        return (sum(self.chances(observations, actions, moments)) * bins).sum(axis=-1) / MEMBERS
 
     def step(
         self, windows: Windows, following: Candidates, bins: Array, step_size: Array | float
@@ -98,9 +99,9 @@ class QCritic(NamedTuple):
         def loss(networks: list[Network]) -> tuple[Array, tuple[list[Moments], Array]]:
             passes = [network(windows.observations, windows.actions[None]) for network in networks]
             moments = jax.lax.stop_gradient([moments for _, moments in passes])
-            ahead = self.chances(windows.next_observations, following.features, moments, bins)
+            ahead = self.chances(windows.next_observations, following.features, moments)
             target = project(
-                (following.shares[..., None] * ahead).sum(axis=0),
+                (following.shares[..., None] * _lower(ahead, bins)).sum(axis=0),
                 windows.rewards[:, None] + windows.discounts[:, None] * bins,
                 bins,
             )
@@ -112,3 +113,10 @@ class QCritic(NamedTuple):
         change, optimiser = ADAM.update(gradient, self.optimiser)
         networks = jax.tree.map(lambda x, dx: x - step_size * dx, self.networks, change)
         return QCritic([network.bounded() for network in networks], optimiser), seen
+
+
+def _lower(chances: list[Array], bins: Array) -> Array:
+    """From whichever network expects less: the policy seeks out errors that flatter an action,
+    and a target would pass them on."""
+    first, second = chances
+    return jnp.where(((first - second) * bins).sum(axis=-1, keepdims=True) < 0, first, second)

@@ -13,6 +13,8 @@ from natac.online.settings import ActorCritic, NacReplay
 GAMMA_RISES_FOR, GAMMA_RISES_UNTIL = 0.5, 0.6
 LAMBDA_PACE = 3
 """λ has risen after a third of the run."""
+WARM_UP_SHARE, LONGEST_WARM_UP = 0.08, 10_000
+"""For nac-replay, tuned on HalfCheetah."""
 
 
 def step_share(settings: ActorCritic | NacReplay, progress: Array | float) -> Array:
@@ -32,3 +34,10 @@ def gae_lambda(settings: ActorCritic, progress: Array | float) -> Array:
     that keep it from being a good one."""
     to_come = jnp.maximum(1 - LAMBDA_PACE * progress, 0)
     return jnp.maximum(settings.gae_lambda - settings.lambda_rise * to_come, 0)
+
+
+def is_warm(settings: NacReplay, progress: Array, steps_per_env: Array) -> Array:
+    """A policy that follows a critic of few steps settles for the first gait that moves at all."""
+    if settings.warm_up == "auto":
+        return (progress >= WARM_UP_SHARE) | (steps_per_env >= LONGEST_WARM_UP / settings.envs)
+    return steps_per_env >= settings.warm_up / settings.envs

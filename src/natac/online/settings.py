@@ -221,7 +221,7 @@ class NacDdTheory(TwoPhases):
 class NacReplay(Online):
     envs: Envs = 4
     batch_size: Annotated[int, Flag(COUNT, "steps sampled while the learner updates")] = 100
-    hidden: Hidden = (64, 64)
+    hidden: Hidden = (128, 128)
     critic_hidden: CriticHidden = (128, 128, 128)
     initial_std: Annotated[float, Flag(POSITIVE, "starting noise of Box actions, unsquashed")] = 0.8
     learn_std: ClassVar[bool] = True  # type: ignore[misc]
@@ -233,12 +233,18 @@ class NacReplay(Online):
         int | Literal["auto"],
         Flag(or_auto(COUNT), "steps kept to learn from; auto is 1M, or as many as fit in 2 GB"),
     ] = "auto"
-    n_step: Annotated[int, Flag(COUNT, "rewards in a target, before the critic's own value")] = 3
-    warm_up: Annotated[int, Flag(COUNT_OR_ZERO, "steps before the policy starts to learn")] = 1000
+    n_step: Annotated[
+        int | Literal["auto"],
+        Flag(or_auto(COUNT), "rewards in a target; auto is 3 where episodes terminate, else 2"),
+    ] = "auto"
+    warm_up: Annotated[
+        int | Literal["auto"],
+        Flag(or_auto(COUNT_OR_ZERO), "steps before the policy learns; auto is 8%, up to 10k"),
+    ] = "auto"
     noise: Annotated[float, Flag(POSITIVE, "the noise kept in Box actions, in half-ranges")] = 0.15
     entropy_share: Annotated[
-        float, Flag(FRACTION, "the entropy kept in discrete actions, as a share of the most")
-    ] = 0.4
+        float, Flag(FRACTION, "the entropy first kept in discrete actions, as a share of all")
+    ] = 0.8
     critic_step_size: CriticStepSize = 1e-3
     critic_minibatch: CriticMinibatch = 128
     final_share: Annotated[float, Flag(FRACTION, "all steps fall linearly to this share")] = 0.2
@@ -252,8 +258,12 @@ class NacReplay(Online):
         super().__post_init__()
         if not self.critic_hidden:
             raise NatacError("nac-replay needs a --critic-hidden layer, such as 128,128.")
-        if max(self.updates_per_step, self.n_step) > 1000:
+        if max(self.updates_per_step, self.longest_window) > 1000:
             raise NatacError("--updates-per-step and --n-step go up to 1,000: lower them.")
+
+    @property
+    def longest_window(self) -> int:
+        return 3 if self.n_step == "auto" else self.n_step
 
     def damping_for(self, box_entries: int) -> float:
         return self.damping

@@ -41,11 +41,12 @@ def bonuses(policy: Distribution, entropies: Array) -> Array:
     return jnp.array([entropies[0], sum(barrier.mean() for barrier in barriers)])
 
 
-def targets(actions: Actions, masks: Array, settings: NacReplay) -> Array:
+def targets(actions: Actions, masks: Array, settings: NacReplay, share: Array) -> Array:
+    """The choices' falls with the steps' `share`, towards the greedy policy that will be used."""
     is_open = masks if masks.shape[1] else jnp.ones((1, actions.logits))
     most = sum(jnp.log(is_open[:, block].sum(axis=1)).mean() for block in actions.logit_blocks)
     of_entry = np.log(settings.noise * (2 * np.pi * np.e) ** 0.5)
-    return jnp.array([actions.continuous * of_entry, settings.entropy_share * most])
+    return jnp.array([actions.continuous * of_entry, share * settings.entropy_share * most])
 
 
 def adjusted(temperatures: Array, actions: Actions, shortfall: Array) -> Array:

@@ -1,6 +1,6 @@
 """Observations as the float32 vectors that networks take."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -72,27 +72,3 @@ def _encode(leaf: Leaf, observation: Any) -> np.ndarray:
     encoded = np.zeros((*batch, counts.sum()), np.float32)
     np.put_along_axis(encoded, index + counts.cumsum() - counts, 1, axis=-1)
     return encoded
-
-
-class Normaliser(NamedTuple):
-    """Running moments of the observations. Only quantities are normalised."""
-
-    seen: np.ndarray
-    mean: np.ndarray
-    variance: np.ndarray
-
-    @classmethod
-    def neutral(cls, size: int) -> "Normaliser":
-        return cls(np.zeros(()), np.zeros(size), np.ones(size))
-
-    def updated(self, rows: np.ndarray, is_quantity: np.ndarray) -> "Normaliser":
-        seen = np.asarray(self.seen + len(rows))
-        share = len(rows) / seen
-        shift = rows.mean(0, dtype=float) - self.mean
-        variance = (1 - share) * (self.variance + share * shift**2)
-        variance += share * rows.var(0, dtype=float)
-        mean = self.mean + share * shift
-        return Normaliser(seen, np.where(is_quantity, mean, 0), np.where(is_quantity, variance, 1))
-
-    def shift_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.mean.astype(np.float32), ((self.variance + 1e-8) ** -0.5).astype(np.float32)

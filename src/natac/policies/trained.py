@@ -14,7 +14,8 @@ from natac.policies.actions import MAX_WIDENING, Actions
 from natac.policies.arrays import needs_own, prefixed, under
 from natac.policies.contract import Observed, Policy
 from natac.policies.networks import Mlp, Network, weight_count
-from natac.policies.observations import Normaliser, Observations
+from natac.policies.normaliser import Normaliser
+from natac.policies.observations import Observations
 from natac.policies.onnx_graph import Graph
 from natac.policies.sampling import Factored, noise
 from natac.spaces import describe, rebuild
@@ -92,7 +93,7 @@ class TrainedPolicy(Policy):
         return np.exp(self.weights[weight_count(self.network) :])
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {"weights": self.weights} | prefixed("normaliser", self.normaliser._asdict())
+        return {"weights": self.weights} | prefixed("normaliser", self.normaliser.arrays())
 
     def details(self) -> dict[str, Any]:
         return {

@@ -10,7 +10,7 @@ import numpy as np
 
 from natac import seeds
 from natac.errors import SimulatorError
-from natac.policies.observations import Normaliser
+from natac.policies.normaliser import Normaliser
 from natac.policies.trained import TrainedPolicy
 from natac.seeds import Stream
 from natac.simulators import evaluation

@@ -17,7 +17,7 @@ from natac.online.buffer import Replay, Windows
 from natac.online.candidates import Candidates, candidates, features
 from natac.online.natural_gradient import precondition, step_of_kl
 from natac.online.q_critic import Moments, QCritic
-from natac.online.schedules import step_share
+from natac.online.schedules import is_warm, step_share
 from natac.online.settings import NacReplay
 
 # These and the defaults were chosen on HalfCheetah, Walker2d and Ant.
@@ -37,6 +37,8 @@ class State(NamedTuple):
     temperatures: Any
     momentum: Any
     """The policy's."""
+    terminates: Any = np.False_
+    """Whether any episode has."""
 
 
 def init(task: Task[NacReplay], weights: np.ndarray, rng: np.random.Generator) -> State:
@@ -57,19 +59,24 @@ def update(
     """All the learning that one batch of new steps pays for."""
     settings, share = task.settings, step_share(task.settings, progress)
     newest = replay.buffer.newest(settings.kept_per_env)
-    state = state._replace(returns=state.returns.updated(newest, settings.gamma))
-    warm = replay.buffer.time >= settings.warm_up / settings.envs
+    state = state._replace(
+        returns=state.returns.updated(newest, settings.gamma),
+        terminates=state.terminates | newest.terminated.any(),
+    )
+    # A longer window is more biased, which pays only where a fall has to be seen coming.
+    short = (settings.n_step == "auto") & ~state.terminates
+    warm = is_warm(settings, progress, replay.buffer.time)
 
     def learn(state: State, key: Array) -> tuple[State, Metrics]:
         draw_key, critic_key, policy_key = jax.random.split(key, 3)
         count = CRITIC_STEPS * settings.critic_minibatch
-        windows = replay.draw(draw_key, count, settings.n_step, settings.gamma)
+        windows = replay.draw(draw_key, count, settings.longest_window, settings.gamma, short)
         critic, moments, td_error = fit_critic(task, state, windows, critic_key, share)
         state = state._replace(critic=critic)
 
         states = windows.observations[:POLICY_ROWS], windows.masks[:POLICY_ROWS]
         gradient, entropies = policy_gradient(task, state, *states, moments, policy_key)
-        shortfall = temperature.targets(task.actor.actions, states[1], settings) - entropies
+        shortfall = temperature.targets(task.actor.actions, states[1], settings, share) - entropies
         temperatures = temperature.adjusted(
             state.temperatures, task.actor.actions, warm * shortfall
         )
@@ -125,7 +132,7 @@ def policy_gradient(
     def objective(weights: Array) -> tuple[Array, Array]:
         policy = task.actor(weights, observations, masks)
         tried, box = candidates(actions, policy, key)
-        q = (state.critic.chances(observations, tried.features, moments, bins) * bins).sum(axis=-1)
+        q = state.critic.values(observations, tried.features, moments, bins)
         advantages = q - jax.lax.stop_gradient((tried.shares * q).sum(axis=0))
         entropies = temperature.entropies(actions, policy, box)
         gain = (tried.shares * advantages).sum(axis=0).mean()

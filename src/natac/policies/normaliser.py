@@ -1,0 +1,56 @@
+"""Running moments of the observations, and the shift and scale that come from them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+OFTEN = (0.05, 0.15)
+"""As its share of exact zeros goes from the one to the other, an entry comes to count as one that
+switches on and off. Tuned on Ant."""
+
+
+class Normaliser(NamedTuple):
+    """Only quantities are normalised."""
+
+    seen: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    zeros: np.ndarray | None = None
+    """How often each entry is exactly zero, for a learner that quietens such entries."""
+
+    @classmethod
+    def neutral(cls, size: int, counts_zeros: bool = False) -> "Normaliser":
+        zeros = np.zeros(size) if counts_zeros else None
+        return cls(np.zeros(()), np.zeros(size), np.ones(size), zeros)
+
+    def updated(self, rows: np.ndarray, is_quantity: np.ndarray) -> "Normaliser":
+        seen = np.asarray(self.seen + len(rows))
+        share = len(rows) / seen
+        shift = rows.mean(0, dtype=float) - self.mean
+        variance = (1 - share) * (self.variance + share * shift**2)
+        variance += share * rows.var(0, dtype=float)
+        mean, zeros = self.mean + share * shift, self.zeros
+        if zeros is not None:
+            zeros = is_quantity * (zeros + share * ((rows == 0).mean(0) - zeros))
+        mean, variance = np.where(is_quantity, mean, 0), np.where(is_quantity, variance, 1)
+        return Normaliser(seen, mean, variance, zeros)
+
+    def shift_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        scale = (self.variance + 1e-8) ** -0.5
+        if self.zeros is not None:
+            scale = scale * _quietening(self.zeros)
+        return self.mean.astype(np.float32), scale.astype(np.float32)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: array for name, array in self._asdict().items() if array is not None}
+
+
+def _quietening(zeros: np.ndarray) -> np.ndarray:
+    """Entries that are often exactly zero share a variance of 1, by how often each is on, as a
+    one-hot block's do.
+
+    With a variance of 1 each, dozens of contact forces would drown what else is observed, and a
+    learner that sees every step a hundred times would learn their spikes by heart.
+    """
+    switching, on = np.interp(zeros, OFTEN, (0, 1)), np.maximum(1 - zeros, 1e-6)
+    return (on / max(switching @ on, 1)) ** (switching / 2)
