@@ -85,8 +85,9 @@ class QCritic(NamedTuple):
     def values(
         self, observations: Array, actions: Array, moments: list[Moments], bins: Array
     ) -> Array:
-        """(candidate, row): the networks' mean Q. The lower one would hold exploring back."""
-        return (sum(self.chances(observations, actions, moments)) * bins).sum(axis=-1) / MEMBERS
+        """Q, as (network, candidate, row)."""
+        chances = self.chances(observations, actions, moments)
+        return jnp.stack([(own * bins).sum(axis=-1) for own in chances])
 
     def step(
         self, windows: Windows, following: Candidates, bins: Array, step_size: Array | float

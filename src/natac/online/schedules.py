@@ -13,8 +13,8 @@ from natac.online.settings import ActorCritic, NacReplay
 GAMMA_RISES_FOR, GAMMA_RISES_UNTIL = 0.5, 0.6
 LAMBDA_PACE = 3
 """λ has risen after a third of the run."""
-WARM_UP_SHARE, LONGEST_WARM_UP = 0.08, 10_000
-"""For nac-replay, tuned on HalfCheetah."""
+WARM_UP_SHARE, LONG_WARM_UP, SHORT_WARM_UP = 0.08, 10_000, 1000
+"""For nac-replay, tuned on HalfCheetah and Walker2d."""
 
 
 def step_share(settings: ActorCritic | NacReplay, progress: Array | float) -> Array:
@@ -36,8 +36,10 @@ def gae_lambda(settings: ActorCritic, progress: Array | float) -> Array:
     return jnp.maximum(settings.gae_lambda - settings.lambda_rise * to_come, 0)
 
 
-def is_warm(settings: NacReplay, progress: Array, steps_per_env: Array) -> Array:
-    """A policy that follows a critic of few steps settles for the first gait that moves at all."""
+def is_warm(settings: NacReplay, progress: Array, steps_per_env: Array, terminates: Array) -> Array:
+    """A policy that follows a critic of few steps settles for the first gait that moves at all.
+    But where episodes terminate, random play soon has nothing more to show."""
     if settings.warm_up == "auto":
-        return (progress >= WARM_UP_SHARE) | (steps_per_env >= LONGEST_WARM_UP / settings.envs)
+        enough = jnp.where(terminates, SHORT_WARM_UP, LONG_WARM_UP) / settings.envs
+        return (progress >= WARM_UP_SHARE) | (steps_per_env >= enough)
     return steps_per_env >= settings.warm_up / settings.envs

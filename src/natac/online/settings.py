@@ -221,7 +221,6 @@ class NacDdTheory(TwoPhases):
 class NacReplay(Online):
     envs: Envs = 4
     batch_size: Annotated[int, Flag(COUNT, "steps sampled while the learner updates")] = 100
-    hidden: Hidden = (128, 128)
     critic_hidden: CriticHidden = (128, 128, 128)
     initial_std: Annotated[float, Flag(POSITIVE, "starting noise of Box actions, unsquashed")] = 0.8
     learn_std: ClassVar[bool] = True  # type: ignore[misc]
@@ -239,7 +238,7 @@ class NacReplay(Online):
     ] = "auto"
     warm_up: Annotated[
         int | Literal["auto"],
-        Flag(or_auto(COUNT_OR_ZERO), "steps before the policy learns; auto is 8%, up to 10k"),
+        Flag(or_auto(COUNT_OR_ZERO), "steps before the policy learns; auto is at most 8%"),
     ] = "auto"
     noise: Annotated[float, Flag(POSITIVE, "the noise kept in Box actions, in half-ranges")] = 0.15
     entropy_share: Annotated[

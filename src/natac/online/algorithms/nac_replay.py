@@ -65,7 +65,7 @@ def update(
     )
     # A longer window is more biased, which pays only where a fall has to be seen coming.
     short = (settings.n_step == "auto") & ~state.terminates
-    warm = is_warm(settings, progress, replay.buffer.time)
+    warm = is_warm(settings, progress, replay.buffer.time, state.terminates)
 
     def learn(state: State, key: Array) -> tuple[State, Metrics]:
         draw_key, critic_key, policy_key = jax.random.split(key, 3)
@@ -132,7 +132,9 @@ def policy_gradient(
     def objective(weights: Array) -> tuple[Array, Array]:
         policy = task.actor(weights, observations, masks)
         tried, box = candidates(actions, policy, key)
-        q = state.critic.values(observations, tried.features, moments, bins)
+        both = state.critic.values(observations, tried.features, moments, bins)
+        # Where no mistake is final, caution would only hold exploring back.
+        q = jnp.where(state.terminates, both.min(axis=0), both.mean(axis=0))
         advantages = q - jax.lax.stop_gradient((tried.shares * q).sum(axis=0))
         entropies = temperature.entropies(actions, policy, box)
         gain = (tried.shares * advantages).sum(axis=0).mean()
