@@ -10,6 +10,8 @@ from gymnasium import spaces
 
 from natac.errors import NatacError
 
+NUMBERS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+
 
 @dataclass(frozen=True)
 class Leaf:
@@ -39,17 +41,16 @@ class Leaf:
 
 
 def leaves(space: spaces.Space, role: str, path: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
+    """An observation's parts that are not numbers are left out."""
     if isinstance(space, spaces.Dict):
         for key, part in space.spaces.items():
             yield from leaves(part, role, (*path, key))
     elif isinstance(space, spaces.Tuple):
         for index, part in enumerate(space.spaces):
             yield from leaves(part, role, (*path, index))
-    elif isinstance(
-        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-    ):
+    elif isinstance(space, NUMBERS):
         yield Leaf(path, space)
-    else:
+    elif role == "action" or not path:
         where = "".join(f"[{key!r}]" for key in path)
         raise NatacError(
             f"The {role} space{where} is a {type(space).__name__}, which natac can't use: wrap "
@@ -58,13 +59,21 @@ def leaves(space: spaces.Space, role: str, path: tuple[str | int, ...] = ()) -> 
         )
 
 
+def unusable(space: spaces.Space, name: str = "observation") -> list[str]:
+    """The parts that `leaves` leaves out, each with its kind."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        return [x for key, part in parts for x in unusable(part, f"{name}[{key!r}]")]
+    return [] if isinstance(space, NUMBERS) else [f"{name} (a {type(space).__name__})"]
+
+
 def nest(space: spaces.Space, values: Iterator[Any]) -> Any:
     """Put one value per leaf back into the space's own structure."""
     if isinstance(space, spaces.Dict):
         return {key: nest(part, values) for key, part in space.spaces.items()}
     if isinstance(space, spaces.Tuple):
         return tuple(nest(part, values) for part in space.spaces)
-    return next(values)
+    return next(values) if isinstance(space, NUMBERS) else None
 
 
 def describe(space: Any) -> dict[str, Any]:
@@ -72,6 +81,8 @@ def describe(space: Any) -> dict[str, Any]:
         return {"type": "Dict", "parts": [[key, describe(part)] for key, part in space.items()]}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "parts": [describe(part) for part in space.spaces]}
+    if not isinstance(space, NUMBERS):
+        return {"type": "Unused"}
     if isinstance(space, spaces.MultiBinary):
         return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
     dtype = str(space.dtype)
@@ -91,6 +102,8 @@ def rebuild(stored: dict[str, Any]) -> spaces.Space:
             return spaces.Dict([(key, rebuild(part)) for key, part in stored["parts"]])
         case "Tuple":
             return spaces.Tuple([rebuild(part) for part in stored["parts"]])
+        case "Unused":
+            return spaces.Space()
         case "MultiBinary":
             return spaces.MultiBinary(stored["n"])
         case "Discrete":

@@ -1,20 +1,27 @@
 """The contract that every collector keeps. A new one goes in `COLLECTORS`."""
 
 from contextlib import ExitStack, closing
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.vector import AutoresetMode
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
+from natac.errors import NatacWarning
 from natac.policies.actions import Actions
 from natac.policies.networks import Mlp
 from natac.policies.normaliser import Normaliser
 from natac.policies.observations import Observations
 from natac.policies.trained import TrainedPolicy
+from natac.simulators.batched import Batched
 from natac.simulators.copies import Copies
+from natac.simulators.recipe import Recipe
 from natac.simulators.sampling import Sampling
+from natac.simulators.simulator import Simulator
 
+from batches import OlderPureDrift, PureDrift, batch_of
 from support import Drift
 
 ENVS = 3
@@ -27,9 +34,28 @@ POLICY = TrainedPolicy(
     clip=10,
     masked=False,
 )
+
+
+def drift_in(mode):
+    """In one mode, a reset overwrites a reused array before natac can see it."""
+    if mode is not AutoresetMode.SAME_STEP:
+        return "Drift-v0"
+    return lambda: gym.wrappers.TransformObservation(gym.make("Drift-v0"), np.copy, None)
+
+
+def collector_of(source):
+    return Simulator(source, Recipe.of(source), ENVS, seed=0).collector(POLICY, ENVS, 1, None)
+
+
 COLLECTORS = {
     "copies here": lambda: Copies(lambda: gym.make("Drift-v0"), POLICY, ENVS, 1, seed=0),
     "copies in processes": lambda: Copies(lambda: gym.make("Drift-v0"), POLICY, ENVS, 2, seed=0),
+    **{
+        f"batched, {mode.value}": partial(collector_of, partial(batch_of, drift_in(mode), mode))
+        for mode in AutoresetMode
+    },
+    "compiled": partial(collector_of, PureDrift),
+    "compiled, with one flag": partial(collector_of, OlderPureDrift),
 }
 
 
@@ -81,7 +107,16 @@ def test_another_carries_on_from_its_state_and_scoring_changes_nothing(collector
     state = collector.state()
     scores = collector.score(POLICY, 3)
     following = collector.collect(POLICY, Sampling(30), 3)
-    pair[1].restore(state)
-    assert_equal(pair[1].collect(POLICY, Sampling(30), 3), following)
+    if isinstance(collector, Batched):
+        with pytest.warns(NatacWarning, match="will differ from an unbroken one"):
+            pair[1].restore(state)
+        collector.restore({})
+        unscored = [
+            collector.collect(POLICY, Sampling(x), n) for n, x in enumerate((15, 15, 30), 1)
+        ]
+        assert_equal(unscored[-1], following)
+    else:
+        pair[1].restore(state)
+        assert_equal(pair[1].collect(POLICY, Sampling(30), 3), following)
     collector.stop()
     assert collector.score(POLICY, 3) == scores != collector.score(POLICY, 3, greedy=False)

@@ -16,7 +16,7 @@ from natac.runs.files import replacing
 from natac.runs.folder import PathLike
 from natac.settings import COUNT, FRACTION, SEED
 from natac.simulators import evaluation
-from natac.simulators.environment import EnvSource, open_env
+from natac.simulators.recipe import EnvSource, Recipe, Wrappers
 
 
 def collect(
@@ -30,6 +30,7 @@ def collect(
     seed: int = 0,
     max_steps: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrapper: Wrappers = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write a log with propensities, from a random policy or a stored one.
@@ -49,8 +50,10 @@ def collect(
     run = None if policy is None else as_run(policy)
     if run and env_kwargs is None and env == run.config.get("env"):
         env_kwargs = run.config["env_kwargs"]
+    if run and wrapper is None:
+        wrapper = run.config.get("wrappers")
 
-    with open_env(env, env_kwargs) as simulator:
+    with Recipe.of(env, env_kwargs, wrapper).open() as simulator:
         kind = AmountRecorder if is_one_amount(simulator.action_space) else ChoiceRecorder
         cap = evaluation.step_cap(simulator, max_steps)
         with run.policy.in_simulator(simulator) if run else nullcontext() as player:

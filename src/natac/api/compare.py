@@ -9,7 +9,6 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
-from copy import deepcopy
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -19,13 +18,14 @@ from natac.api.train import resume, train
 from natac.errors import NatacError
 from natac.interrupts import stopped_by
 from natac.online.other_names import settings_for
+from natac.online.settings import SUITED
 from natac.runs import folder
 from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.files import write_bytes
 from natac.runs.folder import PathLike
 from natac.settings import COUNT
-from natac.simulators.environment import EnvSource, open_env
 from natac.simulators.hosts.processes import ChildProcess, available_cores
+from natac.simulators.recipe import EnvSource, Recipe, Wrappers, is_simulator, wrapper_names
 
 
 class Job(NamedTuple):
@@ -33,8 +33,10 @@ class Job(NamedTuple):
 
     env: EnvSource
     env_kwargs: dict[str, Any]
+    wrappers: list[str]
     algo: str
     settings: dict[str, Any]
+    """Without those that are left to the simulator."""
     steps: int
     seed: int
     path: Path
@@ -44,6 +46,8 @@ class Job(NamedTuple):
             folder.check_free(self.path, overwrite=False)
             return False
         record = folder.read_record(self.path)
+        record.setdefault("wrappers", [])
+        record["settings"] = {name: record["settings"].get(name) for name in self.settings}
         env = self.env if isinstance(self.env, str) else None
         as_stored = {"env": env, "path": None, "settings": json.loads(json.dumps(self.settings))}
         for key, wanted in (self._asdict() | as_stored).items():
@@ -56,7 +60,8 @@ class Job(NamedTuple):
             resume(self.path, workers=1, env=self.env)
         else:
             options = {"algo": self.algo, "steps": self.steps, "seed": self.seed, **self.settings}
-            train(self.env, env_kwargs=self.env_kwargs, workers=1, out=self.path, **options)
+            options |= {"env_kwargs": self.env_kwargs, "wrapper": self.wrappers}
+            train(self.env, workers=1, out=self.path, **options)
 
     def close(self) -> None:
         """Nothing is left open."""
@@ -72,6 +77,7 @@ def compare(
     steps: int | float | str = 1_000_000,
     workers: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrapper: Wrappers = None,
     callback: Callable[[Path, int, int], Any] | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -87,6 +93,9 @@ def compare(
     from natac.reports.comparison import save_comparison, summarise
 
     out, kwargs = Path(out), from_json(to_json(dict(env_kwargs or {})))
+    wrappers = wrapper_names(wrapper)
+    if is_simulator(env):
+        raise NatacError("Each run makes its own environment: pass its id, or a function.")
     workers = available_cores() if workers is None else COUNT.parse("workers", workers)
     # A comma before a digit belongs to a setting, as in hidden=64,64.
     entries = re.split(r",(?!\d)", algo) if isinstance(algo, str) else algo
@@ -95,12 +104,13 @@ def compare(
         name, own = _read_entry(entry)
         total = COUNT.parse("steps", own.pop("steps", steps))
         chosen = asdict(settings_for(name, settings | own))
+        chosen = {x: y for x, y in chosen.items() if x in settings | own or x not in SUITED}
         stem = re.sub(r"[^\w.-]+", "_", entry)
         grid[entry] = [
-            Job(env, kwargs, name, chosen, total, seed, out / f"{stem}-seed{seed}")
+            Job(env, kwargs, wrappers, name, chosen, total, seed, out / f"{stem}-seed{seed}")
             for seed in range(COUNT.parse("seeds", seeds))
         ]
-    open_env(env, deepcopy(kwargs)).close()
+    Recipe.of(env, kwargs, wrappers).open().close()
 
     jobs = sorted((job for row in grid.values() for job in row), key=lambda job: job.seed)
     waiting = [job for job in jobs if not job.is_done()]

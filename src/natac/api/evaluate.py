@@ -13,7 +13,8 @@ def evaluate(run: Run | PathLike, *, log: Any = None, **options: Any) -> dict[st
     """Roll a run's policy out, or with `log` estimate its value from past decisions alone.
 
     Args:
-        options: In a simulator: env, env_kwargs, episodes, seed, greedy, max_steps, video.
+        options: In a simulator: env, env_kwargs, wrapper, episodes, seed, greedy, max_steps,
+            video.
             On a log: seed, gamma, greedy, and the column roles, which default to the run's own.
     """
     if log is None:

@@ -14,15 +14,25 @@ from natac.reports.video import check_renders, recording
 from natac.runs.folder import PathLike
 from natac.settings import COUNT, SEED
 from natac.simulators import evaluation
-from natac.simulators.environment import EnvSource, open_env
+from natac.simulators.recipe import EnvSource, Recipe, Wrappers
 
-OPTIONS: tuple[str, ...] = ("env", "env_kwargs", "episodes", "seed", "greedy", "max_steps", "video")
+OPTIONS: tuple[str, ...] = (
+    "env",
+    "env_kwargs",
+    "wrapper",
+    "episodes",
+    "seed",
+    "greedy",
+    "max_steps",
+    "video",
+)
 
 
 def evaluate_in_simulator(
     run: Run,
     env: EnvSource | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrapper: Wrappers = None,
     episodes: int = evaluation.EPISODES,
     seed: int | None = None,
     greedy: bool | None = None,
@@ -38,14 +48,17 @@ def evaluate_in_simulator(
             f"{run.path} names no environment, having come from a log or your own factory: "
             "give --env (env= in Python), or --log."
         )
-    kwargs = {**(run.config["env_kwargs"] if env in (None, own_env) else {}), **(env_kwargs or {})}
-    source = env or str(own_env)
+    source = own_env if env is None else env
+    own = run.config if isinstance(source, str) and source == own_env else {}
+    kwargs = {**own.get("env_kwargs", {}), **(env_kwargs or {})}
+    wrappers = run.config.get("wrappers") if wrapper is None else wrapper
     if video is not None and isinstance(source, str):
-        with open_env(source, kwargs) as unrendered:
+        with Recipe.of(source, kwargs, wrappers).open() as unrendered:
             check_renders(unrendered)
         kwargs["render_mode"] = "rgb_array"
 
-    with open_env(source, kwargs) as simulator, run.policy.in_simulator(simulator) as policy:
+    recipe = Recipe.of(source, kwargs, wrappers)
+    with recipe.open() as simulator, run.policy.in_simulator(simulator) as policy:
         act = partial(policy.act, greedy=greedy)
         play = partial(evaluation.play, simulator, act, observes_mask=policy.observes_mask)
         with ExitStack() as stack:

@@ -17,8 +17,9 @@ from natac.runs import folder
 from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.folder import PathLike
 from natac.settings import COUNT, SEED, flag_name
-from natac.simulators.environment import EnvSource
 from natac.simulators.hosts.cluster import connect
+from natac.simulators.recipe import EnvSource, Recipe, Wrappers, wrapper_names
+from natac.simulators.simulator import Simulator
 
 
 @stopped_by(signal.SIGINT)
@@ -33,6 +34,7 @@ def train(
     out: PathLike | None = None,
     overwrite: bool = False,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrapper: Wrappers = None,
     network: Callable[..., Any] | None = None,
     critic: Callable[..., Any] | None = None,
     callback: Callback | None = None,
@@ -42,7 +44,9 @@ def train(
     """Learn a policy from a simulator.
 
     Args:
-        env: An id for `gymnasium.make`, or a function that makes the environment.
+        env: An id, module:name, a simulator, or a function that makes one. A simulator is a
+            `gymnasium.Env`, a `VectorEnv` or a gymnax environment.
+        wrapper: "module:Class" or the class, or a list of them, innermost first.
         workers: Processes that step environments; one per core by default. The policy is the
             same whatever this is.
         ray: The address of a Ray cluster for the workers to run on.
@@ -57,6 +61,7 @@ def train(
         "algo": algo,
         **_made_with(env, network, critic),
         "env_kwargs": from_json(to_json(dict(env_kwargs or {}))),
+        "wrappers": wrapper_names(wrapper),
         "steps": COUNT.parse("steps", steps),
         "seed": SEED.parse("seed", seed),
         "settings": asdict(chosen),
@@ -65,7 +70,10 @@ def train(
     if tensorboard:
         import_extra("tensorboardX", "tensorboard")
     with collecting_notes() as notes, connect(ray) if ray else nullcontext() as cluster:
-        training = Training(record, env, workers, cluster, network, critic, callback, began)
+        simulator = _simulator(env, record, chosen.envs if "envs" in settings else None)
+        suited = chosen.suited_to(simulator.envs, simulator.in_batches, record["steps"])
+        record["settings"] = asdict(suited) | {x: record["settings"][x] for x in settings}
+        training = Training(record, simulator, workers, cluster, network, critic, callback, began)
         with folder.new_run(out, record["env"] or "train", overwrite, record) as path:
             return training.run(path, notes)
 
@@ -107,16 +115,24 @@ def resume(
                     f"{path} was trained with your own {name}: "
                     f"pass it again in Python, as natac.resume(run, {name}=...)."
                 )
-        source = env or record["env"]
-        if env and env != record["env"] and not ("env" in record["own"] and callable(env)):
+        source = record["env"] if env is None else env
+        if (source if isinstance(source, str) else None) != record["env"]:
             warn(
                 f"The run began in {record['env'] or 'your own environment'}, and goes on in "
                 f"{env if isinstance(env, str) else 'your own environment'}."
             )
         record |= {"steps": total, **_made_with(source, network, critic)}
         with connect(ray) if ray else nullcontext() as cluster:
-            training = Training(record, source, workers, cluster, network, critic, callback, began)
+            simulator = _simulator(source, record, record["settings"]["envs"])
+            training = Training(
+                record, simulator, workers, cluster, network, critic, callback, began
+            )
             return training.run(path, notes)
+
+
+def _simulator(env: EnvSource, record: dict[str, Any], envs: int | None) -> Simulator:
+    recipe = Recipe.of(env, record["env_kwargs"], record.get("wrappers"))
+    return Simulator(env, recipe, envs, record["seed"])
 
 
 def _made_with(env: EnvSource, network: Any, critic: Any) -> dict[str, Any]:

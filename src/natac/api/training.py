@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +27,11 @@ from natac.runs.buffer import StoredBuffer
 from natac.runs.policy import own_network
 from natac.runs.tensorboard import tensorboard_writer
 from natac.settings import COUNT, choose_settings
-from natac.simulators import evaluation, mask_sources
+from natac.simulators import evaluation
 from natac.simulators.collector import Collector
-from natac.simulators.copies import Copies
-from natac.simulators.environment import EnvSource, check_separate, close_env, env_factory, open_env
 from natac.simulators.hosts.cluster import Cluster
 from natac.simulators.hosts.processes import available_cores
+from natac.simulators.simulator import Simulator
 
 Callback = Callable[[dict[str, float]], Any]
 CHECKPOINT_SECONDS = 10.0
@@ -53,7 +51,7 @@ class Training:
     def __init__(
         self,
         record: dict[str, Any],
-        env: EnvSource,
+        simulator: Simulator,
         workers: int | None,
         cluster: Cluster | None,
         network: Callable[..., Any] | None,
@@ -67,18 +65,10 @@ class Training:
         cores = cluster.cores if cluster else available_cores()
         self.workers = cores if workers is None else COUNT.parse("workers", workers)
         self.host = cluster.host if cluster else None
-        sample = open_env(env, deepcopy(record["env_kwargs"]))
-        self.make_env = env_factory(env, record["env_kwargs"], sample)
-        try:
-            observations = Observations(sample.observation_space)
-            actions = Actions(sample.action_space, squash=replays)
-            self.step_cap = evaluation.step_cap(sample, None)
-            first = evaluation.Episode(sample, record["seed"], self.step_cap)
-        finally:
-            close_env(sample)
-        if self.settings.envs > 1:
-            close_env(second := self.make_env())
-            check_separate([sample, second])
+        self.simulator, self.step_cap = simulator, simulator.step_cap
+        observations = Observations(simulator.observation_space)
+        actions = Actions(simulator.action_space, squash=replays)
+        simulator.check(self.settings.envs, on_a_cluster=cluster is not None)
         steps_per_batch = self.settings.sampling().length * self.settings.envs
         if steps_per_batch * (observations.size + actions.outputs) > MAX_BATCH_NUMBERS:
             raise NatacError(
@@ -103,8 +93,8 @@ class Training:
             np.concatenate([weights, log_std]),
             Normaliser.neutral(observations.size, counts_zeros=replays),
             self.settings.observation_clip,
-            masked=first.mask is not None and actions.logits > 0,
-            observes_mask=first.read_mask is mask_sources.from_observation,
+            masked=simulator.has_mask and actions.logits > 0,
+            observes_mask=simulator.observes_mask,
         )
         self.latest: Snapshot | None = None
         self.stored_buffer: StoredBuffer | None = None
@@ -125,9 +115,8 @@ class Training:
             self.stored_buffer = StoredBuffer(path, buffer_size.step_of(policy), self.batches_kept)
             self.stored_buffer.keep_only(self.resumed.iteration if self.resumed else 0)
         try:
-            envs, seed = self.settings.envs, record["seed"]
-            copies = Copies(self.make_env, policy, envs, self.workers, seed, self.host)
-            with closing(copies) as collector:
+            sources = self.simulator.collector(policy, self.settings.envs, self.workers, self.host)
+            with closing(sources) as collector:
                 final = self._learn(path, collector)
                 self._checkpoint(path, final)
                 collector.stop()

@@ -53,6 +53,9 @@ def add_env_kwargs(parser: ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="an argument for the environment; repeatable",
     )
+    parser.add_argument(
+        "--wrapper", action="append", metavar="MODULE:CLASS", help="wrap it in this; repeatable"
+    )
 
 
 def with_env_kwargs(options: dict[str, Any]) -> dict[str, Any]:

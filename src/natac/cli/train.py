@@ -10,7 +10,7 @@ from natac.online.other_names import OURS, settings_for
 from natac.online.settings import ALGORITHMS
 from natac.settings import flag_name
 
-ENV_HELP = "a Gymnasium id, or module:Id for your own"
+ENV_HELP = "a Gymnasium id, module:Id or module:function"
 
 
 def add_commands(commands: Any) -> None:

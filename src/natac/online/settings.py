@@ -17,7 +17,7 @@ from natac.settings import (
     one_of,
     or_auto,
 )
-from natac.simulators.sampling import Sampling
+from natac.simulators.sampling import COPIES_IN_A_BATCH, Sampling
 
 # An alias for each setting whose default differs between algorithms.
 Gamma = Annotated[float, Flag(FRACTION, "discount factor")]
@@ -58,6 +58,10 @@ FisherDrop = Annotated[int, Flag(COUNT, "the Fisher matrix uses one of every M k
 # What `auto` means, tuned on Hopper, HalfCheetah, Walker2d, CartPole and Acrobot.
 NOISE_BUDGET, LEAST_NOISE, MOST_NOISE = 2.4, 0.4, 1.0
 BOX_DAMPING, DISCRETE_DAMPING = 0.2, 0.05
+# For simulators that step in batches, tuned on CartPole.
+UPDATES_WANTED, LARGEST_BATCH, SHORTEST_ROLLOUT = 250, 16_384, 16
+SUITED = ("envs", "batch_size", "critic_epochs", "critic_minibatch")
+"""The defaults that `suited_to` may change."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,10 @@ class Online(Settings):
         if self.initial_std == "auto":
             return min(max(NOISE_BUDGET / max(box_entries, 1), LEAST_NOISE), MOST_NOISE)
         return self.initial_std
+
+    def suited_to(self, envs: int | None, in_batches: bool, steps: int) -> Self:
+        """The defaults for a simulator that fixes its number of copies, or steps in batches."""
+        return replace(self, envs=envs or self.envs)
 
     @property
     def kept_per_env(self) -> int:
@@ -129,6 +137,22 @@ class ActorCritic(Online):
     critic_epochs: CriticEpochs = 10
     critic_minibatch: CriticMinibatch = 125
     final_share: FinalShare = 0.05
+
+    def suited_to(self, envs: int | None, in_batches: bool, steps: int) -> Self:
+        """Where steps are cheap, the update is the cost: take more of them for each."""
+        if not in_batches:
+            return super().suited_to(envs, in_batches, steps)
+        envs = envs or COPIES_IN_A_BATCH
+        wanted = min(max(steps // UPDATES_WANTED, self.batch_size), LARGEST_BATCH)
+        batch_size = max(wanted, SHORTEST_ROLLOUT * envs)
+        growth = batch_size / self.batch_size
+        return replace(
+            self,
+            envs=envs,
+            batch_size=batch_size,
+            critic_epochs=max(round(self.critic_epochs / growth**0.5), 1),
+            critic_minibatch=round(self.critic_minibatch * growth**0.5),
+        )
 
 
 @dataclass(frozen=True)
@@ -259,6 +283,9 @@ class NacReplay(Online):
             raise NatacError("nac-replay needs a --critic-hidden layer, such as 128,128.")
         if max(self.updates_per_step, self.longest_window) > 1000:
             raise NatacError("--updates-per-step and --n-step go up to 1,000: lower them.")
+
+    def sampling(self) -> Sampling:
+        return super().sampling()._replace(joined=True)
 
     @property
     def longest_window(self) -> int:

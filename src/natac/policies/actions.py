@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from natac.errors import NatacError
 from natac.policies import masks
+from natac.policies.sampling import Factored
 from natac.spaces import Leaf, leaves, nest
 
 MAX_OUTPUTS = 10_000
@@ -110,6 +111,11 @@ class Actions:
         if not self.leaves[0].path:
             return columns[0]
         return [nest(self.space, iter(row)) for row in zip(*columns, strict=True)]
+
+    def plain(self, mask: np.ndarray) -> Factored:
+        """For each of the mask's rows, a distribution that has learned nothing."""
+        outputs = np.zeros((len(mask), self.outputs), np.float32)
+        return Factored(outputs, mask, np.ones(self.continuous, np.float32), self.logit_blocks)
 
     def read_mask(self, mask: Any, rows: int = 1) -> np.ndarray:
         """To (rows, logits). Takes one flag per logit, flat or nested like the space."""

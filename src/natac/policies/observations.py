@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from natac.errors import NatacError
-from natac.spaces import Leaf, leaves
+from natac.spaces import Leaf, leaves, unusable
 
 MAX_FEATURES = 30_000
 
@@ -21,6 +21,11 @@ class Observations:
             leaf.choices()[0].sum() if is_one_hot(leaf) else leaf.size for leaf in self.leaves
         ]
         self.size = int(sum(widths))
+        if not self.leaves:
+            raise NatacError(
+                f"The policy would see nothing, as natac can't use {', '.join(unusable(space))}: "
+                "wrap the environment so that it observes numbers."
+            )
         if not 0 < self.size <= MAX_FEATURES:
             raise NatacError(
                 f"An observation takes {self.size:,} numbers, and natac needs 1 to "

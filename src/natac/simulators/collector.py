@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from natac.errors import SimulatorError
 from natac.policies.trained import TrainedPolicy
 from natac.simulators.evaluation import Score
 from natac.simulators.sampling import Sampling
@@ -24,6 +25,16 @@ class Batch(NamedTuple):
     terminated: Any
     ended: Any
     """Terminated, truncated or restarted: the next row starts another episode."""
+
+
+def check_finite(batch: Batch) -> None:
+    fields = batch.observations, batch.next_observations, batch.rewards
+    for name, values in zip(("observation", "observation", "reward"), fields, strict=True):
+        if not np.isfinite(values).all():
+            copy = np.argwhere(~np.isfinite(values))[0, 1]
+            raise SimulatorError(
+                f"The {name} holds NaN or infinity in environment copy {copy}: fix the environment."
+            )
 
 
 class Collected(NamedTuple):

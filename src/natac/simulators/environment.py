@@ -1,73 +1,22 @@
-"""Making an environment, and what natac asks of one."""
+"""What natac asks of an environment, and how it reports one's faults."""
 
 import reprlib
-import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from natac.errors import NatacError, SimulatorError, warn
-from natac.simulators import mujoco_hooks
-
-EnvSource = str | Callable[..., gym.Env]
 
 
-def open_env(source: EnvSource, kwargs: Mapping[str, Any] | None = None) -> gym.Env:
-    if isinstance(source, gym.Env) or not (isinstance(source, str) or callable(source)):
-        raise NatacError("Pass the environment's id, or a function that makes it: lambda: MyEnv().")
-    if isinstance(source, str):
-        return _make_by_name(source, kwargs or {})
-    with blame_simulator():
-        env = source(**kwargs or {})
-    if not isinstance(env, gym.Env):
-        raise NatacError(f"The factory returned a {type(env).__name__}: return a gymnasium.Env.")
-    return env
-
-
-def env_factory(
-    source: EnvSource, kwargs: Mapping[str, Any], first: gym.Env
-) -> Callable[[], gym.Env]:
-    """A function that makes more copies like `first`, in any process."""
-    if not isinstance(source, str):
-        return partial(_make_copy, source, kwargs)
-    assert first.unwrapped.spec is not None
-    return partial(_make_copy, partial(gym.make, gym.spec(first.unwrapped.spec.id)), kwargs)
-
-
-def _make_copy(make: Callable[..., gym.Env], kwargs: Mapping[str, Any]) -> gym.Env:
-    """MuJoCo would repeat its warnings about a model for every copy."""
-    with blame_simulator(), mujoco_hooks.without_warnings():
-        return make(**deepcopy(kwargs))
-
-
-def close_env(env: gym.Env) -> None:
+def close_env(env: gym.Env | gym.vector.VectorEnv) -> None:
     try:
         env.close()
     except Exception as error:
         warn(f"The environment raised {type(error).__name__} as it was closed: {error}")
-
-
-def _make_by_name(name: str, kwargs: Mapping[str, Any]) -> gym.Env:
-    if ":" in name and str(Path.cwd()) not in sys.path:
-        sys.path.insert(0, str(Path.cwd()))
-    try:
-        return gym.make(name, **kwargs)
-    except gym.error.DependencyNotInstalled as error:
-        raise NatacError(f"{name} needs another package: {error}") from error
-    except (gym.error.Error, ImportError, TypeError) as error:
-        cause = " ".join(str(error).split()).rstrip(".?")
-        raise NatacError(
-            f"Can't make {name} ({cause}): check its id and arguments; your own is module:Id."
-        ) from error
-    except Exception as error:
-        raise _as_simulator_error(error) from error
 
 
 def check_separate(copies: Sequence[gym.Env]) -> None:
@@ -96,7 +45,7 @@ def time_limit(env: gym.Env) -> int | None:
         if isinstance(layer, gym.wrappers.TimeLimit):
             return layer._max_episode_steps  # Without an id there is no spec to hold it.
         layer = layer.env
-    return env.spec.max_episode_steps if env.spec else None
+    return getattr(env.spec or env, "max_episode_steps", None)
 
 
 @contextmanager

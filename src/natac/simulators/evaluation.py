@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -9,9 +10,11 @@ import gymnasium as gym
 from natac import seeds
 from natac.errors import SimulatorError, warn
 from natac.policies import masks
+from natac.policies.contract import Policy
 from natac.seeds import Stream
-from natac.simulators.environment import as_reward, blame_simulator, time_limit
+from natac.simulators.environment import as_reward, blame_simulator, close_env, time_limit
 from natac.simulators.mask_sources import mask_reader
+from natac.simulators.mujoco_hooks import without_profiler
 
 EPISODES = 20
 STEP_CAP = 10_000
@@ -84,6 +87,18 @@ def play(
                 watch()
             total += episode.step(act(episode.observation, mask=episode.mask, rng=rng))
         yield Score(total, episode.capped)
+
+
+def score(
+    env: gym.Env, policy: Policy, seed: int, episodes: Iterable[int], greedy: bool
+) -> list[Score]:
+    """Play these episodes, and close the environment."""
+    act = partial(policy.act, greedy=greedy)
+    try:
+        with without_profiler():
+            return list(play(env, act, seed, episodes, observes_mask=policy.observes_mask))
+    finally:
+        close_env(env)
 
 
 def warn_if_capped(capped: int, episodes: int, cap: int) -> None:

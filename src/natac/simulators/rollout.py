@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -203,13 +202,7 @@ class RolloutWorker:
         self, weights: np.ndarray, normaliser: Normaliser, episodes: Sequence[int], greedy: bool
     ) -> list[evaluation.Score]:
         policy = replace(self.policy, weights=weights, normaliser=normaliser)
-        act, env = partial(policy.act, greedy=greedy), self.make_env()
-        try:
-            with without_profiler():
-                observed = policy.observes_mask
-                return list(evaluation.play(env, act, self.seed, episodes, observes_mask=observed))
-        finally:
-            close_env(env)
+        return evaluation.score(self.make_env(), policy, self.seed, episodes, greedy)
 
     def close(self) -> None:
         while self.lanes:

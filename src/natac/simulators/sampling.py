@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+COPIES_IN_A_BATCH = 64
+"""Where a simulator that steps in batches lets natac choose."""
+
 
 class Sampling(NamedTuple):
     """What each environment does for one update."""
@@ -11,3 +14,5 @@ class Sampling(NamedTuple):
     """The chance of a reset after each step of the second half: the restart kernel P̃."""
     send_every: int = 1
     """Above 1, workers drop samples before they send them."""
+    joined: bool = False
+    """The learner reads on from one batch into the next, so a gap between them is an end."""

@@ -1,0 +1,113 @@
+"""The collector for a `VectorEnv`, which steps all its environments in one call."""
+
+from collections.abc import Callable, Mapping
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from natac import seeds
+from natac.errors import warn
+from natac.policies.trained import TrainedPolicy
+from natac.seeds import Stream
+from natac.simulators import evaluation
+from natac.simulators.collector import Batch, Collected, check_finite
+from natac.simulators.environment import blame_simulator, close_env
+from natac.simulators.sampling import Sampling
+from natac.simulators.vector import FirstOfBatch, Seen, Vector
+
+
+class Batched:
+    """A call that an environment spends on a reset is no step, so that environment falls behind.
+    The others step on until it has its share, and what they took past theirs is dropped."""
+
+    def __init__(
+        self, make: Callable[[], VectorEnv], open_one: Callable[[], gym.Env], seed: int
+    ) -> None:
+        self._make, self._open_one, self._seed = make, open_one, seed
+        self._vector: Vector | None = None
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self.stop()
+        self._vector, self._resets = Vector(self._make()), int(state.get("resets", 0))
+        self._reset(self._vector)
+        if state:
+            warn(
+                "A VectorEnv's state can't be stored, so its environments start new episodes: "
+                "this run will differ from an unbroken one."
+            )
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {"resets": np.asarray(self._resets)}
+
+    def _reset(self, vector: Vector) -> None:
+        with blame_simulator():
+            vector.reset(seeds.integer(self._seed, Stream.RESET, self._resets) >> 1)
+        self._resets += 1
+        self._totals, self._lengths = np.zeros(vector.size), np.zeros(vector.size, int)
+
+    def collect(self, policy: TrainedPolicy, sampling: Sampling, number: int) -> Collected:
+        vector, rng = self._vector, seeds.generator(self._seed, Stream.ACTIONS, number)
+        assert vector
+        rows, real, taken = [], [], np.zeros(vector.size, int)
+        episodes: list[tuple[float, int]] = []
+        while taken.min() < sampling.length:
+            row, is_real = self._step(vector, policy, policy.noise(rng, vector.size), episodes)
+            taken += is_real
+            # Not every VectorEnv can reset one alone. A shared coin gives each the same chain.
+            if rng.random() < sampling.restart_probability and taken.min() > sampling.length // 2:
+                row.ended[:] = True
+                self._reset(vector)
+            rows.append(row)
+            real.append(is_real)
+
+        times = np.argsort(np.logical_not(real), axis=0, kind="stable")[: sampling.length]
+        kept = times[:: sampling.send_every], np.arange(vector.size)
+        batch = Batch(*(np.stack(field)[kept] for field in zip(*rows, strict=True)))
+        if sampling.joined:
+            batch.ended[-1] |= taken > sampling.length
+        check_finite(batch)
+        return Collected(batch, episodes)
+
+    def _step(
+        self,
+        vector: Vector,
+        policy: TrainedPolicy,
+        noise: np.ndarray,
+        episodes: list[tuple[float, int]],
+    ) -> tuple[Batch, np.ndarray]:
+        def encoded(seen: Seen, idle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            mask = seen.mask[:, :0]
+            if policy.masked:  # A finished episode's mask may close everything.
+                mask = policy.actions.read_mask(seen.mask | idle[:, None], vector.size)
+            return policy.observations.encode(vector.nested(seen)), mask
+
+        before = encoded(vector.seen, vector.resetting)
+        samples = policy.step(None, *before)[0].mode(noise)
+        with blame_simulator():
+            step = vector.step(policy.actions.stacked(samples))
+        self._totals += np.where(step.real, step.rewards, 0)
+        self._lengths += step.real
+        if step.ended.any():
+            totals, lengths = self._totals[step.ended], self._lengths[step.ended]
+            episodes += zip(totals.tolist(), lengths.tolist(), strict=True)
+            self._totals[step.ended] = self._lengths[step.ended] = 0
+        after, rewards = encoded(step.after, step.terminated), step.rewards.astype(np.float32)
+        return Batch(*before, samples, rewards, *after, step.terminated, step.ended), step.real
+
+    def score(
+        self, policy: TrainedPolicy, episodes: int, greedy: bool = True
+    ) -> list[evaluation.Score]:
+        env = self._open_one()
+        scores = evaluation.score(env, policy, self._seed, range(episodes), greedy)
+        assert isinstance(env, FirstOfBatch)
+        if self._vector and env.vector.env.unwrapped is self._vector.env.unwrapped:
+            self._reset(self._vector)  # The user lent the only one.
+        return scores
+
+    def stop(self) -> None:
+        if self._vector:
+            close_env(self._vector.env)
+        self._vector = None
+
+    close = stop

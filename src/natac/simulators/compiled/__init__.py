@@ -1,0 +1,1 @@
+"""Simulators with gymnax's interface. Only these need JAX."""

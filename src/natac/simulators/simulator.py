@@ -1,0 +1,87 @@
+"""A simulator to train in: its kind, its spaces, and the collector that suits it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import VectorEnv
+
+from natac.errors import NatacError, warn
+from natac.policies.trained import TrainedPolicy
+from natac.simulators import evaluation, mask_sources
+from natac.simulators.batched import Batched
+from natac.simulators.collector import Collector
+from natac.simulators.copies import Copies
+from natac.simulators.environment import check_separate, close_env
+from natac.simulators.objects import copier
+from natac.simulators.recipe import EnvSource, Recipe, as_env
+from natac.simulators.sampling import COPIES_IN_A_BATCH
+from natac.spaces import unusable
+
+
+class Simulator:
+    def __init__(self, source: EnvSource, recipe: Recipe, envs: int | None, seed: int) -> None:
+        """`envs` is the number of copies that the run must have, if any."""
+        self.recipe, self.seed = recipe, seed
+        self.envs = envs
+        """The same, or the number that this simulator fixes."""
+        if isinstance(source, gym.Env) and not isinstance(source, VectorEnv) and envs != 1:
+            self._copy_or_borrow(source)
+        made = self.recipe.make(envs or COPIES_IN_A_BATCH, insist=envs is not None)
+        self._functional = made if isinstance(made, tuple) else None
+        self.in_batches = isinstance(made, VectorEnv | tuple)
+        self._sample = sample = as_env(made)
+        try:
+            if isinstance(made, VectorEnv):
+                self._take_size(made.num_envs)
+            self.observation_space = sample.observation_space
+            self.action_space = sample.action_space
+            self.step_cap = evaluation.step_cap(sample, None)
+            first = evaluation.Episode(sample, seed, self.step_cap)
+        finally:
+            close_env(sample)
+        self.has_mask = first.mask is not None
+        self.observes_mask = first.read_mask is mask_sources.from_observation
+        if left_out := unusable(self.observation_space):
+            warn(f"The policy does not see {', '.join(left_out)}: natac can use only numbers.")
+
+    def _copy_or_borrow(self, env: gym.Env) -> None:
+        if copy := copier(env):
+            self.recipe = replace(self.recipe, maker=copy)
+            return
+        cause = "A copy of this environment can't be made, or plays differently"
+        if self.envs:
+            raise NatacError(f"{cause}: pass a function that makes one, or envs=1.")
+        warn(f"{cause}, so it is stepped alone: pass a function that makes one, to use every core.")
+        self.envs = 1
+
+    def _take_size(self, size: int) -> None:
+        if self.envs not in (None, size):
+            raise NatacError(
+                f"The VectorEnv has {size} environments, and the run {self.envs}: leave out "
+                "--envs, or give the function that makes it a num_envs argument."
+            )
+        self.envs = size
+
+    def check(self, envs: int, on_a_cluster: bool) -> None:
+        if self.in_batches and on_a_cluster:
+            raise NatacError("A simulator that steps in batches runs here: leave out --ray.")
+        if envs > 1 and not self.in_batches:
+            close_env(second := self.recipe.open_another())
+            check_separate([self._sample, second])
+
+    def collector(
+        self, policy: TrainedPolicy, envs: int, workers: int, host: Callable[..., Any] | None
+    ) -> Collector:
+        open_one = self.recipe.open_another
+        if self._functional:
+            from natac.simulators.compiled.collector import Compiled, Functional  # It loads JAX.
+
+            return Compiled(
+                Functional(*self._functional), lambda: self._sample, policy, envs, self.seed
+            )
+        if self.in_batches:
+            return Batched(partial(self.recipe.make, envs, insist=True), open_one, self.seed)
+        return Copies(open_one, policy, envs, workers, self.seed, host)

@@ -1,0 +1,166 @@
+"""Simulators that step in batches: a VectorEnv in each autoreset mode, and gymnax's interface."""
+
+from contextlib import closing
+from functools import partial
+
+import gymnasium as gym
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from numpy.testing import assert_allclose, assert_array_equal
+
+import natac
+from natac.errors import NatacWarning
+from natac.policies.actions import Actions
+from natac.policies.networks import Mlp
+from natac.policies.normaliser import Normaliser
+from natac.policies.observations import Observations
+from natac.policies.trained import TrainedPolicy
+from natac.simulators.compiled import collector as compiled
+from natac.simulators.recipe import Recipe
+from natac.simulators.sampling import Sampling
+from natac.simulators.simulator import Simulator
+
+from batches import Countdown, PureDrift, batch_of
+from support import SMALL, SMALL_REPLAY, Everything
+
+pytestmark = pytest.mark.filterwarnings("ignore:The policy does not see")
+
+
+def collected(source, sampling, envs=4):
+    simulator = Simulator(source, Recipe.of(source), envs, seed=0)
+    seen, actions = Observations(simulator.observation_space), Actions(simulator.action_space)
+    network = Mlp((seen.size, actions.outputs))
+    weights = network.initial(np.random.default_rng(0))
+    normaliser = Normaliser.neutral(seen.size)
+    policy = TrainedPolicy(seen, actions, network, weights, normaliser, 10, simulator.has_mask)
+    with closing(simulator.collector(policy, envs, 1, None)) as collector:
+        collector.restore({})
+        return collector.collect(policy, sampling, 1)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_no_reset_is_a_step_and_a_time_limit_has_its_true_last_observation_and_mask(mode):
+    batch, episodes = collected(partial(batch_of, Countdown, mode), Sampling(40))
+    time, next_time = batch.observations.argmax(-1), batch.next_observations.argmax(-1)
+    assert (batch.rewards == 1).all()
+    assert_array_equal(next_time, time + 1)
+    assert_array_equal(time[1:], np.where(batch.ended, 0, next_time)[:-1])
+    cut = batch.ended & ~batch.terminated
+    assert cut.any() and (next_time[cut] == 4).all()
+    assert_array_equal(
+        batch.next_masks[~batch.terminated], batch.next_observations[~batch.terminated]
+    )
+    assert set(episodes) == {(length, length) for length in (1, 2, 3, 4)}
+
+
+def test_steps_dropped_to_wait_for_a_reset_leave_a_mark_for_a_learner_that_reads_on():
+    source = partial(batch_of, Countdown, AutoresetMode.NEXT_STEP)
+    plain, joined = (
+        collected(source, Sampling(20, joined=x), envs=16).batch for x in (False, True)
+    )
+    assert_array_equal(plain.ended[:-1], joined.ended[:-1])
+    assert plain.ended[-1].sum() < joined.ended[-1].sum()
+    assert_array_equal(plain.terminated, joined.terminated)
+
+
+def test_a_last_observation_that_a_reset_overwrote_is_noted():
+    with pytest.warns(NatacWarning, match="reuses its observation array"):
+        collected(partial(batch_of, "Drift-v0", AutoresetMode.SAME_STEP), Sampling(25))
+
+
+class Clocks(VectorEnv):
+    """A user's own, which resets in the step that ends an episode."""
+
+    single_observation_space, single_action_space = spaces.Box(0, 9, (1,)), spaces.Discrete(2)
+
+    def __init__(self, num_envs, mode=None, gives_final=False, reward=1.0):
+        self.num_envs, self.gives_final, self.reward = num_envs, gives_final, reward
+        self.metadata = {"autoreset_mode": mode} if mode else {}
+
+    def reset(self, *, seed=None, options=None):
+        self.time = np.arange(self.num_envs, dtype=np.float32)[:, None] % 3
+        return self.time, {}
+
+    def step(self, actions):
+        self.time += 1
+        cut = self.time[:, 0] == 3
+        info = {"final_obs": self.time.copy()} if self.gives_final else {}
+        self.time[cut] = 0
+        return self.time, np.full(self.num_envs, self.reward), cut & False, cut, info
+
+
+def test_an_undeclared_mode_is_found_from_the_final_observation():
+    batch = collected(partial(Clocks, gives_final=True), Sampling(9)).batch
+    assert_array_equal(batch.next_observations, batch.observations + 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "is no reset.*autoreset_mode"),
+        ({"mode": AutoresetMode.SAME_STEP}, "final_obs"),
+        ({"mode": AutoresetMode.DISABLED}, "reset_mask"),
+        ({"gives_final": True, "reward": np.nan}, "reward holds NaN"),
+    ],
+)
+def test_a_batch_that_would_be_misread_is_refused(options, message):
+    with pytest.raises(natac.NatacError, match=message):
+        collected(partial(Clocks, **options), Sampling(9))
+
+
+def test_who_sets_the_number_of_copies():
+    def copies(source, asked=None):
+        return Simulator(source, Recipe.of(source), asked, seed=0).envs
+
+    fixed = partial(Clocks, num_envs=5, gives_final=True)
+    assert [copies(Clocks), copies(Clocks, 7), copies(fixed), copies(fixed, 7)] == [64, 7, 5, 7]
+    with pytest.raises(natac.NatacError, match="has 5 environments, and the run 7"):
+        copies(fixed(), 7)
+
+
+def test_gymnasium_s_native_batch_learns_and_is_scored_again_by_name():
+    run = natac.train("gymnasium:make_vec", env_kwargs={"id": "CartPole-v1"}, steps=60_000)
+    assert run.config["settings"]["envs"] == 64
+    assert run.result["return_mean"] > 300
+    assert natac.evaluate(run)["return_mean"] == run.result["return_mean"]
+    assert natac.evaluate(run, env="CartPole-v1")["return_mean"] > 300
+
+
+def test_a_lent_batch_with_every_space_stays_open_and_within_its_masks():
+    batch = batch_of(Everything, AutoresetMode.NEXT_STEP, 4)
+    run = natac.train(batch, steps=600, eval_every=1, **SMALL)
+    assert not batch.closed
+    assert run.policy.masked
+
+
+def test_a_compiled_simulator_learns_resumes_exactly_and_collects():
+    options = SMALL | {"steps": 4000}
+    whole = natac.train("batches:PureDrift", **options)
+    part = natac.train("batches:PureDrift", callback=lambda row: row["iteration"] < 7, **options)
+    assert_array_equal(natac.resume(part.path).policy.weights, whole.policy.weights)
+    assert natac.evaluate(whole, env="Drift-v0")["return_mean"] > -15
+    log = natac.collect("batches:PureDrift", episodes=2, policy=whole, out="log.csv")
+    assert log["rows"] == 2 * 23
+
+
+def test_replay_learns_from_a_compiled_simulator():
+    run = natac.train((PureDrift(), PureDrift.default_params), steps=2000, **SMALL_REPLAY)
+    assert natac.evaluate(run, env=gym.make("Drift-v0"))["return_mean"] > -15
+
+
+@pytest.mark.parametrize("squash", [False, True])
+def test_compiled_code_reads_and_writes_every_space_as_numpy_does(squash):
+    actions, seen = (
+        Actions(Everything.action_space, squash),
+        Observations(Everything.observation_space),
+    )
+    samples = actions.plain(np.zeros((50, 0), bool)).sample(np.random.default_rng(0))
+    samples[:, : actions.continuous] *= 2
+    found, wanted = compiled._decoded(actions, jnp.asarray(samples)), actions.stacked(samples)
+    for leaf in actions.leaves:
+        assert_allclose(leaf.pick(found), leaf.pick(wanted), rtol=1e-5, atol=1e-6)
+    stacked = gym.vector.utils.batch_space(seen.space, 50).sample()
+    assert_array_equal(compiled._encoded(seen, stacked), seen.encode(stacked))
