@@ -30,6 +30,7 @@ def label_rows(
     columns, rng = Columns(**spelling), generator(SEED.parse("seed", seed), Stream.ACT)
     wanted = dict.fromkeys(policy.state_columns if gains else policy.needed_columns, NEEDED)
     labels, numbers, counts = policy.actions, None, np.zeros(len(policy.actions))
+    memory = None
     with policy.noting() as note:
         for table in read_tables(source, wanted, columns.encoding, keep_empty=True):
             if total := table.total_row():
@@ -37,7 +38,7 @@ def label_rows(
             numbers = numbers or Numbers(table, columns.decimal, policy.schema.spelling)
             states, mask = policy.read_table(table, numbers)
             note(states, mask)
-            distribution, _ = policy.step(policy.initial_memory(len(mask)), states, mask)
+            distribution, memory = policy.step_table(memory, table, states, mask)
             codes = distribution.sample(rng, policy.is_greedy(greedy))
             added = {"action": pl.Series(labels, strict=False).gather(codes)}
             counts += np.bincount(codes, minlength=len(labels))

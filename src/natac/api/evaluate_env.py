@@ -59,8 +59,7 @@ def evaluate_in_simulator(
 
     recipe = Recipe.of(source, kwargs, wrappers)
     with recipe.open() as simulator, run.policy.in_simulator(simulator) as policy:
-        act = partial(policy.act, greedy=greedy)
-        play = partial(evaluation.play, simulator, act, observes_mask=policy.observes_mask)
+        play = partial(evaluation.play, simulator, policy, greedy)
         with ExitStack() as stack:
             watch = stack.enter_context(recording(simulator, Path(video))) if video else None
             scores = list(play(seed, [0], max_steps, watch))

@@ -8,19 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 
-from natac import seeds
+from natac.api.first_policy import first_policy
 from natac.api.run import Run
 from natac.errors import NatacError, warn
 from natac.online import buffer_size
 from natac.online.autocorrelation import choose_drop
 from natac.online.loop import Learns, Snapshot, train
 from natac.online.settings import ALGORITHMS, ActorCritic, NacReplay
-from natac.policies.actions import Actions
-from natac.policies.networks import Mlp
-from natac.policies.normaliser import Normaliser
-from natac.policies.observations import Observations
 from natac.policies.trained import TrainedPolicy
 from natac.runs import checkpoint, folder, metrics
 from natac.runs.buffer import StoredBuffer
@@ -61,13 +56,12 @@ class Training:
     ) -> None:
         self.record, self.callback, self.began = record, callback, began
         self.settings = choose_settings(ALGORITHMS, record["algo"], record["settings"])
-        replays = isinstance(self.settings, NacReplay)
         cores = cluster.cores if cluster else available_cores()
         self.workers = cores if workers is None else COUNT.parse("workers", workers)
         self.host = cluster.host if cluster else None
         self.simulator, self.step_cap = simulator, simulator.step_cap
-        observations = Observations(simulator.observation_space)
-        actions = Actions(simulator.action_space, squash=replays)
+        self.first_policy = first_policy(simulator, self.settings, network, record["seed"])
+        observations, actions = self.first_policy.observations, self.first_policy.actions
         simulator.check(self.settings.envs, on_a_cluster=cluster is not None)
         steps_per_batch = self.settings.sampling().length * self.settings.envs
         if steps_per_batch * (observations.size + actions.outputs) > MAX_BATCH_NUMBERS:
@@ -77,25 +71,9 @@ class Training:
             )
         if critic and not isinstance(self.settings, ActorCritic):
             raise NatacError(f"{record['algo']} has a Q critic of its own: leave out critic=.")
+        if self.first_policy.initial_memory(1) is not None and (network or critic):
+            raise NatacError("--memory has networks of its own: leave out network= and critic=.")
         self.critic = own_network(critic, observations.shape, 1)
-        hidden = self.settings.hidden
-        # One-hot states with no hidden layer make a table, whose rows a bias would tie together.
-        biased = bool(hidden) or not isinstance(observations.space, Discrete)
-        default = Mlp((observations.size, *hidden, actions.network_outputs), 0.01, biased=biased)
-        actor = own_network(network, observations.shape, actions.network_outputs) or default
-        weights = actor.initial(seeds.generator(record["seed"], seeds.Stream.WEIGHTS, 0))
-        std = self.settings.starting_std(actions.continuous)
-        log_std = np.full(actions.continuous, np.log(std), np.float32)
-        self.first_policy = TrainedPolicy(
-            observations,
-            actions,
-            actor,
-            np.concatenate([weights, log_std]),
-            Normaliser.neutral(observations.size, counts_zeros=replays),
-            self.settings.observation_clip,
-            masked=simulator.has_mask and actions.logits > 0,
-            observes_mask=simulator.observes_mask,
-        )
         self.latest: Snapshot | None = None
         self.stored_buffer: StoredBuffer | None = None
         self.batches_kept = 0

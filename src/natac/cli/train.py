@@ -36,7 +36,8 @@ def add_commands(commands: Any) -> None:
 def add_settings(parser: ArgumentParser) -> None:
     """They are listed only on request. Other tools' names are let in, to be answered."""
     ours = {flag_name(name) for cls in ALGORITHMS.values() for name in cls.flags()}
-    for flag in sorted(ours):
+    parser.add_argument("--memory", action="store_true", help="the policy remembers its episode")
+    for flag in sorted(ours - {"--memory"}):
         parser.add_argument(flag, help=SUPPRESS)
     for name in OURS:
         parser.add_argument(*{flag_name(name), f"--{name}"}, nargs="?", help=SUPPRESS)

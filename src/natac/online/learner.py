@@ -23,7 +23,9 @@ class Learner:
     def __init__(self, settings: Online, start: Snapshot, seed: int, critic: Network | None):
         self.policy, self.sampling, self._seed = start.policy, settings.sampling(), seed
         algorithm = RECORDS[type(settings)]
-        actor = Actor(self.policy.network, self.policy.actions, settings.learn_std)
+        actor = Actor(
+            self.policy.network, self.policy.actions, settings.learn_std, settings.sequence
+        )
         task = Task(settings, self.policy.observations, actor, critic)
         self._update = CompiledUpdate(algorithm, task)
         rng = seeds.generator(seed, Stream.WEIGHTS, 1)
@@ -56,8 +58,8 @@ class Learner:
                 f"Learning diverged at update {iteration}: lower the step sizes, "
                 "or bring the environment's rewards and observations to a moderate size."
             )
-        rows = batch.observations.reshape(-1, policy.observations.size)
-        normaliser = policy.normaliser.updated(rows, policy.observations.is_quantity)
+        rows = batch.observations.reshape(-1, batch.observations.shape[-1])
+        normaliser = policy.normaliser.updated(rows, policy.is_quantity)
         self._state = state
         self.policy = replace(policy, weights=np.asarray(state.actor), normaliser=normaliser)
         return {name: float(value) for name, value in metrics.items()}

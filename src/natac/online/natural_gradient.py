@@ -71,8 +71,12 @@ class Surrogate:
 
 def natural_gradient(surrogate: Surrogate, settings: Natural) -> tuple[Array, Array]:
     samples, every = surrogate.samples, settings.fisher_drop
-    states = samples.observations[::every], samples.masks[::every]
-    return precondition(surrogate.actor, surrogate.weights, *states, surrogate.gradient, settings)
+    observations, masks = (
+        surrogate.actor.thinned(x, every) for x in (samples.observations, samples.masks)
+    )
+    return precondition(
+        surrogate.actor, surrogate.weights, observations, masks, surrogate.gradient, settings
+    )
 
 
 def precondition(

@@ -98,6 +98,11 @@ class Online(Settings):
         return 1
 
     @property
+    def sequence(self) -> int:
+        """The steps in a row that the policy's gradient goes back through."""
+        return 1
+
+    @property
     def measures_drop(self) -> bool:
         return False
 
@@ -137,6 +142,11 @@ class ActorCritic(Online):
     critic_epochs: CriticEpochs = 10
     critic_minibatch: CriticMinibatch = 125
     final_share: FinalShare = 0.05
+    memory: Annotated[bool, Flag(SWITCH, "the policy remembers its episode")] = False
+
+    @property
+    def sequence(self) -> int:
+        return self.kept_per_env if self.memory and self.keep_every == 1 else 1
 
     def suited_to(self, envs: int | None, in_batches: bool, steps: int) -> Self:
         """Where steps are cheap, the update is the cost: take more of them for each."""
@@ -201,6 +211,11 @@ class Ppo(Pg):
     epochs: Annotated[int, Flag(COUNT, "the policy's passes over each batch")] = 10
     minibatch: Annotated[int, Flag(COUNT, "samples per step of the policy")] = 64
     clip: Annotated[float, Flag(POSITIVE, "how far a probability ratio may move from 1")] = 0.2
+
+    @property
+    def sequence(self) -> int:
+        """Its minibatches are shuffled steps."""
+        return 1
 
 
 @dataclass(frozen=True)

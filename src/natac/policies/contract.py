@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from natac.errors import warn
 from natac.policies.sampling import Distribution
 from natac.seeds import Stream, generator
 
@@ -26,6 +27,8 @@ class Policy(ABC):
     greedy_by_default = False
     observes_mask: bool = True
     """A simulator's `observation["action_mask"]` counts as its mask."""
+    _kept_memory: Any = None
+    """From one call of `act` to the next."""
 
     def initial_memory(self, rows: int) -> Any:
         return None
@@ -64,13 +67,23 @@ class Policy(ABC):
         greedy: bool | None = None,
         rng: np.random.Generator | None = None,
         rows: Any = None,
+        episode_start: Any = None,
     ) -> Any:
         """The action for one observation, or the actions for a batch, which `rows` also names.
 
-        By default a policy from `train` is greedy, and one from `fit` samples.
+        By default a policy from `train` is greedy, and one from `fit` samples. One with memory
+        keeps it between calls, and clears it where `episode_start` is true.
         """
-        distribution, _, single = self.decide(observation if rows is None else rows, mask)
+        given = observation if rows is None else rows
+        distribution, memory, single = self.decide(given, mask, self._kept_memory, episode_start)
+        if memory is not None:
+            self._keep(memory, episode_start)
         return self.decode(distribution.sample(rng or self.rng, self.is_greedy(greedy)), single)
+
+    def _keep(self, memory: Any, episode_start: Any) -> None:
+        if episode_start is None and self._kept_memory is None:
+            warn("This policy remembers its episode: give act episode_start=True at each reset.")
+        object.__setattr__(self, "_kept_memory", memory)  # The rest of a policy may be frozen.
 
     def predict(
         self,
@@ -81,18 +94,27 @@ class Policy(ABC):
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
         """`act`, with Stable-Baselines3's signature."""
-        distribution, memory, single = self.decide(observation, action_masks, state)
+        distribution, memory, single = self.decide(observation, action_masks, state, episode_start)
         action = self.decode(distribution.sample(self.rng, self.is_greedy(deterministic)), single)
         return (action if isinstance(action, dict | tuple) else np.asarray(action)), memory
 
     def probabilities(
-        self, observation: Any = None, *, mask: Any = None, rows: Any = None
+        self,
+        observation: Any = None,
+        *,
+        mask: Any = None,
+        rows: Any = None,
+        episode_start: Any = None,
     ) -> np.ndarray:
-        """Each discrete choice's probability when sampling, in the order of a flat mask."""
-        distribution, _, single = self.decide(observation if rows is None else rows, mask)
+        """Each discrete choice's probability when sampling, in the order of a flat mask.
+        It reads the memory that `act` keeps, and leaves it as it is."""
+        given = observation if rows is None else rows
+        distribution, _, single = self.decide(given, mask, self._kept_memory, episode_start)
         return distribution.probabilities()[0] if single else distribution.probabilities()
 
-    def decide(self, given: Any, mask: Any, memory: Any = None) -> tuple[Distribution, Any, bool]:
+    def decide(
+        self, given: Any, mask: Any, memory: Any = None, episode_start: Any = None
+    ) -> tuple[Distribution, Any, bool]:
         """`step` on what a caller gave, and whether that was a single observation."""
         observations, flags, single = self.read(given, mask)
         memory = self.initial_memory(len(flags)) if memory is None else memory

@@ -10,6 +10,7 @@ from jax import Array
 
 from natac.policies.actions import MAX_WIDENING, Actions
 from natac.policies.networks import Network, weight_count
+from natac.policies.recurrent import Recurrent
 
 # Finite, so that a closed action's 0 · log 0 is 0 and not NaN.
 CLOSED_LOGIT = -1e9
@@ -69,9 +70,21 @@ class Actor:
     network: Network
     actions: Actions
     learn_std: bool = True
+    sequence: int = 1
+    """Rows come in stretches of this many steps of one environment. Above 1, a recurrent state is
+    computed again along each, so that derivatives go through time."""
+
+    def thinned(self, rows: Array, every: int) -> Array:
+        """One of `every` rows, or stretches of them."""
+        stretches = rows.reshape(len(rows) // self.sequence, self.sequence, *rows.shape[1:])[
+            ::every
+        ]
+        return stretches.reshape(len(stretches) * self.sequence, *rows.shape[1:])
 
     def __call__(self, weights: Array, observations: Array, masks: Array) -> Distribution:
         network_weights, log_std = jnp.split(weights, [weight_count(self.network)])
+        if isinstance(self.network, Recurrent) and self.sequence > 1:
+            observations = _through_time(self.network, network_weights, observations, self.sequence)
         outputs = self.network.apply(network_weights, observations)
         if self.actions.squash:
             outputs, rest = jnp.split(outputs, [self.actions.outputs], axis=1)
@@ -84,3 +97,17 @@ class Actor:
             log_std if self.learn_std else jax.lax.stop_gradient(log_std),
             tuple(jax.nn.log_softmax(logits[:, block]) for block in self.actions.logit_blocks),
         )
+
+
+def _through_time(network: Recurrent, weights: Array, rows: Array, length: int) -> Array:
+    """The same rows, with the states that these weights lead to from each stretch's first."""
+    recurrence = network.recurrence(weights)
+    by_time = rows.reshape(-1, length, rows.shape[1]).swapaxes(0, 1)
+    observed, begun, states = jnp.split(by_time, [network.observed, network.observed + 1], axis=2)
+
+    def step(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+        state = inputs[0] * state
+        return recurrence.advanced(state, inputs[1]), state
+
+    states = jax.lax.scan(step, states[0], (begun, observed @ recurrence.matrix))[1]
+    return jnp.concatenate([observed, begun, states], axis=2).swapaxes(0, 1).reshape(rows.shape)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from natac.errors import import_extra
+from natac.policies.networks import Mlp, weight_count
 
 OPSET = 18
 IR_VERSION = 8
@@ -61,6 +62,12 @@ class Graph:
 
     def clip(self, value: str, low: Any, high: Any) -> str:
         return self.op("Min", self.op("Max", value, low), high)
+
+    def layers(self, values: str, network: Mlp, weights: np.ndarray) -> str:
+        """`weights` begin with the network's."""
+        for index, (matrix, bias) in enumerate(network.layers(weights[: weight_count(network)])):
+            values = self.op("Gemm", self.op("Tanh", values) if index else values, matrix, bias)
+        return values
 
     def all_columns(self, flags: str) -> str:
         """(batch, columns) of flags to (batch, 1)."""

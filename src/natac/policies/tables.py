@@ -60,6 +60,12 @@ class TablePolicy(Policy):
     @abstractmethod
     def step(self, memory: Any, states: States, mask: np.ndarray) -> tuple[Categorical, Any]: ...
 
+    def step_table(
+        self, memory: Any, table: Table, states: States, mask: np.ndarray
+    ) -> tuple[Categorical, Any]:
+        """`step` on the next rows of a file. The memory starts as None."""
+        return self.step(memory, states, mask)
+
     @contextmanager
     def noting(self) -> Iterator[Note]:
         """Yields a function to show each batch to, so that one note can count them all."""

@@ -66,3 +66,30 @@ class OnTables(TablePolicy):
         split = len(self.schema.quantities)
         ids = [pl.Series(column) for column in columns[split:]]
         return self.schema.states(columns[:split], ids, len(table.frame))
+
+
+class InOrder(OnTables):
+    """A policy with memory, which goes through each episode's rows from its first."""
+
+    def step(self, memory: Any, states: States, mask: np.ndarray) -> tuple[Categorical, Any]:
+        raise NatacError("A log's verdict takes no policy with memory: use eval in a simulator.")
+
+    def exact_amounts(self, greedy: bool | None) -> None:
+        return None
+
+    def step_table(
+        self, memory: Any, table: Table, states: States, mask: np.ndarray
+    ) -> tuple[Categorical, Any]:
+        """The memory holds each episode's last step, and the policy's own memory after it."""
+        episode, step = (require(table, x, "the policy remembers") for x in ("episode", "step"))
+        steps = Numbers(table, None, self.schema.spelling).read(table, step)
+        memory, shares = memory or {}, np.zeros((len(mask), len(self.actions)))
+        for row, name in enumerate(table.frame[episode].cast(pl.String)):
+            last, own = memory.get(name, (-np.inf, None))
+            if name is None or not steps[row] > last:
+                problem = "an episode's rows need its id and rising steps; fill them in and sort"
+                table.refuse(np.arange(len(mask)) == row, None, problem)
+            one = States(*(array[row : row + 1] for array in states))
+            distribution, own = super().step(own, one, mask[row : row + 1])
+            shares[row], memory[name] = distribution.shares[0], (steps[row], own)
+        return Categorical(shares), memory

@@ -37,12 +37,24 @@ class TrainedPolicy(Policy):
     masked: bool
     observes_mask: bool = False
 
-    def step(self, memory: Any, observations: Any, mask: np.ndarray) -> tuple[Factored, None]:
-        outputs, widening = self._forward(self.normalise(observations)), None
+    @property
+    def is_quantity(self) -> np.ndarray:
+        """For each entry of a row."""
+        return self.observations.is_quantity
+
+    def joined(self, memory: Any, observations: Any) -> Any:
+        """The rows that the networks take, before normalising."""
+        return observations
+
+    def step(self, memory: Any, observations: Any, mask: np.ndarray) -> tuple[Factored, Any]:
+        return self._distribution(self.normalise(observations), mask), None
+
+    def _distribution(self, normalised: np.ndarray, mask: np.ndarray) -> Factored:
+        outputs, widening = self._forward(normalised), None
         if self.actions.squash:
             outputs, rest = outputs[:, : self.actions.outputs], outputs[:, self.actions.outputs :]
             widening = np.exp(MAX_WIDENING * np.tanh(rest))
-        return Factored(outputs, mask, self._std, self.actions.logit_blocks, widening), None
+        return Factored(outputs, mask, self._std, self.actions.logit_blocks, widening)
 
     def read(self, given: Any, mask: Any) -> Observed:
         encoded = self.observations.encode(given)
@@ -105,6 +117,7 @@ class TrainedPolicy(Policy):
             "masked": self.masked,
             "observes_mask": self.observes_mask,
             "squash": self.actions.squash,
+            "memory": False,
         }
 
     def with_arrays(self, arrays: dict[str, np.ndarray]) -> "TrainedPolicy":
@@ -118,7 +131,7 @@ class TrainedPolicy(Policy):
         actions = Actions(rebuild(details["action_space"]), details["squash"])
         network: Network
         if details["widths"]:
-            network = Mlp(tuple(details["widths"]), biased=len(details["shapes"][-1]) == 1)
+            network = cls._stored_network(details)
         elif own:
             network = own(observations.shape, actions.network_outputs)
         else:
@@ -132,20 +145,32 @@ class TrainedPolicy(Policy):
         rest = details["clip"], details["masked"], details["observes_mask"]
         return cls(observations, actions, network, arrays["weights"], normaliser, *rest)
 
-    def to_onnx(self) -> bytes:
+    @staticmethod
+    def _stored_network(details: dict[str, Any]) -> Network:
+        return Mlp(tuple(details["widths"]), biased=len(details["shapes"][-1]) == 1)
+
+    def _graph_normalised(self, graph: Graph, rows: str) -> str:
+        shift, scale = self._shift_and_scale
+        rows = graph.op("Mul", graph.op("Sub", rows, shift), scale)
+        return graph.clip(rows, np.float32(-self.clip), np.float32(self.clip))
+
+    def _graph_outputs(self, graph: Graph, observations: str) -> tuple[str, list[Any]]:
+        """The network's, and the arguments of any further output of the graph."""
         if not isinstance(self.network, Mlp):
             raise needs_own("network")
-        graph, (shift, scale) = Graph(), self._shift_and_scale
-        values = onnx_spaces.add_observation(graph, self.observations)
-        values = graph.op("Mul", graph.op("Sub", values, shift), scale)
-        values = graph.clip(values, np.float32(-self.clip), np.float32(self.clip))
-        layers = self.network.layers(self.weights[: weight_count(self.network)])
-        for index, (matrix, bias) in enumerate(layers):
-            values = graph.op("Gemm", graph.op("Tanh", values) if index else values, matrix, bias)
+        rows = self._graph_normalised(graph, observations)
+        return graph.layers(rows, self.network, self.weights), []
+
+    def to_onnx(self) -> bytes:
+        graph = Graph()
+        observations = onnx_spaces.add_observation(graph, self.observations)
+        values, further = self._graph_outputs(graph, observations)
         mask = None
         if self.masked and self.observes_mask:
             mask = onnx_spaces.observed_mask(graph, self.observations, self.actions)
         elif self.masked:
             mask = graph.input(masks.KEY, bool, (self.actions.logits,))
         onnx_spaces.add_action(graph, self.actions, values, mask)
+        for output in further:
+            graph.output(*output)
         return graph.serialised({})

@@ -9,7 +9,7 @@ from natac.policies.contract import Policy, Storable
 from natac.runs.files import read_arrays, reading, write_arrays
 from natac.runs.folder import POLICY
 
-TRAINED_IN_FORMAT_1 = {"observes_mask": False, "squash": False}
+TRAINED_IN_FORMAT_1 = {"observes_mask": False, "squash": False, "memory": False}
 
 
 def save_policy(run: Path, policy: Storable) -> None:
@@ -23,10 +23,12 @@ def load_policy(run: Path, record: dict[str, Any], network: Any, features: Any) 
     arrays, details = read_arrays(run / POLICY)
     with reading(run / POLICY):
         if record["kind"] == "train":
+            from natac.policies.remembering import RememberingPolicy
             from natac.policies.trained import TrainedPolicy
 
             own = network and partial(own_network, network)
-            return TrainedPolicy.from_arrays(arrays, TRAINED_IN_FORMAT_1 | details, own)
+            kind = RememberingPolicy if details.get("memory") else TrainedPolicy
+            return kind.from_arrays(arrays, TRAINED_IN_FORMAT_1 | details, own)
         from natac.policies.constrained import Constrained, TreePolicy
         from natac.policies.fitted import FittedPolicy
 

@@ -11,7 +11,7 @@ from natac.errors import warn
 from natac.policies.trained import TrainedPolicy
 from natac.seeds import Stream
 from natac.simulators import evaluation
-from natac.simulators.collector import Batch, Collected, check_finite
+from natac.simulators.collector import Batch, Collected, check_finite, forgetting
 from natac.simulators.environment import blame_simulator, close_env
 from natac.simulators.sampling import Sampling
 from natac.simulators.vector import FirstOfBatch, Seen, Vector
@@ -22,9 +22,14 @@ class Batched:
     The others step on until it has its share, and what they took past theirs is dropped."""
 
     def __init__(
-        self, make: Callable[[], VectorEnv], open_one: Callable[[], gym.Env], seed: int
+        self,
+        make: Callable[[], VectorEnv],
+        open_one: Callable[[], gym.Env],
+        policy: TrainedPolicy,
+        seed: int,
     ) -> None:
         self._make, self._open_one, self._seed = make, open_one, seed
+        self._policy = policy
         self._vector: Vector | None = None
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
@@ -45,6 +50,7 @@ class Batched:
             vector.reset(seeds.integer(self._seed, Stream.RESET, self._resets) >> 1)
         self._resets += 1
         self._totals, self._lengths = np.zeros(vector.size), np.zeros(vector.size, int)
+        self._memory = self._policy.initial_memory(vector.size)
 
     def collect(self, policy: TrainedPolicy, sampling: Sampling, number: int) -> Collected:
         vector, rng = self._vector, seeds.generator(self._seed, Stream.ACTIONS, number)
@@ -82,8 +88,9 @@ class Batched:
                 mask = policy.actions.read_mask(seen.mask | idle[:, None], vector.size)
             return policy.observations.encode(vector.nested(seen)), mask
 
-        before = encoded(vector.seen, vector.resetting)
-        samples = policy.step(None, *before)[0].mode(noise)
+        rows, mask = encoded(vector.seen, vector.resetting)
+        distribution, memory = policy.step(self._memory, rows, mask)
+        before, samples = (policy.joined(self._memory, rows), mask), distribution.mode(noise)
         with blame_simulator():
             step = vector.step(policy.actions.stacked(samples))
         self._totals += np.where(step.real, step.rewards, 0)
@@ -92,7 +99,9 @@ class Batched:
             totals, lengths = self._totals[step.ended], self._lengths[step.ended]
             episodes += zip(totals.tolist(), lengths.tolist(), strict=True)
             self._totals[step.ended] = self._lengths[step.ended] = 0
-        after, rewards = encoded(step.after, step.terminated), step.rewards.astype(np.float32)
+        rows, mask = encoded(step.after, step.terminated)
+        after, rewards = (policy.joined(memory, rows), mask), step.rewards.astype(np.float32)
+        self._memory = forgetting(memory, step.ended | ~step.real)
         return Batch(*before, samples, rewards, *after, step.terminated, step.ended), step.real
 
     def score(

@@ -15,6 +15,7 @@ class Batch(NamedTuple):
     """Transitions, in the environment's own units. Every array starts with (time, environment)."""
 
     observations: Any
+    """Joined to the policy's memory, if it has one."""
     masks: Any
     actions: Any
     """The policy's samples, before scaling and clipping."""
@@ -25,6 +26,11 @@ class Batch(NamedTuple):
     terminated: Any
     ended: Any
     """Terminated, truncated or restarted: the next row starts another episode."""
+
+
+def forgetting(memory: Any, ended: Any) -> Any:
+    """Cleared where an episode has ended. A policy without memory has None."""
+    return None if memory is None else memory * ~ended[:, None]
 
 
 def check_finite(batch: Batch) -> None:

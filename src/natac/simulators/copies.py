@@ -71,8 +71,8 @@ class Copies:
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         stored = [
-            [state[f"env{index}.{field}"] for field in Bookmark._fields]
-            for index in range(len(state) // len(Bookmark._fields))
+            [state[name] for x in Bookmark._fields if (name := f"env{index}.{x}") in state]
+            for index in range(sum(name.endswith(".episode") for name in state))
         ]
         bookmarks = [Bookmark(int(episode), *rest) for episode, *rest in stored]
         shares = [(bookmarks and [bookmarks[i] for i in share],) for share in self._shares]
@@ -85,6 +85,7 @@ class Copies:
             f"env{index}.{field}": np.asarray(value)
             for index, bookmark in enumerate(self._bookmarks)
             for field, value in bookmark._asdict().items()
+            if value is not None
         }
 
     def _warn_of_resets(self, failures: int) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -68,24 +67,26 @@ class Episode:
 
 def play(
     env: gym.Env,
-    act: Callable[..., Any],
+    policy: Policy,
+    greedy: bool | None,
     seed: int,
     episodes: Iterable[int],
     max_steps: int | None = None,
     watch: Callable[[], None] | None = None,
-    observes_mask: bool = True,
 ) -> Iterator[Score]:
-    """Score `act(observation, mask=, rng=)`. The seed and its number decide an episode."""
+    """The seed and its number decide an episode."""
     cap = step_cap(env, max_steps)
     for number in episodes:
         rng = seeds.generator(seed, Stream.EVALUATION_ACTIONS, number)
         reset_seed = seeds.integer(seed, Stream.EVALUATION_RESET, number)
-        episode = Episode(env, reset_seed, cap, observes_mask)
-        total = 0.0
+        episode = Episode(env, reset_seed, cap, policy.observes_mask)
+        total, memory = 0.0, None
         while not episode.over:
             if watch:
                 watch()
-            total += episode.step(act(episode.observation, mask=episode.mask, rng=rng))
+            distribution, memory, _ = policy.decide(episode.observation, episode.mask, memory)
+            sample = distribution.sample(rng, policy.is_greedy(greedy))
+            total += episode.step(policy.decode(sample, single=True))
         yield Score(total, episode.capped)
 
 
@@ -93,10 +94,9 @@ def score(
     env: gym.Env, policy: Policy, seed: int, episodes: Iterable[int], greedy: bool
 ) -> list[Score]:
     """Play these episodes, and close the environment."""
-    act = partial(policy.act, greedy=greedy)
     try:
         with without_profiler():
-            return list(play(env, act, seed, episodes, observes_mask=policy.observes_mask))
+            return list(play(env, policy, greedy, seed, episodes))
     finally:
         close_env(env)
 

@@ -13,7 +13,7 @@ from natac.policies.normaliser import Normaliser
 from natac.policies.trained import TrainedPolicy
 from natac.seeds import Stream
 from natac.simulators import evaluation
-from natac.simulators.collector import Batch, Collected
+from natac.simulators.collector import Batch, Collected, forgetting
 from natac.simulators.environment import as_reward, blame_simulator, check_separate, close_env
 from natac.simulators.mask_sources import MaskReader, mask_reader
 from natac.simulators.mujoco_hooks import without_profiler
@@ -26,6 +26,7 @@ class Bookmark(NamedTuple):
     episode: int
     actions: np.ndarray
     observation: np.ndarray
+    memory: np.ndarray | None = None
 
     def extended(self, later: "Bookmark") -> "Bookmark":
         if later.episode != self.episode:
@@ -100,12 +101,15 @@ class RolloutWorker:
                 raise
         check_separate([lane.env for lane in self.lanes])
         places, failures = [], 0
+        self.memory = self.policy.initial_memory(len(self.lanes))
         with blame_simulator():
             for number, lane in enumerate(self.lanes):
                 if not bookmarks:
                     lane.reset(0)
                 elif lane.replay(bookmarks[number]):
                     places.append(bookmarks[number])
+                    if bookmarks[number].memory is not None:
+                        self.memory[number] = bookmarks[number].memory
                     continue
                 else:
                     failures += 1
@@ -126,14 +130,27 @@ class RolloutWorker:
 
         batch = self._empty_batch(length)
         episodes: list[list[tuple[float, int]]] = [[] for _ in self.lanes]
+        memories = []
         with blame_simulator(), without_profiler():
             for time, restart in enumerate(restarts.tolist()):
-                self._step(policy, batch, time, noise[time], restart, episodes)
+                after = self._step(policy, batch, time, noise[time], restart, episodes)
+                if after is not None:
+                    memories.append((self.memory, after))
+                    self.memory = forgetting(after, batch.ended[time])
 
         bookmarks = [
             Bookmark(x.episode, batch.actions[max(length - x.length, 0) :, n], x.observation)
             for n, x in enumerate(self.lanes)
         ]
+        if memories:
+            bookmarks = [x._replace(memory=y) for x, y in zip(bookmarks, self.memory, strict=True)]
+            before, after = zip(*memories, strict=True)
+            batch = batch._replace(
+                observations=np.stack(list(map(policy.joined, before, batch.observations))),
+                next_observations=np.stack(
+                    list(map(policy.joined, after, batch.next_observations))
+                ),
+            )
         kept = Batch(*(array[:: sampling.send_every] for array in batch))
         return Collected(kept, [episode for lane in episodes for episode in lane]), bookmarks
 
@@ -160,14 +177,15 @@ class RolloutWorker:
         noise: np.ndarray,
         restart: list[bool],
         episodes: list[list[tuple[float, int]]],
-    ) -> None:
+    ) -> Any:
+        """Returns the policy's memory after it."""
         rows, next_rows = batch.observations[time], batch.next_observations[time]
         rows[:] = [lane.observation for lane in self.lanes]
         if not np.isfinite(rows).all():
             self._check_finite()
         if policy.masked:
             batch.masks[time] = [lane.mask for lane in self.lanes]
-        distribution, _ = policy.step(None, rows, batch.masks[time])
+        distribution, memory = policy.step(self.memory, rows, batch.masks[time])
         batch.actions[time] = samples = distribution.mode(noise)
         rewards, write = batch.rewards[time], policy.observations.write
 
@@ -193,6 +211,7 @@ class RolloutWorker:
                 lane.reset(lane.episode + 1)
         if time == len(batch.rewards) - 1:
             self._check_finite()
+        return memory
 
     def _check_finite(self) -> None:
         for lane in self.lanes:

@@ -83,5 +83,7 @@ class Simulator:
                 Functional(*self._functional), lambda: self._sample, policy, envs, self.seed
             )
         if self.in_batches:
-            return Batched(partial(self.recipe.make, envs, insist=True), open_one, self.seed)
+            return Batched(
+                partial(self.recipe.make, envs, insist=True), open_one, policy, self.seed
+            )
         return Copies(open_one, policy, envs, workers, self.seed, host)

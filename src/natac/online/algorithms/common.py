@@ -12,6 +12,7 @@ from natac.online.settings import ActorCritic, Online
 from natac.policies.distribution import Actor
 from natac.policies.networks import Mlp, Network
 from natac.policies.observations import Observations
+from natac.policies.remembering import row_size
 
 S = TypeVar("S", bound=Online, covariant=True)
 Metrics = dict[str, Array]
@@ -48,7 +49,8 @@ class State(NamedTuple):
 
 def critic_of(task: Task[ActorCritic]) -> Critic:
     settings = task.settings
-    widths = (task.observations.size, *settings.critic_hidden, 1)
+    inputs = row_size(task.observations.size) if settings.memory else task.observations.size
+    widths = (inputs, *settings.critic_hidden, 1)
     default = Mlp(widths, orthogonal=settings.critic_init == "orthogonal")
     return Critic(task.critic_network or default, settings)
 

@@ -15,11 +15,14 @@ from natac.errors import NatacError
 from natac.policies import masks
 from natac.policies.actions import Actions, BoxPart
 from natac.policies.distribution import Actor
+from natac.policies.networks import weight_count
 from natac.policies.observations import Observations, is_one_hot
+from natac.policies.recurrent import Recurrent
+from natac.policies.remembering import next_memory
 from natac.policies.trained import TrainedPolicy
 from natac.seeds import Stream
 from natac.simulators import evaluation
-from natac.simulators.collector import Batch, Collected, check_finite
+from natac.simulators.collector import Batch, Collected, check_finite, forgetting
 from natac.simulators.compiled.functional import Functional, Place
 from natac.simulators.environment import blame_simulator
 from natac.simulators.sampling import Sampling
@@ -39,7 +42,7 @@ class Compiled:
         self._envs, self._seed = envs, seed
         self._rollout = jax.jit(self._scan, static_argnums=0)
         self._carried: Any = None
-        """Each environment's place, and its episode's rewards so far."""
+        """Each environment's place and its episode's rewards so far; and the policy's memory."""
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         with blame_simulator():
@@ -72,7 +75,7 @@ class Compiled:
     def _entropy(self, stream: Stream, *position: int) -> np.uint32:
         return np.uint32(seeds.integer(self._seed, stream, *position))
 
-    def _start(self, entropy: Array) -> tuple[Place, Array]:
+    def _start(self, entropy: Array) -> Any:
         """In the types that steps bring it to, which a scan needs from the start."""
         actions, key = self._policy.actions, jax.random.key(entropy)
         places = jax.vmap(self._env.reset)(jax.random.split(key, self._envs))
@@ -81,22 +84,29 @@ class Compiled:
             jnp.zeros((self._envs, actions.sample_size)),
         )
         later = jax.eval_shape(partial(self._advance, key, False), carried, samples)[0]
-        return jax.tree.map(lambda x, y: x if _is_key(x) else x.astype(y.dtype), carried, later)
+        carried = jax.tree.map(lambda x, y: x if _is_key(x) else x.astype(y.dtype), carried, later)
+        return carried, self._policy.initial_memory(self._envs)
 
     def _scan(self, sampling: Sampling, carried: Any, acting: Any, entropy: Array) -> Any:
         policy, (weights, shift, scale) = self._policy, acting
         actor = Actor(policy.network, policy.actions)
 
-        def step(carried: Any, time: Array) -> Any:
-            key = jax.random.fold_in(jax.random.key(entropy), time)
+        def step(both: Any, time: Array) -> Any:
+            key, (carried, memory) = jax.random.fold_in(jax.random.key(entropy), time), both
             action_key, restart_key, env_key = jax.random.split(key, 3)
-            rows, mask = self._observe(carried[0])
+            observations, mask = self._observe(carried[0])
+            rows = policy.joined(memory, observations)
             normalised = jnp.clip((rows - shift) * scale, -policy.clip, policy.clip)
             samples = actor(weights, normalised, mask).sample(action_key)
+            if isinstance(network := policy.network, Recurrent):
+                recurrence = network.recurrence(weights[: weight_count(network)])
+                memory = next_memory(recurrence, observations, normalised)
             chance = float(sampling.restart_probability) * (time >= sampling.length // 2)
             restart = jax.random.bernoulli(restart_key, chance, (self._envs,))
-            carried, after, episodes = self._advance(env_key, restart, carried, samples)
-            return carried, (Batch(rows, mask, samples, *after), episodes)
+            carried, outcome, episodes = self._advance(env_key, restart, carried, samples)
+            row = Batch(rows, mask, samples, *outcome)
+            row = row._replace(next_observations=policy.joined(memory, row.next_observations))
+            return (carried, forgetting(memory, row.ended)), (row, episodes)
 
         return jax.lax.scan(step, carried, jnp.arange(sampling.length))
 
