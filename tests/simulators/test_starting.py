@@ -65,7 +65,7 @@ def test_a_function_and_its_wrappers_are_stored_for_every_later_command(plant):
         ("Hopper-v1", None, "Hopper-v5"),
         ("plant.py:make", None, "without .py"),
         ("plant:register_plants", None, "returned a NoneType"),
-        ("plant:Paid", None, "check its arguments"),
+        ("plant:Paid", None, "check its name and arguments"),
         ("plant:make", "Paid", "module:Class"),
         ("plant:make", lambda env: env, "stored by name"),
         (7, None, "int is no environment"),

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 import signal
 import threading
@@ -47,9 +46,12 @@ class Job(NamedTuple):
             return False
         record = folder.read_record(self.path)
         record.setdefault("wrappers", [])
-        record["settings"] = {name: record["settings"].get(name) for name in self.settings}
+        # Today's defaults stand for the settings that came after the run.
+        same = record["algo"] == self.algo
+        stored = asdict(settings_for(self.algo, record["settings"] if same else {}))
+        record["settings"] = {name: stored.get(name) for name in self.settings}
         env = self.env if isinstance(self.env, str) else None
-        as_stored = {"env": env, "path": None, "settings": json.loads(json.dumps(self.settings))}
+        as_stored = {"env": env, "path": None}
         for key, wanted in (self._asdict() | as_stored).items():
             if record.get(key) != wanted:
                 raise NatacError(f"{self.path} was run with other {key}: choose another --out.")

@@ -7,13 +7,17 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from natac import seeds
+from natac.errors import NatacError
 from natac.online.settings import ActorCritic, NacReplay, Online
 from natac.policies.actions import Actions
+from natac.policies.convolutional import Convolutional
 from natac.policies.networks import Mlp, Network
 from natac.policies.normaliser import Normaliser
 from natac.policies.observations import Observations
+from natac.policies.pictures import WithPictures, pictures_in
 from natac.policies.recurrent import Recurrent
 from natac.policies.remembering import RememberingPolicy, row_size
+from natac.policies.seeing import SeeingPolicy
 from natac.policies.trained import TrainedPolicy
 from natac.runs.policy import own_network
 from natac.simulators.simulator import Simulator
@@ -23,17 +27,30 @@ OUTPUT_GAIN = 0.01
 
 
 def first_policy(
-    simulator: Simulator, settings: Online, own: Callable[..., Any] | None, seed: int
+    simulator: Simulator,
+    settings: Online,
+    own: Callable[..., Any] | None,
+    own_critic: bool,
+    seed: int,
 ) -> TrainedPolicy:
     replays = isinstance(settings, NacReplay)
     remembers = isinstance(settings, ActorCritic) and settings.memory
-    observations = Observations(simulator.observation_space)
+    if remembers and (own or own_critic):
+        raise NatacError("--memory has networks of its own: leave out network= and critic=.")
+    space, stays_flat = simulator.observation_space, remembers or simulator.is_compiled
+    sees = isinstance(settings, ActorCritic) and settings.pictures
+    sees = sees and not (stays_flat or own or own_critic) and bool(pictures_in(space))
+    observations = WithPictures(space) if sees else Observations(space)
     actions = Actions(simulator.action_space, squash=replays)
-    inputs = row_size(observations.size) if remembers else observations.size
+    inputs = len(observations.is_quantity)
+    inputs = row_size(inputs) if remembers else inputs
     widths = (inputs, *settings.hidden, actions.network_outputs)
+    kind: type[TrainedPolicy] = TrainedPolicy
     network: Network
     if remembers:
-        network = Recurrent(Mlp(widths, OUTPUT_GAIN))
+        kind, network = RememberingPolicy, Recurrent(Mlp(widths, OUTPUT_GAIN))
+    elif isinstance(observations, WithPictures):
+        kind, network = SeeingPolicy, Convolutional.of(observations, Mlp(widths, OUTPUT_GAIN))
     elif own:
         network = own_network(own, observations.shape, actions.network_outputs)
     else:
@@ -42,7 +59,7 @@ def first_policy(
         network = Mlp(widths, OUTPUT_GAIN, biased=biased)
     weights = network.initial(seeds.generator(seed, seeds.Stream.WEIGHTS, 0))
     log_std = np.full(actions.continuous, np.log(settings.starting_std(actions.continuous)), "f")
-    return (RememberingPolicy if remembers else TrainedPolicy)(
+    return kind(
         observations,
         actions,
         network,

@@ -13,6 +13,7 @@ from natac.api.training import Callback, Training
 from natac.errors import NatacError, collecting_notes, import_extra, warn
 from natac.interrupts import stopped_by
 from natac.online.other_names import settings_for
+from natac.online.settings import ALGORITHMS
 from natac.runs import folder
 from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.folder import PathLike
@@ -70,7 +71,9 @@ def train(
     if tensorboard:
         import_extra("tensorboardX", "tensorboard")
     with collecting_notes() as notes, connect(ray) if ray else nullcontext() as cluster:
-        simulator = _simulator(env, record, chosen.envs if "envs" in settings else None)
+        asked = chosen.envs if "envs" in settings else None
+        wish = chosen.suited_to(None, True, record["steps"]).envs
+        simulator = Simulator(env, _recipe(env, record), asked, record["seed"], wish)
         suited = chosen.suited_to(simulator.envs, simulator.in_batches, record["steps"])
         record["settings"] = asdict(suited) | {x: record["settings"][x] for x in settings}
         training = Training(record, simulator, workers, cluster, network, critic, callback, began)
@@ -121,18 +124,20 @@ def resume(
                 f"The run began in {record['env'] or 'your own environment'}, and goes on in "
                 f"{env if isinstance(env, str) else 'your own environment'}."
             )
+        if "pictures" in ALGORITHMS[record["algo"]].flags():  # Format 1 had plain layers only.
+            record["settings"].setdefault("pictures", False)
         record |= {"steps": total, **_made_with(source, network, critic)}
         with connect(ray) if ray else nullcontext() as cluster:
-            simulator = _simulator(source, record, record["settings"]["envs"])
+            recipe, envs = _recipe(source, record), record["settings"]["envs"]
+            simulator = Simulator(source, recipe, envs, record["seed"])
             training = Training(
                 record, simulator, workers, cluster, network, critic, callback, began
             )
             return training.run(path, notes)
 
 
-def _simulator(env: EnvSource, record: dict[str, Any], envs: int | None) -> Simulator:
-    recipe = Recipe.of(env, record["env_kwargs"], record.get("wrappers"))
-    return Simulator(env, recipe, envs, record["seed"])
+def _recipe(env: EnvSource, record: dict[str, Any]) -> Recipe:
+    return Recipe.of(env, record["env_kwargs"], record.get("wrappers"))
 
 
 def _made_with(env: EnvSource, network: Any, critic: Any) -> dict[str, Any]:

@@ -60,7 +60,9 @@ class Training:
         self.workers = cores if workers is None else COUNT.parse("workers", workers)
         self.host = cluster.host if cluster else None
         self.simulator, self.step_cap = simulator, simulator.step_cap
-        self.first_policy = first_policy(simulator, self.settings, network, record["seed"])
+        self.first_policy = first_policy(
+            simulator, self.settings, network, bool(critic), record["seed"]
+        )
         observations, actions = self.first_policy.observations, self.first_policy.actions
         simulator.check(self.settings.envs, on_a_cluster=cluster is not None)
         steps_per_batch = self.settings.sampling().length * self.settings.envs
@@ -71,8 +73,6 @@ class Training:
             )
         if critic and not isinstance(self.settings, ActorCritic):
             raise NatacError(f"{record['algo']} has a Q critic of its own: leave out critic=.")
-        if self.first_policy.initial_memory(1) is not None and (network or critic):
-            raise NatacError("--memory has networks of its own: leave out network= and critic=.")
         self.critic = own_network(critic, observations.shape, 1)
         self.latest: Snapshot | None = None
         self.stored_buffer: StoredBuffer | None = None
@@ -109,7 +109,7 @@ class Training:
                     self._checkpoint(path, self.latest)
             error.add_note(_what_is_kept(path))
             raise
-        if record["algo"] == "nac":
+        if record["algo"] == "nac" and type(policy) is TrainedPolicy:
             _note_a_slow_simulator(history)
         result = {
             "algo": record["algo"],

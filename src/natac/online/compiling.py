@@ -28,8 +28,11 @@ class CompiledUpdate:
 
     def __init__(self, algorithm: Algorithm, task: Task[Any]) -> None:
         @jax.jit
-        def learn(state: Any, batch: Batch, entropy: Any, progress: Any) -> Any:
-            return algorithm.update(task, state, batch, jax.random.key(entropy), progress)
+        def learn(
+            state: Any, batch: Batch, entropy: Any, progress: Any, scaling: Any = None
+        ) -> Any:
+            today = task.scaled_by(scaling) if scaling else task
+            return algorithm.update(today, state, batch, jax.random.key(entropy), progress)
 
         def critic_half(*inputs: Any) -> Any:
             critic = learn(*inputs)[0].critic

@@ -15,6 +15,7 @@ from natac.online.loop import Snapshot
 from natac.online.settings import Online
 from natac.policies.distribution import Actor
 from natac.policies.networks import Network
+from natac.policies.seeing import SeeingPolicy
 from natac.seeds import Stream
 from natac.simulators.collector import Batch
 
@@ -43,7 +44,8 @@ class Learner:
             observations=policy.normalise(batch.observations),
             next_observations=policy.normalise(batch.next_observations),
         )
-        outcome = self._update(*self._inputs(normalised, iteration, progress))
+        scaling = policy.scaling if isinstance(policy, SeeingPolicy) else None
+        outcome = self._update(*self._inputs(normalised, iteration, progress), scaling)
         return self._adopt(outcome, batch, iteration)
 
     def _inputs(self, steps: Any, iteration: int, progress: float) -> tuple[Any, ...]:
@@ -59,7 +61,7 @@ class Learner:
                 "or bring the environment's rewards and observations to a moderate size."
             )
         rows = batch.observations.reshape(-1, batch.observations.shape[-1])
-        normaliser = policy.normaliser.updated(rows, policy.is_quantity)
+        normaliser = policy.normaliser_after(rows)
         self._state = state
         self.policy = replace(policy, weights=np.asarray(state.actor), normaliser=normaliser)
         return {name: float(value) for name, value in metrics.items()}

@@ -17,7 +17,7 @@ from natac.settings import (
     one_of,
     or_auto,
 )
-from natac.simulators.sampling import COPIES_IN_A_BATCH, Sampling
+from natac.simulators.sampling import Sampling
 
 # An alias for each setting whose default differs between algorithms.
 Gamma = Annotated[float, Flag(FRACTION, "discount factor")]
@@ -58,8 +58,8 @@ FisherDrop = Annotated[int, Flag(COUNT, "the Fisher matrix uses one of every M k
 # What `auto` means, tuned on Hopper, HalfCheetah, Walker2d, CartPole and Acrobot.
 NOISE_BUDGET, LEAST_NOISE, MOST_NOISE = 2.4, 0.4, 1.0
 BOX_DAMPING, DISCRETE_DAMPING = 0.2, 0.05
-# For simulators that step in batches, tuned on CartPole.
-UPDATES_WANTED, LARGEST_BATCH, SHORTEST_ROLLOUT = 250, 16_384, 16
+# For simulators that step in batches.
+COPIES_IN_A_BATCH, UPDATES_WANTED, LARGEST_BATCH, SHORTEST_ROLLOUT = 64, 250, 16_384, 16
 SUITED = ("envs", "batch_size", "critic_epochs", "critic_minibatch")
 """The defaults that `suited_to` may change."""
 
@@ -86,7 +86,9 @@ class Online(Settings):
 
     def suited_to(self, envs: int | None, in_batches: bool, steps: int) -> Self:
         """The defaults for a simulator that fixes its number of copies, or steps in batches."""
-        return replace(self, envs=envs or self.envs)
+        envs = envs or self.envs
+        shortest = SHORTEST_ROLLOUT * envs if in_batches else 0
+        return replace(self, envs=envs, batch_size=max(self.batch_size, shortest))
 
     @property
     def kept_per_env(self) -> int:
@@ -143,6 +145,7 @@ class ActorCritic(Online):
     critic_minibatch: CriticMinibatch = 125
     final_share: FinalShare = 0.05
     memory: Annotated[bool, Flag(SWITCH, "the policy remembers its episode")] = False
+    pictures: Annotated[bool, Flag(SWITCH, "a picture gets convolutions, not plain layers")] = True
 
     @property
     def sequence(self) -> int:

@@ -66,15 +66,15 @@ class Mlp:
 
     def apply(self, weights: Any, inputs: Any) -> Any:
         tanh = weights.__array_namespace__().tanh
-        return _forward(self.layers(weights), inputs, tanh)
+        return through(self.layers(weights), inputs, tanh)
 
     def row_by_row(self, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         layers = self.layers(weights)
         # A stack of one-row products: one large product would round by the batch's size.
-        return lambda rows: _forward(layers, rows[:, None], np.tanh)[:, 0]
+        return lambda rows: through(layers, rows[:, None], np.tanh)[:, 0]
 
 
-def _forward(layers: list[tuple[Any, Any]], values: Any, tanh: Callable[[Any], Any]) -> Any:
+def through(layers: list[tuple[Any, Any]], values: Any, tanh: Callable[[Any], Any]) -> Any:
     *hidden, (last_matrix, last_bias) = layers
     for matrix, bias in hidden:
         values = tanh(values @ matrix + bias)

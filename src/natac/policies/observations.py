@@ -1,5 +1,6 @@
 """Observations as the float32 vectors that networks take."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,27 +15,29 @@ MAX_FEATURES = 30_000
 class Observations:
     """A Box or MultiBinary is flattened; each Discrete entry becomes a one-hot block."""
 
-    def __init__(self, space: spaces.Space) -> None:
+    dtype: type = np.float32
+
+    def __init__(self, space: spaces.Space, apart: Sequence[Leaf] = ()) -> None:
+        """The leaves `apart` are a subclass's to encode."""
         self.space = space
-        self.leaves = list(leaves(space, "observation"))
+        self.leaves = [leaf for leaf in leaves(space, "observation") if leaf not in apart]
         widths = [
             leaf.choices()[0].sum() if is_one_hot(leaf) else leaf.size for leaf in self.leaves
         ]
         self.size = int(sum(widths))
-        if not self.leaves:
+        if not self.leaves and not apart:
             raise NatacError(
                 f"The policy would see nothing, as natac can't use {', '.join(unusable(space))}: "
                 "wrap the environment so that it observes numbers."
             )
-        if not 0 < self.size <= MAX_FEATURES:
+        if not self.size + len(apart) > 0 or self.size > MAX_FEATURES:
             raise NatacError(
                 f"An observation takes {self.size:,} numbers, and natac needs 1 to "
-                f"{MAX_FEATURES:,}: shrink images, or split a large Discrete into its parts."
+                f"{MAX_FEATURES:,}: give a picture as uint8, or split a large Discrete."
             )
         self.is_box = isinstance(space, spaces.Box)
-        self.is_quantity = np.repeat(
-            [isinstance(leaf.space, spaces.Box) for leaf in self.leaves], widths
-        )
+        is_box = np.array([isinstance(leaf.space, spaces.Box) for leaf in self.leaves], bool)
+        self.is_quantity = np.repeat(is_box, np.array(widths, int))
         self.shape: tuple[int, ...] = (space.shape if self.is_box else None) or (self.size,)
         self._first = int(space.start) if isinstance(space, spaces.Discrete) else None
 
@@ -50,30 +53,38 @@ class Observations:
     def encode(self, observation: Any) -> np.ndarray:
         """One observation to (size,), or a batch, stacked leaf by leaf, to (batch, size)."""
         try:
-            return np.concatenate([_encode(leaf, observation) for leaf in self.leaves], axis=-1)
+            return np.concatenate(self._parts(observation), axis=-1)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise NatacError(
                 f"The observation does not fit the space {self.space} ({error}): "
                 "pass one as the environment returns it, or a batch of them."
             ) from error
 
+    def _parts(self, observation: Any) -> list[np.ndarray]:
+        return [_encode(leaf, observation) for leaf in self.leaves]
+
 
 def is_one_hot(leaf: Leaf) -> bool:
     return isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete)
 
 
-def _encode(leaf: Leaf, observation: Any) -> np.ndarray:
+def shaped(leaf: Leaf, observation: Any) -> np.ndarray:
+    """The leaf's values, as (size,) or (batch, size)."""
     values = np.asarray(leaf.pick(observation))
     batch = values.shape[: values.ndim - len(leaf.space.shape)]
     if len(batch) > 1 or values.shape != batch + leaf.space.shape:
         raise ValueError(f"{leaf.name('observation')} has shape {values.shape}")
-    values = values.reshape(*batch, leaf.size)
+    return values.reshape(*batch, leaf.size)
+
+
+def _encode(leaf: Leaf, observation: Any) -> np.ndarray:
+    values = shaped(leaf, observation)
     if not is_one_hot(leaf):
         return values.astype(np.float32)
     counts, first = leaf.choices()
     index = values.astype(int) - first
     if ((index < 0) | (index >= counts) | (index + first != values)).any():
         raise ValueError(f"{leaf.name('observation')} is out of range")
-    encoded = np.zeros((*batch, counts.sum()), np.float32)
+    encoded = np.zeros((*values.shape[:-1], counts.sum()), np.float32)
     np.put_along_axis(encoded, index + counts.cumsum() - counts, 1, axis=-1)
     return encoded

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from natac.errors import NatacError
+from natac.policies import onnx_spaces
 from natac.policies.networks import Mlp, weight_count
 from natac.policies.onnx_graph import Graph
 from natac.policies.recurrent import LIMIT, PAIRS, Recurrence, Recurrent
@@ -73,10 +74,11 @@ class RememberingPolicy(TrainedPolicy):
         return super().details() | {"widths": list(self.network.head.widths), "memory": True}
 
     @staticmethod
-    def _stored_network(details: dict[str, Any]) -> Recurrent:
+    def _stored_network(details: dict[str, Any], observations: Any) -> Recurrent:
         return Recurrent(Mlp(tuple(details["widths"])))
 
-    def _graph_outputs(self, graph: Graph, observations: str) -> tuple[str, list[Any]]:
+    def _graph_outputs(self, graph: Graph) -> tuple[str, list[Any]]:
+        observations = onnx_spaces.add_observation(graph, self.observations)
         size, recurrence = self.observations.size, self._recurrence
         memory = graph.input("memory", np.float32, (size + EXTRA,))
         begun = graph.columns(memory, [size])

@@ -76,7 +76,8 @@ class TrainedPolicy(Policy):
         return OnTables(self, self.observations.space, self.actions.space)
 
     def in_simulator(self, env: gym.Env) -> nullcontext[Policy]:
-        fits = Observations(env.observation_space).shape == self.observations.shape
+        theirs = self._stored_observations(env.observation_space)
+        fits = (theirs.shape, theirs.size) == (self.observations.shape, self.observations.size)
         if not fits or env.action_space != self.actions.space:
             raise NatacError(
                 f"The policy maps {self.observations.space} to {self.actions.space}, which this "
@@ -91,6 +92,9 @@ class TrainedPolicy(Policy):
     def normalise(self, rows: np.ndarray) -> np.ndarray:
         shift, scale = self._shift_and_scale
         return np.minimum(np.maximum((rows - shift) * scale, -self.clip), self.clip)
+
+    def normaliser_after(self, rows: np.ndarray) -> Normaliser:
+        return self.normaliser.updated(rows, self.is_quantity)
 
     @cached_property
     def _shift_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
@@ -118,6 +122,7 @@ class TrainedPolicy(Policy):
             "observes_mask": self.observes_mask,
             "squash": self.actions.squash,
             "memory": False,
+            "pictures": False,
         }
 
     def with_arrays(self, arrays: dict[str, np.ndarray]) -> "TrainedPolicy":
@@ -127,11 +132,11 @@ class TrainedPolicy(Policy):
     @classmethod
     def from_arrays(cls, arrays: dict[str, Any], details: Any, own: Any = None) -> "TrainedPolicy":
         """`own` builds the user's network, if the policy has one."""
-        observations = Observations(rebuild(details["observation_space"]))
+        observations = cls._stored_observations(rebuild(details["observation_space"]))
         actions = Actions(rebuild(details["action_space"]), details["squash"])
         network: Network
         if details["widths"]:
-            network = cls._stored_network(details)
+            network = cls._stored_network(details, observations)
         elif own:
             network = own(observations.shape, actions.network_outputs)
         else:
@@ -146,7 +151,11 @@ class TrainedPolicy(Policy):
         return cls(observations, actions, network, arrays["weights"], normaliser, *rest)
 
     @staticmethod
-    def _stored_network(details: dict[str, Any]) -> Network:
+    def _stored_observations(space: gym.Space) -> Observations:
+        return Observations(space)
+
+    @staticmethod
+    def _stored_network(details: dict[str, Any], observations: Any) -> Network:
         return Mlp(tuple(details["widths"]), biased=len(details["shapes"][-1]) == 1)
 
     def _graph_normalised(self, graph: Graph, rows: str) -> str:
@@ -154,17 +163,16 @@ class TrainedPolicy(Policy):
         rows = graph.op("Mul", graph.op("Sub", rows, shift), scale)
         return graph.clip(rows, np.float32(-self.clip), np.float32(self.clip))
 
-    def _graph_outputs(self, graph: Graph, observations: str) -> tuple[str, list[Any]]:
+    def _graph_outputs(self, graph: Graph) -> tuple[str, list[Any]]:
         """The network's, and the arguments of any further output of the graph."""
         if not isinstance(self.network, Mlp):
             raise needs_own("network")
-        rows = self._graph_normalised(graph, observations)
+        rows = self._graph_normalised(graph, onnx_spaces.add_observation(graph, self.observations))
         return graph.layers(rows, self.network, self.weights), []
 
     def to_onnx(self) -> bytes:
         graph = Graph()
-        observations = onnx_spaces.add_observation(graph, self.observations)
-        values, further = self._graph_outputs(graph, observations)
+        values, further = self._graph_outputs(graph)
         mask = None
         if self.masked and self.observes_mask:
             mask = onnx_spaces.observed_mask(graph, self.observations, self.actions)

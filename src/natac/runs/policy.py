@@ -9,7 +9,7 @@ from natac.policies.contract import Policy, Storable
 from natac.runs.files import read_arrays, reading, write_arrays
 from natac.runs.folder import POLICY
 
-TRAINED_IN_FORMAT_1 = {"observes_mask": False, "squash": False, "memory": False}
+TRAINED_IN_FORMAT_1 = {"observes_mask": False, "squash": False, "memory": False, "pictures": False}
 
 
 def save_policy(run: Path, policy: Storable) -> None:
@@ -24,10 +24,12 @@ def load_policy(run: Path, record: dict[str, Any], network: Any, features: Any) 
     with reading(run / POLICY):
         if record["kind"] == "train":
             from natac.policies.remembering import RememberingPolicy
+            from natac.policies.seeing import SeeingPolicy
             from natac.policies.trained import TrainedPolicy
 
             own = network and partial(own_network, network)
-            kind = RememberingPolicy if details.get("memory") else TrainedPolicy
+            variants = {"memory": RememberingPolicy, "pictures": SeeingPolicy}
+            kind: Any = next((x for key, x in variants.items() if details.get(key)), TrainedPolicy)
             return kind.from_arrays(arrays, TRAINED_IN_FORMAT_1 | details, own)
         from natac.policies.constrained import Constrained, TreePolicy
         from natac.policies.fitted import FittedPolicy

@@ -45,7 +45,7 @@ def time_limit(env: gym.Env) -> int | None:
         if isinstance(layer, gym.wrappers.TimeLimit):
             return layer._max_episode_steps  # Without an id there is no spec to hold it.
         layer = layer.env
-    return getattr(env.spec or env, "max_episode_steps", None)
+    return env.spec.max_episode_steps if env.spec else None
 
 
 @contextmanager

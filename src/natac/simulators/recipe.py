@@ -87,7 +87,9 @@ class Recipe:
             if not self.name:
                 raise
             cause = " ".join(str(error).split()).rstrip(".?")
-            raise NatacError(f"Can't make {self.name} ({cause}): check its arguments.") from error
+            raise NatacError(
+                f"Can't make {self.name} ({cause}): check its name and arguments."
+            ) from error
 
     @staticmethod
     def _checked(made: Any, by: str) -> Any:
@@ -116,5 +118,6 @@ def as_env(made: Any) -> gym.Env:
 
 
 def wrapper_names(given: Wrappers) -> list[str]:
-    one = isinstance(given, str) or callable(given)
-    return [names.name_of(wrapper) for wrapper in ([given] if one else given or ())]  # type: ignore[union-attr]
+    if isinstance(given, str) or callable(given):
+        given = [given]
+    return [names.name_of(wrapper) for wrapper in given or ()]

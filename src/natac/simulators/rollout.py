@@ -39,7 +39,7 @@ class Lane:
 
     def __init__(self, env: gym.Env, index: int, policy: TrainedPolicy, seed: int) -> None:
         self.env, self.index, self.policy, self.seed = env, index, policy, seed
-        self.observation = np.zeros(policy.observations.size, np.float32)
+        self.observation: np.ndarray = np.zeros(policy.observations.size, policy.observations.dtype)
         self.mask = np.ones(policy.actions.logits if policy.masked else 0, bool)
         self.read_mask: MaskReader | None = None
 
@@ -159,11 +159,11 @@ class RolloutWorker:
         observed = (*shape, self.policy.observations.size)
         masked = (*shape, len(self.lanes[0].mask))
         return Batch(
-            observations=np.zeros(observed, np.float32),
+            observations=np.zeros(observed, self.policy.observations.dtype),
             masks=np.ones(masked, bool),
             actions=np.zeros((*shape, self.policy.actions.sample_size), np.float32),
             rewards=np.zeros(shape, np.float32),
-            next_observations=np.zeros(observed, np.float32),
+            next_observations=np.zeros(observed, self.policy.observations.dtype),
             next_masks=np.ones(masked, bool),
             terminated=np.zeros(shape, bool),
             ended=np.zeros(shape, bool),

@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-COPIES_IN_A_BATCH = 64
-"""Where a simulator that steps in batches lets natac choose."""
-
 
 class Sampling(NamedTuple):
     """What each environment does for one update."""

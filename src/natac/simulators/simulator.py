@@ -17,20 +17,23 @@ from natac.simulators.copies import Copies
 from natac.simulators.environment import check_separate, close_env
 from natac.simulators.objects import copier
 from natac.simulators.recipe import EnvSource, Recipe, as_env
-from natac.simulators.sampling import COPIES_IN_A_BATCH
 from natac.spaces import unusable
 
 
 class Simulator:
-    def __init__(self, source: EnvSource, recipe: Recipe, envs: int | None, seed: int) -> None:
-        """`envs` is the number of copies that the run must have, if any."""
+    def __init__(
+        self, source: EnvSource, recipe: Recipe, envs: int | None, seed: int, wish: int = 1
+    ) -> None:
+        """`envs` is the number of copies that the run must have, if any. Failing that, a batch
+        that leaves its size open gets `wish`."""
         self.recipe, self.seed = recipe, seed
         self.envs = envs
         """The same, or the number that this simulator fixes."""
         if isinstance(source, gym.Env) and not isinstance(source, VectorEnv) and envs != 1:
             self._copy_or_borrow(source)
-        made = self.recipe.make(envs or COPIES_IN_A_BATCH, insist=envs is not None)
+        made = self.recipe.make(envs or wish, insist=envs is not None)
         self._functional = made if isinstance(made, tuple) else None
+        self.is_compiled = isinstance(made, tuple)
         self.in_batches = isinstance(made, VectorEnv | tuple)
         self._sample = sample = as_env(made)
         try:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from natac.errors import SimulatorError, warn
@@ -161,7 +162,7 @@ class FirstOfBatch(gym.Env):
         self.vector = Vector(env)
         self.observation_space = env.single_observation_space
         self.action_space = env.single_action_space
-        self.max_episode_steps = getattr(env.unwrapped, "max_episode_steps", None)
+        self.spec = EnvSpec("Batch", max_episode_steps=getattr(env.spec, "max_episode_steps", None))
         self._actions = Actions(self.action_space)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:

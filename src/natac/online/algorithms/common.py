@@ -1,14 +1,16 @@
 """What the algorithms share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 from jax import Array
 
 from natac.online.critic import Critic, CriticState, zeroed_adam
 from natac.online.settings import ActorCritic, Online
+from natac.online.slices import Sliced
+from natac.policies.convolutional import Convolutional, Scaling
 from natac.policies.distribution import Actor
 from natac.policies.networks import Mlp, Network
 from natac.policies.observations import Observations
@@ -27,6 +29,12 @@ class Task(Generic[S]):
     actor: Actor
     critic_network: Network | None = None
     """The user's own, if any."""
+
+    def scaled_by(self, scaling: Scaling) -> Self:
+        """For pictures, whose networks do their own normalising."""
+        network = cast(Convolutional, self.actor.network)
+        sliced = Sliced(network.observations, network.head, scaling)
+        return replace(self, actor=replace(self.actor, network=sliced))
 
 
 class Algorithm(NamedTuple):
@@ -52,6 +60,9 @@ def critic_of(task: Task[ActorCritic]) -> Critic:
     inputs = row_size(task.observations.size) if settings.memory else task.observations.size
     widths = (inputs, *settings.critic_hidden, 1)
     default = Mlp(widths, orthogonal=settings.critic_init == "orthogonal")
+    if isinstance(seeing := task.actor.network, Convolutional):
+        head = Convolutional.of(seeing.observations, default).head
+        return Critic(replace(seeing, head=head), settings)
     return Critic(task.critic_network or default, settings)
 
 

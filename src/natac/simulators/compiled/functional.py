@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from jax import Array
 
 from natac.errors import NatacError, warn
@@ -90,7 +91,8 @@ class OneByOne(gym.Env):
         self.functional = functional
         self.observation_space = functional.observation_space
         self.action_space = functional.action_space
-        self.max_episode_steps = functional.time_limit and int(functional.time_limit)
+        limit = functional.time_limit
+        self.spec = EnvSpec("Functional", max_episode_steps=limit and int(limit))
 
         def step(seed: Array, place: Place, action: Any) -> Any:
             key = jax.random.fold_in(jax.random.key(seed), place.length)

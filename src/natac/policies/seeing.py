@@ -1,0 +1,99 @@
+"""The policy that `train` makes where an observation holds a picture."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from natac.policies import onnx_spaces
+from natac.policies.convolutional import Convolutional, Scaling, windows
+from natac.policies.networks import Mlp, weight_count
+from natac.policies.normaliser import Normaliser
+from natac.policies.observations import Observations
+from natac.policies.onnx_graph import Graph
+from natac.policies.pictures import WHITE, Picture, WithPictures
+from natac.policies.trained import TrainedPolicy
+
+ROWS_FOR_MOMENTS = 200
+FAINTEST = 1e-4
+"""The variance of a picture that hardly changes is taken as this."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SeeingPolicy(TrainedPolicy):
+    observations: WithPictures
+    network: Convolutional
+
+    def normalise(self, rows: np.ndarray) -> np.ndarray:
+        """Its network does that."""
+        return rows
+
+    def normaliser_after(self, rows: np.ndarray) -> Normaliser:
+        some = rows[:: -(-len(rows) // ROWS_FOR_MOMENTS) | 1]
+        return super().normaliser_after(self.observations.as_numbers(some))
+
+    @cached_property
+    def _shift_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel has its own mean, which removes a still background. A picture has one scale,
+        so that a thing looks the same wherever it is."""
+        variance, start = self.normaliser.variance.copy(), 0
+        for picture in self.observations.pictures:
+            own = variance[start : (start := start + picture.size)]
+            own[:] = max(own.mean(), FAINTEST)
+        return self.normaliser._replace(variance=variance).shift_and_scale()
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(*self._shift_and_scale, self.clip)
+
+    @cached_property
+    def _forward(self) -> Any:
+        network = replace(self.network, scaling=self.scaling)
+        return network.row_by_row(self.weights[: weight_count(network)])
+
+    def details(self) -> dict[str, Any]:
+        return super().details() | {"widths": list(self.network.head.widths), "pictures": True}
+
+    @staticmethod
+    def _stored_observations(space: spaces.Space) -> Observations:
+        return WithPictures(space)
+
+    @staticmethod
+    def _stored_network(details: dict[str, Any], observations: Any) -> Convolutional:
+        return Convolutional(observations, Mlp(tuple(details["widths"])))
+
+    def _graph_outputs(self, graph: Graph) -> tuple[str, list[Any]]:
+        pictures, weights = self.observations.pictures, self.weights[: weight_count(self.network)]
+        parts = [_graph_patches(graph, picture) for picture in pictures]
+        if self.observations.leaves:
+            parts.append(onnx_spaces.add_observation(graph, self.observations))
+        rows, features, start = self._graph_normalised(graph, graph.join(parts)), [], 0
+        for picture, kernels in zip(pictures, self.network.kernels(weights), strict=True):
+            patches = graph.columns(rows, slice(start, start := start + picture.size))
+            maps = _graph_layer(graph, patches, *kernels[:2])
+            maps = _graph_layer(graph, graph.columns(maps, windows(picture)), *kernels[2:])
+            features.append(graph.reshape(maps, -1))
+        if self.observations.leaves:
+            features.append(graph.columns(rows, slice(start, len(self.is_quantity))))
+        return graph.layers(graph.join(features), self.network.head, weights), []
+
+
+def _graph_patches(graph: Graph, picture: Picture) -> str:
+    """It mirrors `Picture.encode`, and then `as_numbers`."""
+    space, (down, across, _), side = picture.leaf.space, picture.grid, picture.side
+    dtype = np.uint8 if space.dtype == np.uint8 else np.float32
+    values = graph.input(picture.leaf.name("observation"), dtype, space.shape)
+    values = graph.op("Mul", graph.cast(values, np.float32), np.float32(picture.brightening))
+    values = graph.clip(graph.op("Round", values), np.float32(0), np.float32(WHITE))
+    values = graph.op("Transpose", graph.reshape(values, *picture.shape), perm=[0, *picture.axes])
+    values = graph.op("Pad", values, [0, 0, 0, 0, 0, *picture.padding, 0])
+    values = graph.reshape(values, down, side, across, -1)
+    values = graph.reshape(graph.op("Transpose", values, perm=[0, 1, 3, 2, 4]), picture.size)
+    return graph.op("Mul", values, np.float32(1 / WHITE))
+
+
+def _graph_layer(graph: Graph, values: str, matrix: np.ndarray, bias: np.ndarray) -> str:
+    sums = graph.op("MatMul", graph.reshape(values, -1, len(matrix)), matrix)
+    return graph.op("Relu", graph.op("Add", sums, bias))
