@@ -76,7 +76,7 @@ def test_an_unusable_mask_is_refused(mask, message):
 @pytest.mark.parametrize(
     ("space", "message"),
     [
-        (spaces.Dict(note=spaces.Text(5)), r"\['note'\] is a Text"),
+        (spaces.Dict(note=spaces.Text(5)), r"see nothing.*\['note'\] \(a Text"),
         (spaces.Discrete(10**9), "30,000"),
     ],
 )

@@ -2,7 +2,7 @@
 
 import ast
 import json
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -18,8 +18,9 @@ def add_command(
     """`function` takes the flags by name and returns what to print; its docstring is the help."""
     summary = function.__doc__
     parser = commands.add_parser(
-        name, help=summary, description=summary, epilog=f"example:\n  {example}"
+        name, help=summary, description=summary, epilog=f"example:\n  {example}", add_help=False
     )
+    parser.add_argument("-h", "--help", action="help", help=SUPPRESS)  # Its reader has found it.
     parser.usage = f"natac {name} [options]"
     parser.set_defaults(command=function)
     return parser
@@ -54,7 +55,10 @@ def add_env_kwargs(parser: ArgumentParser) -> None:
         help="an argument for the environment; repeatable",
     )
     parser.add_argument(
-        "--wrapper", action="append", metavar="MODULE:CLASS", help="wrap it in this; repeatable"
+        "--wrapper",
+        action="append",
+        metavar="NAME",
+        help="a module:Class to wrap it in; repeatable",
     )
 
 

@@ -17,7 +17,7 @@ from natac.simulators.copies import Copies
 from natac.simulators.environment import check_separate, close_env
 from natac.simulators.objects import copier
 from natac.simulators.recipe import EnvSource, Recipe, as_env
-from natac.spaces import unusable
+from natac.spaces import leaves, unusable
 
 
 class Simulator:
@@ -47,7 +47,8 @@ class Simulator:
             close_env(sample)
         self.has_mask = first.mask is not None
         self.observes_mask = first.read_mask is mask_sources.from_observation
-        if left_out := unusable(self.observation_space):
+        left_out = unusable(self.observation_space)
+        if left_out and any(leaves(self.observation_space, "observation")):
             warn(f"The policy does not see {', '.join(left_out)}: natac can use only numbers.")
 
     def _copy_or_borrow(self, env: gym.Env) -> None:
