@@ -192,3 +192,5 @@ def test_compare_runs_a_grid_and_picks_up_where_it_stopped():
     assert pl.read_csv("grid/results.csv")["entry"].to_list() == ["nac", "nac:drop=3"]
     assert Path("grid/curves.png").exists()
     assert "other steps" in command(*line, "--steps", 2400).stderr
+    with pytest.raises(natac.NatacError, match="other settings"):
+        natac.compare("support:Drift-v0", algo="nac", out="grid", steps=1200, envs=4)

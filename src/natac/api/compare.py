@@ -13,18 +13,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from natac.api.train import resume, train
+from natac.api.train import resume, settle, train
 from natac.errors import NatacError
 from natac.interrupts import stopped_by
 from natac.online.other_names import settings_for
-from natac.online.settings import SUITED
 from natac.runs import folder
 from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.files import write_bytes
 from natac.runs.folder import PathLike
 from natac.settings import COUNT
 from natac.simulators.hosts.processes import ChildProcess, available_cores
-from natac.simulators.recipe import EnvSource, Recipe, Wrappers, is_simulator, wrapper_names
+from natac.simulators.recipe import EnvSource, Wrappers, is_simulator, wrapper_names
 
 
 class Job(NamedTuple):
@@ -35,7 +34,6 @@ class Job(NamedTuple):
     wrappers: list[str]
     algo: str
     settings: dict[str, Any]
-    """Without those that are left to the simulator."""
     steps: int
     seed: int
     path: Path
@@ -47,9 +45,7 @@ class Job(NamedTuple):
         record = folder.read_record(self.path)
         record.setdefault("wrappers", [])
         # Today's defaults stand for the settings that came after the run.
-        same = record["algo"] == self.algo
-        stored = asdict(settings_for(self.algo, record["settings"] if same else {}))
-        record["settings"] = {name: stored.get(name) for name in self.settings}
+        record["settings"] = asdict(settings_for(record["algo"], record["settings"]))
         env = self.env if isinstance(self.env, str) else None
         as_stored = {"env": env, "path": None}
         for key, wanted in (self._asdict() | as_stored).items():
@@ -106,13 +102,15 @@ def compare(
         name, own = _read_entry(entry)
         total = COUNT.parse("steps", own.pop("steps", steps))
         chosen = asdict(settings_for(name, settings | own))
-        chosen = {x: y for x, y in chosen.items() if x in settings | own or x not in SUITED}
+        asked = {"algo": name, "settings": chosen, "steps": total, "seed": 0}
+        _, chosen = settle(
+            env, asked | {"env_kwargs": kwargs, "wrappers": wrappers}, settings | own
+        )
         stem = re.sub(r"[^\w.-]+", "_", entry)
         grid[entry] = [
             Job(env, kwargs, wrappers, name, chosen, total, seed, out / f"{stem}-seed{seed}")
             for seed in range(COUNT.parse("seeds", seeds))
         ]
-    Recipe.of(env, kwargs, wrappers).open().close()
 
     jobs = sorted((job for row in grid.values() for job in row), key=lambda job: job.seed)
     waiting = [job for job in jobs if not job.is_done()]

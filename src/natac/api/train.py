@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -56,7 +56,7 @@ def train(
         settings: The algorithm's settings, such as gamma=0.95 or drop=3.
     """
     began = time.perf_counter()
-    chosen = settings_for(algo, settings)
+    chosen = asdict(settings_for(algo, settings))
     record = {
         "kind": "train",
         "algo": algo,
@@ -65,17 +65,13 @@ def train(
         "wrappers": wrapper_names(wrapper),
         "steps": COUNT.parse("steps", steps),
         "seed": SEED.parse("seed", seed),
-        "settings": asdict(chosen),
+        "settings": chosen,
         "tensorboard": tensorboard,
     }
     if tensorboard:
         import_extra("tensorboardX", "tensorboard")
     with collecting_notes() as notes, connect(ray) if ray else nullcontext() as cluster:
-        asked = chosen.envs if "envs" in settings else None
-        wish = chosen.suited_to(None, True, record["steps"]).envs
-        simulator = Simulator(env, _recipe(env, record), asked, record["seed"], wish)
-        suited = chosen.suited_to(simulator.envs, simulator.in_batches, record["steps"])
-        record["settings"] = asdict(suited) | {x: record["settings"][x] for x in settings}
+        simulator, record["settings"] = settle(env, record, given=settings)
         training = Training(record, simulator, workers, cluster, network, critic, callback, began)
         with folder.new_run(out, record["env"] or "train", overwrite, record) as path:
             return training.run(path, notes)
@@ -134,6 +130,18 @@ def resume(
                 record, simulator, workers, cluster, network, critic, callback, began
             )
             return training.run(path, notes)
+
+
+def settle(
+    env: EnvSource, record: dict[str, Any], given: Collection[str]
+) -> tuple[Simulator, dict[str, Any]]:
+    """The simulator, and the record's settings with those not `given` suited to it."""
+    chosen, steps = ALGORITHMS[record["algo"]](**record["settings"]), record["steps"]
+    asked = chosen.envs if "envs" in given else None
+    wish = chosen.suited_to(None, True, steps).envs
+    simulator = Simulator(env, _recipe(env, record), asked, record["seed"], wish)
+    suited = asdict(chosen.suited_to(simulator.envs, simulator.in_batches, steps))
+    return simulator, suited | {name: record["settings"][name] for name in given}
 
 
 def _recipe(env: EnvSource, record: dict[str, Any]) -> Recipe:

@@ -60,8 +60,6 @@ NOISE_BUDGET, LEAST_NOISE, MOST_NOISE = 2.4, 0.4, 1.0
 BOX_DAMPING, DISCRETE_DAMPING = 0.2, 0.05
 # For simulators that step in batches.
 COPIES_IN_A_BATCH, UPDATES_WANTED, LARGEST_BATCH, SHORTEST_ROLLOUT = 64, 250, 16_384, 16
-SUITED = ("envs", "batch_size", "critic_epochs", "critic_minibatch")
-"""The defaults that `suited_to` may change."""
 
 
 @dataclass(frozen=True)
