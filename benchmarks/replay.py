@@ -148,7 +148,7 @@ def jobs(out):
         yield ("clocks", task, "nac-replay", 0), partial(whole_command, out, task)
         yield ("clocks", task, "SBX SAC", 0), partial(sac_at_its_pace, task)
     for seed in SEEDS:
-        for contender in SLOW_RUNS:
+        for contender in (x for x in SLOW_RUNS if x != "SBX SAC" or not seed):
             yield (
                 ("slow", SLOW, contender, seed),
                 partial(seconds_on_a_slow_simulator, contender, seed),
