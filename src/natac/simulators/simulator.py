@@ -32,10 +32,10 @@ class Simulator:
         if isinstance(source, gym.Env) and not isinstance(source, VectorEnv) and envs != 1:
             self._copy_or_borrow(source)
         made = self.recipe.make(envs or wish, insist=envs is not None)
-        self._functional = made if isinstance(made, tuple) else None
         self.is_compiled = isinstance(made, tuple)
         self.in_batches = isinstance(made, VectorEnv | tuple)
-        self._sample = sample = as_env(made)
+        sample = as_env(made)
+        self._sample: Any = sample
         try:
             if isinstance(made, VectorEnv):
                 self._take_size(made.num_envs)
@@ -80,12 +80,10 @@ class Simulator:
         self, policy: TrainedPolicy, envs: int, workers: int, host: Callable[..., Any] | None
     ) -> Collector:
         open_one = self.recipe.open_another
-        if self._functional:
-            from natac.simulators.compiled.collector import Compiled, Functional  # It loads JAX.
+        if self.is_compiled:
+            from natac.simulators.compiled.collector import Compiled  # It loads JAX.
 
-            return Compiled(
-                Functional(*self._functional), lambda: self._sample, policy, envs, self.seed
-            )
+            return Compiled(self._sample, policy, envs, self.seed)
         if self.in_batches:
             return Batched(
                 partial(self.recipe.make, envs, insist=True), open_one, policy, self.seed

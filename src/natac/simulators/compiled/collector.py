@@ -1,10 +1,9 @@
 """The collector for gymnax's interface: a batch is one compiled scan."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,22 +22,15 @@ from natac.policies.trained import TrainedPolicy
 from natac.seeds import Stream
 from natac.simulators import evaluation
 from natac.simulators.collector import Batch, Collected, check_finite, forgetting
-from natac.simulators.compiled.functional import Functional, Place
+from natac.simulators.compiled.functional import OneByOne, Place
 from natac.simulators.environment import blame_simulator
 from natac.simulators.sampling import Sampling
 from natac.spaces import nest
 
 
 class Compiled:
-    def __init__(
-        self,
-        env: Functional,
-        open_one: Callable[[], gym.Env],
-        policy: TrainedPolicy,
-        envs: int,
-        seed: int,
-    ) -> None:
-        self._env, self._open_one, self._policy = env, open_one, policy
+    def __init__(self, one: OneByOne, policy: TrainedPolicy, envs: int, seed: int) -> None:
+        self._env, self._one, self._policy = one.functional, one, policy
         self._envs, self._seed = envs, seed
         self._rollout = jax.jit(self._scan, static_argnums=0)
         self._carried: Any = None
@@ -132,7 +124,7 @@ class Compiled:
     def score(
         self, policy: TrainedPolicy, episodes: int, greedy: bool = True
     ) -> list[evaluation.Score]:
-        return evaluation.score(self._open_one(), policy, self._seed, range(episodes), greedy)
+        return evaluation.score(self._one, policy, self._seed, range(episodes), greedy)
 
     def stop(self) -> None:
         """Nothing is open."""
