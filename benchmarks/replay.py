@@ -109,11 +109,13 @@ def seconds_on_a_slow_simulator(contender, seed):
         scoring = {"scored_on": "Pendulum-v1", "enough": SLOW_TARGET}
         last = sac(SLOW, seed, steps, **checks, **scoring)[0]["points"][-1]
         return last["seconds"] if last["return"] >= SLOW_TARGET else math.inf
-    task = "Pendulum-v1" if contender == "nac" else f"peers.tasks:{SLOW}"
-    arguments = map(
-        str, (HERE / "replay_slow.py", task, contender, steps, every, seed, time.time())
-    )
-    taken, seconds = map(float, subprocess.check_output([sys.executable, *arguments]).split()[-2:])
+    job = {"task": "Pendulum-v1", "seed": seed, "steps": steps, "every": every}
+    job |= {"enough": SLOW_TARGET, "check_episodes": SLOW_EPISODES, "options": {"algo": contender}}
+    env = "Pendulum-v1" if contender == "nac" else f"peers.tasks:{SLOW}"
+    last = peers.run(None, HERE.resolve() / "watched.py", env=env, **job)[0]["points"][-1]
+    if last["return"] < SLOW_TARGET:
+        return math.inf
+    taken, seconds = last["steps"], last["seconds"]
     # The waits change nothing that nac learns, so they alone are a floor under its time.
     return taken * WAIT_SECONDS / available_cores() if contender == "nac" else seconds
 

@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+import sys
+import tempfile
 import threading
 import time
 import venv
@@ -11,11 +13,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 HOME = Path("runs/peers")
+PROJECT = Path(__file__).parents[2]
 TORCH = "torch==2.13.0"
 SIMULATORS = [f"gymnasium[mujoco]=={version('gymnasium')}", f"mujoco=={version('mujoco')}"]
 PACKAGES = {
     "sb3": [TORCH, "stable-baselines3==2.9.2", "sb3-contrib==2.9.2", *SIMULATORS],
     "sbx": [TORCH, "sbx-rl==0.28.0", *SIMULATORS],
+    "rejax": ["rejax==0.1.3", "gymnax==1.1.0", f"jax=={version('jax')}", "-e", str(PROJECT)],
     "d3rlpy": [TORCH, "d3rlpy==2.8.1"],
     "econml": ["econml==0.17.1"],
 }
@@ -31,17 +35,23 @@ def installed(library):
     return python
 
 
-def run(library, script, **request):
-    """The script's result, and the seconds that its whole process took."""
+def run(library, script, cold=False, **request):
+    """The script's result, and the seconds that its whole process took. No library is natac's own
+    environment. A `cold` run compiles everything."""
     with INSTALLING:
-        command = [installed(library), Path(__file__).parent / script]
-    warm_cache = {
-        "JAX_COMPILATION_CACHE_DIR": str(HOME / "jax"),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-    }
-    launched = time.time()
-    request = json.dumps(request | {"launched": launched})
-    printed = subprocess.check_output([*command, request], env=os.environ | warm_cache)
+        python = installed(library) if library else sys.executable
+    with tempfile.TemporaryDirectory() as empty:
+        cache = {
+            "JAX_COMPILATION_CACHE_DIR": empty if cold else str(HOME / "jax"),
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        }
+        launched = time.time()
+        command = [
+            python,
+            Path(__file__).parent / script,
+            json.dumps(request | {"launched": launched}),
+        ]
+        printed = subprocess.check_output(command, env=os.environ | cache)
     return json.loads(printed.splitlines()[-1]), time.time() - launched
 
 

@@ -35,10 +35,13 @@ def race(job):
     config = getattr(d3rlpy.algos, f"Discrete{job.algo}Config")
     model = config(observation_scaler=scaler, optim_factory=FusedAdam()).create(device="cpu:0")
 
+    def predict(observation, _):
+        return int(model.predict(observation[None])[0]), None
+
     def outcome():
         if job.states:
             return model.predict(one_hot).tolist()
-        return mean_return(job.task, lambda x: int(model.predict(x[None])[0]), EPISODES, job.seed)
+        return mean_return(job.task, predict, EPISODES, job.seed)
 
     def after_epoch(_model, _epoch, updates):
         with clock.paused() as seconds:

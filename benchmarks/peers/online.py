@@ -28,20 +28,23 @@ def build(job):
         settings["policy_kwargs"] = settings["policy_kwargs"] | {"activation_fn": relu}
     if job.module != "sbx":
         settings["policy_kwargs"] = settings.get("policy_kwargs", {}) | FUSED_ADAM
-    algorithm = getattr(import_module(job.module), job.algo.upper())
-    return algorithm("MlpPolicy", env, seed=job.seed, device="cpu", **settings)
+    name = job.algo.upper() if job.algo.islower() else job.algo
+    algorithm = getattr(import_module(job.module), name)
+    return algorithm(
+        settings.pop("policy", "MlpPolicy"), env, seed=job.seed, device="cpu", **settings
+    )
 
 
 def race(job):
     model, clock, points = build(job), Stopwatch(job.launched), []
     scaler = model.get_vec_normalize_env()
 
-    def act(observation):
+    def predict(observation, state):
         seen = scaler.normalize_obs(observation) if scaler else observation
-        return model.predict(seen, deterministic=True)[0]
+        return model.predict(seen, state, deterministic=True)
 
     def score(seconds, episodes):
-        value = mean_return(job.scored_on or job.task, act, episodes, job.seed)
+        value = mean_return(job.scored_on or job.task, predict, episodes, job.seed)
         points.append({"steps": model.num_timesteps, "seconds": seconds, "return": value})
 
     def after_step(*_):

@@ -23,13 +23,16 @@ class Stopwatch:
         self.paused_seconds += time.time() - began
 
 
-def mean_return(task, act, episodes, seed):
+def mean_return(task, predict, episodes, seed):
+    """`predict` takes an observation and the policy's state, and returns an action and the next."""
     env, totals = gym.make(task), []
     for episode in range(episodes):
         observation, over = env.reset(seed=10_000 + 100 * seed + episode)[0], False
         totals.append(0.0)
+        state = None
         while not over:
-            observation, reward, terminated, truncated, _ = env.step(act(observation))
+            action, state = predict(observation, state)
+            observation, reward, terminated, truncated, _ = env.step(action)
             totals[-1] += float(reward)
             over = terminated or truncated
     return mean(totals)

@@ -75,13 +75,57 @@ class Fetch(gym.Env):
         return self.draw(), float(won) - float(lost), bool(won or lost), False, {}
 
 
+class Catch(gym.Env):
+    """Two fruits fall down a noisy sky. Catch the green one in the basket, and not the red one."""
+
+    observation_space = Fetch.observation_space
+    action_space = gym.spaces.Discrete(3)
+    LANES, SIDE = 8, 8
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.ripe, self.rotten = self.np_random.choice(self.LANES, 2, replace=False)
+        self.basket, self.height = self.np_random.integers(self.LANES), 0
+        self.sky = self.np_random.integers(40, 60, (64, 64, 3), np.uint8)
+        return self.draw(), {}
+
+    def draw(self):
+        frame, top = self.sky.copy(), 5 * self.height
+        places = (top, self.ripe), (top, self.rotten), (58, self.basket)
+        for (top, lane), colour in zip(places, Fetch.COLOURS, strict=True):
+            frame[top : top + 6, self.SIDE * lane + 1 : self.SIDE * lane + 7] = colour
+        return frame
+
+    def step(self, action):
+        self.basket, self.height = np.clip(self.basket + action - 1, 0, 7), self.height + 1
+        landed = self.height == 10
+        caught = float(self.basket == self.ripe) - float(self.basket == self.rotten)
+        return self.draw(), landed * caught, landed, False, {}
+
+
+class Static(gym.Env):
+    """Atari-sized stacks of noise, for measuring memory."""
+
+    observation_space = gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)
+    action_space = gym.spaces.Discrete(6)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.integers(256, size=(4, 84, 84), dtype=np.uint8), {}
+
+    def step(self, action):
+        return self.reset()[0], float(action == 0), False, False, {}
+
+
 def without_velocities(task, kept):
     env = gym.make(task)
     space = gym.spaces.Box(env.observation_space.low[kept], env.observation_space.high[kept])
     return gym.wrappers.TransformObservation(env, lambda observation: observation[kept], space)
 
 
+gym.register("Catch-v0", Catch)
 gym.register("Fetch-v0", Fetch, max_episode_steps=30)
+gym.register("Static-v0", Static, max_episode_steps=200)
 gym.register("Recall-v0", Recall)
 gym.register("BlindCartPole-v1", lambda: without_velocities("CartPole-v1", [0, 2]))
 gym.register("BlindPendulum-v1", lambda: without_velocities("Pendulum-v1", [0, 1]))

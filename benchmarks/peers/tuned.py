@@ -19,6 +19,37 @@ MUJOCO_TRPO = {
     "n_critic_updates": 20,
 }
 MUJOCO_SAC = {"learning_starts": 10_000}
+RECURRENT = {
+    "policy": "MlpLstmPolicy",
+    "normalize": True,
+    "policy_kwargs": {
+        "ortho_init": False,
+        "activation_fn": "relu",
+        "lstm_hidden_size": 64,
+        "net_arch": {"pi": [64], "vf": [64]},
+    },
+}
+CARTPOLE_PPO = {
+    "n_envs": 8,
+    "n_steps": 32,
+    "batch_size": 256,
+    "n_epochs": 20,
+    "gamma": 0.98,
+    "gae_lambda": 0.8,
+    "learning_rate": lambda remaining: 1e-3 * remaining,
+    "clip_range": lambda remaining: 0.2 * remaining,
+}
+ATARI_PPO = {
+    "policy": "CnnPolicy",
+    "n_envs": 8,
+    "n_steps": 128,
+    "batch_size": 256,
+    "n_epochs": 4,
+    "ent_coef": 0.01,
+    # Where they start. They fall over 10M steps, so hardly at all in a short run.
+    "learning_rate": 2.5e-4,
+    "clip_range": 0.1,
+}
 
 TUNED = {
     ("ppo", "Hopper-v5"): {
@@ -55,15 +86,18 @@ TUNED = {
         "vf_coef": 0.871923,
         "max_grad_norm": 1,
     },
-    ("ppo", "CartPole-v1"): {
-        "n_envs": 8,
-        "n_steps": 32,
-        "batch_size": 256,
-        "n_epochs": 20,
-        "gamma": 0.98,
-        "gae_lambda": 0.8,
-        "learning_rate": lambda remaining: 1e-3 * remaining,
-        "clip_range": lambda remaining: 0.2 * remaining,
+    ("ppo", "CartPole-v1"): CARTPOLE_PPO,
+    ("PPO", "Catch-v0"): ATARI_PPO,
+    ("PPO", "Fetch-v0"): ATARI_PPO,
+    ("RecurrentPPO", "BlindCartPole-v1"): RECURRENT | CARTPOLE_PPO,
+    ("RecurrentPPO", "BlindPendulum-v1"): {
+        **RECURRENT,
+        "n_envs": 4,
+        "n_steps": 1024,
+        "gamma": 0.9,
+        "learning_rate": 1e-3,
+        "use_sde": True,
+        "sde_sample_freq": 4,
     },
     ("trpo", "Hopper-v5"): MUJOCO_TRPO,
     ("trpo", "HalfCheetah-v5"): MUJOCO_TRPO | {"target_kl": 0.04},

@@ -68,7 +68,9 @@ def test_memory_stops_at_an_episode_s_end_and_the_learner_retraces_it(source):
     assert later[~ended][:, -2 * PAIRS :].all()
     assert_array_equal(later[~ended], batch.next_observations[:-1][~ended])
 
-    stored = drop_and_flatten(batch._replace(observations=policy.normalise(batch.observations)))
+    stored = drop_and_flatten(
+        batch._replace(observations=policy.scaling.applied(batch.observations))
+    )
     wiped = stored.observations.copy()
     wiped[np.arange(len(wiped)) % LENGTH > 0, -2 * PAIRS :] = 0
 

@@ -119,3 +119,12 @@ def test_a_failed_line_search_leaves_the_weights_and_says_so(scale, accepted):
 def search(scale):
     surrogate = Surrogate(ACTOR, jnp.asarray(WEIGHTS), SAMPLES)
     return line_search(surrogate, scale * surrogate.gradient, 0.01)
+
+
+@pytest.mark.parametrize(("bonus", "is_at_rest"), [(0.5, True), (0.0, False)])
+def test_with_an_entropy_bonus_the_best_policy_is_the_softmax_of_the_advantages(bonus, is_at_rest):
+    actor, counts = Actor(Mlp((1, 3), biased=False), Actions(spaces.Discrete(3))), [1, 2, 5]
+    actions, logits = np.repeat(np.arange(3), counts), np.log(counts)
+    samples = Samples(np.ones((8, 1)), np.ones((8, 0)), actions[:, None], 0.5 * logits[actions], 0)
+    gradient = Surrogate(actor, jnp.asarray(logits), samples, bonus).gradient
+    assert np.allclose(gradient, 0, atol=1e-9) == is_at_rest

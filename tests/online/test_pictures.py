@@ -1,7 +1,9 @@
 """Observations with pictures."""
 
 import json
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import gymnasium as gym
 import jax
@@ -10,14 +12,22 @@ import numpy as np
 import onnxruntime
 import pytest
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
 from numpy.testing import assert_allclose, assert_array_equal
 
 import natac
+from natac.api.first_policy import first_policy
+from natac.online.settings import Nac
 from natac.online.slices import ROWS_HELD, Sliced
-from natac.policies.convolutional import Convolutional, Scaling
+from natac.policies.convolutional import Convolutional
 from natac.policies.networks import Mlp, weight_count
+from natac.policies.normaliser import Scaling
 from natac.policies.pictures import WithPictures, pictures_in
+from natac.simulators.recipe import Recipe
+from natac.simulators.sampling import Sampling
+from natac.simulators.simulator import Simulator
 
+from batches import batch_of
 from support import SMALL
 
 FRAME = spaces.Box(0, 255, (20, 31, 3), np.uint8)
@@ -95,14 +105,46 @@ def test_slices_give_the_whole_batch_s_outputs_and_gradient():
     rng = np.random.default_rng(1)
     rows = rng.integers(256, size=(ROWS_HELD + 21, network.observations.size), dtype=np.uint8)
 
-    def both(network):
-        outputs, back = jax.vjp(lambda x: network.apply(x, jnp.asarray(rows)), weights)
+    order = rng.permutation(len(rows))
+
+    def both(network, inputs):
+        outputs, back = jax.vjp(lambda x: network.apply(x, jnp.asarray(inputs)), weights)
         return outputs, back(outputs)[0] / len(rows)
 
-    sliced = Sliced(network.observations, network.head, network.scaling)
-    pairs = zip(jax.jit(lambda: both(sliced))(), jax.jit(lambda: both(network))(), strict=True)
-    for found, wanted in pairs:
+    sliced = Sliced(network.observations, network.head, network.scaling, jnp.asarray(rows))
+    by_number = jax.jit(partial(both, sliced))(order[:, None])
+    for found, wanted in zip(by_number, jax.jit(partial(both, network))(rows[order]), strict=True):
         assert_allclose(found, wanted, atol=1e-3)
+
+
+class Clock(gym.Env):
+    """Its frame is its own mark and the time. Episodes are cut after 3 to 5 steps."""
+
+    observation_space, action_space = FRAME, spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.frame = self.np_random.integers(200, size=FRAME.shape, dtype=np.uint8)
+        self.left = self.np_random.integers(3, 6)
+        return self.frame, {}
+
+    def step(self, action):
+        self.frame, self.left = self.frame + 1, self.left - 1
+        return self.frame, 0.0, False, bool(self.left == 0), {}
+
+
+@pytest.mark.parametrize("mode", [None, *AutoresetMode])
+def test_each_frame_is_kept_once_and_its_number_finds_it(mode):
+    source = partial(batch_of, Clock, mode) if mode else Clock
+    simulator = Simulator(source, Recipe.of(source), 3, seed=0)
+    policy = first_policy(simulator, Nac(), None, False, seed=0)
+    with closing(simulator.collector(policy, 3, 1 if mode else 2, None)) as collector:
+        collector.restore({})
+        batch, _, frames = collector.collect(policy, Sampling(20), 1)
+    assert len(np.unique(frames, axis=0)) == len(frames) < 1.5 * 60
+    before, after = frames[batch.observations[..., 0]], frames[batch.next_observations[..., 0]]
+    assert ((after - before).sum(axis=2) == np.prod(FRAME.shape)).all()
+    assert_array_equal((before[1:] == after[:-1]).all(axis=2), ~batch.ended[:-1])
 
 
 def test_pictures_in_a_dict_are_learned_resumed_and_exported():

@@ -13,6 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import natac
 from natac.errors import NatacWarning
+from natac.online.fused_learner import FusedLearner
+from natac.online.learner import Learner
 from natac.policies.actions import Actions
 from natac.policies.networks import Mlp
 from natac.policies.normaliser import Normaliser
@@ -43,7 +45,7 @@ def collected(source, sampling, envs=4):
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_no_reset_is_a_step_and_a_time_limit_has_its_true_last_observation_and_mask(mode):
-    batch, episodes = collected(partial(batch_of, Countdown, mode), Sampling(40))
+    batch, episodes, _ = collected(partial(batch_of, Countdown, mode), Sampling(40))
     time, next_time = batch.observations.argmax(-1), batch.next_observations.argmax(-1)
     assert (batch.rewards == 1).all()
     assert_array_equal(next_time, time + 1)
@@ -144,6 +146,27 @@ def test_a_compiled_simulator_learns_resumes_exactly_and_collects():
     assert natac.evaluate(whole, env="Drift-v0")["return_mean"] > -15
     log = natac.collect("batches:PureDrift", episodes=2, policy=whole, out="log.csv")
     assert log["rows"] == 2 * 23
+
+
+@pytest.mark.parametrize("asked", [{"memory": True}, {"algo": "nac-dd-theory"}])
+def test_one_program_learns_what_a_rollout_and_then_an_update_do(asked, monkeypatch):
+    options = SMALL | asked | {"steps": 1200}
+    fused = natac.train(PureDrift, **options)
+    assert "as one program" in natac.report(fused).read_text("utf-8")
+    monkeypatch.setattr(FusedLearner, "advance", Learner.advance)
+    apart = natac.train(PureDrift, **options).policy.arrays()
+    for name, array in fused.policy.arrays().items():
+        assert_allclose(array, apart[name], atol=5e-3)
+
+
+def test_a_compiled_simulator_is_blamed_for_its_nan():
+    class Broken(PureDrift):
+        def step_env(self, key, state, action, params):
+            point, state, reward, *rest = super().step_env(key, state, action, params)
+            return point, state, jnp.where(state.time > 9, jnp.nan, reward), *rest
+
+    with pytest.raises(natac.NatacError, match="reward holds NaN"):
+        natac.train(Broken, steps=400, **SMALL)
 
 
 def test_replay_learns_from_a_compiled_simulator():

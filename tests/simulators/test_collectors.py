@@ -72,7 +72,7 @@ def collector(pair):
 
 
 def test_a_batch_holds_real_steps_from_separate_streams_in_raw_units(collector):
-    batch, episodes = collector.collect(POLICY, Sampling(50), 1)
+    batch, episodes, _ = collector.collect(POLICY, Sampling(50), 1)
     assert {array.shape[:2] for array in batch} == {(50, ENVS)}
     assert len(np.unique(batch.observations)) == 50 * ENVS
     assert np.flatnonzero(batch.ended[:, 0]).tolist() == [22, 45]

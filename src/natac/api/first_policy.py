@@ -26,6 +26,12 @@ OUTPUT_GAIN = 0.01
 """So that the first policy does about the same everywhere."""
 
 
+def sees_pictures(simulator: Simulator, settings: Online, own_networks: Any) -> bool:
+    wanted = isinstance(settings, ActorCritic) and settings.pictures and not settings.memory
+    can = not (simulator.is_compiled or own_networks)
+    return wanted and can and bool(pictures_in(simulator.observation_space))
+
+
 def first_policy(
     simulator: Simulator,
     settings: Online,
@@ -37,9 +43,7 @@ def first_policy(
     remembers = isinstance(settings, ActorCritic) and settings.memory
     if remembers and (own or own_critic):
         raise NatacError("--memory has networks of its own: leave out network= and critic=.")
-    space, stays_flat = simulator.observation_space, remembers or simulator.is_compiled
-    sees = isinstance(settings, ActorCritic) and settings.pictures
-    sees = sees and not (stays_flat or own or own_critic) and bool(pictures_in(space))
+    space, sees = simulator.observation_space, sees_pictures(simulator, settings, own or own_critic)
     observations = WithPictures(space) if sees else Observations(space)
     actions = Actions(simulator.action_space, squash=replays)
     inputs = len(observations.is_quantity)

@@ -8,12 +8,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from natac.api.first_policy import sees_pictures
 from natac.api.run import Run, load
 from natac.api.training import Callback, Training
 from natac.errors import NatacError, collecting_notes, import_extra, warn
 from natac.interrupts import stopped_by
+from natac.online import defaults
 from natac.online.other_names import settings_for
-from natac.online.settings import ALGORITHMS
+from natac.online.settings import ALGORITHMS, as_trained
 from natac.runs import folder
 from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.folder import PathLike
@@ -120,8 +122,7 @@ def resume(
                 f"The run began in {record['env'] or 'your own environment'}, and goes on in "
                 f"{env if isinstance(env, str) else 'your own environment'}."
             )
-        if "pictures" in ALGORITHMS[record["algo"]].flags():  # Format 1 had plain layers only.
-            record["settings"].setdefault("pictures", False)
+        record["settings"] = as_trained(record["algo"], record["settings"])
         record |= {"steps": total, **_made_with(source, network, critic)}
         with connect(ray) if ray else nullcontext() as cluster:
             recipe, envs = _recipe(source, record), record["settings"]["envs"]
@@ -138,9 +139,13 @@ def settle(
     """The simulator, and the record's settings with those not `given` suited to it."""
     chosen, steps = ALGORITHMS[record["algo"]](**record["settings"]), record["steps"]
     asked = chosen.envs if "envs" in given else None
-    wish = chosen.suited_to(None, True, steps).envs
+    wish = defaults.copies_for_a_batch(chosen)
     simulator = Simulator(env, _recipe(env, record), asked, record["seed"], wish)
-    suited = asdict(chosen.suited_to(simulator.envs, simulator.in_batches, steps))
+    sees = sees_pictures(simulator, chosen, {"network", "critic"} & set(record.get("own", ())))
+    situation = defaults.Situation(
+        steps, simulator.envs, simulator.in_batches, sees, "batch_size" in given
+    )
+    suited = asdict(defaults.suited(chosen, situation))
     return simulator, suited | {name: record["settings"][name] for name in given}
 
 

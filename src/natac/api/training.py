@@ -148,12 +148,14 @@ class Training:
         )
 
     def _learner(self, start: Snapshot) -> Learns:
+        from natac.online.fused_learner import FusedLearner
         from natac.online.learner import Learner
         from natac.online.replay_learner import ReplayLearner
 
         settings, seed = self.settings.with_drop(start.drop), self.record["seed"]
         if not isinstance(settings, NacReplay):
-            return Learner(settings, start, seed, self.critic)
+            kind = FusedLearner if self.simulator.is_compiled else Learner
+            return kind(settings, start, seed, self.critic)
         assert self.stored_buffer
         stored = self.stored_buffer.load(start.iteration)
         return ReplayLearner(settings, start, seed, self.batches_kept, stored)
@@ -177,7 +179,7 @@ class Training:
                 tensorboard_writer(path, resumed.steps + 1 if resumed else 0)
             )
             for snapshot, batch, row in train(learner, collector, start, total):
-                if self.stored_buffer:
+                if self.stored_buffer and batch:
                     self.stored_buffer.add(snapshot.iteration, batch)
                 if every := self.settings.eval_every:
                     due = snapshot.iteration % every == 0

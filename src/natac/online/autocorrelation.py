@@ -23,8 +23,11 @@ def choose_drop(
         return 0, settings.keep_every
     steps = min(max(total_steps * MEASURED_PERCENT // 100, FEWEST_STEPS), MOST_STEPS)
     length = max(steps // settings.envs, SHORTEST_SERIES)
-    batch = collector.collect(policy, Sampling(length), number=0).batch
-    lag = decorrelation_lag(np.dstack([batch.rewards, batch.observations]))
+    batch, _, frames = collector.collect(policy, Sampling(length), number=0)
+    observed = batch.observations
+    if frames is not None:
+        observed = frames[:, :: -(-frames.shape[1] // (MAX_SERIES - 1))][observed[..., 0]]
+    lag = decorrelation_lag(np.dstack([batch.rewards, observed]))
     affordable = total_steps // (MIN_UPDATES * settings.sampling().length * settings.envs)
     return length * settings.envs, max(1, min(lag, affordable))
 

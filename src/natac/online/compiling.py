@@ -12,8 +12,7 @@ import jax
 import jax.numpy as jnp
 import platformdirs
 
-from natac.online.algorithms.common import Algorithm, Metrics, Task
-from natac.simulators.collector import Batch
+from natac.online.algorithms.common import Metrics
 
 CACHE_FAULT = r"Error \w+ persistent compilation cache entry for '(.+?)'"
 
@@ -26,26 +25,23 @@ class CompiledUpdate:
     outputs do not need.
     """
 
-    def __init__(self, algorithm: Algorithm, task: Task[Any]) -> None:
+    def __init__(self, update: Callable[..., tuple[Any, Metrics]], critic_first: bool) -> None:
         @jax.jit
-        def learn(
-            state: Any, batch: Batch, entropy: Any, progress: Any, scaling: Any = None
-        ) -> Any:
-            today = task.scaled_by(scaling) if scaling else task
-            return algorithm.update(today, state, batch, jax.random.key(entropy), progress)
+        def learn(state: Any, steps: Any, entropy: Any, progress: Any) -> Any:
+            return update(state, steps, jax.random.key(entropy), progress)
 
         def critic_half(*inputs: Any) -> Any:
             critic = learn(*inputs)[0].critic
-            return critic, _is_finite(critic)
+            return critic, is_finite(critic)
 
         def policy_half(*inputs: Any) -> Any:
             state, metrics = learn(*inputs)
-            state = state if algorithm.critic_first else state._replace(critic=None)
-            return state, metrics, _is_finite(state)
+            state = state if critic_first else state._replace(critic=None)
+            return state, metrics, is_finite(state)
 
         _use_cache()
         self._policy_half, self._compiled = jax.jit(policy_half), False
-        self._critic_half = None if algorithm.critic_first else jax.jit(critic_half)
+        self._critic_half = None if critic_first else jax.jit(critic_half)
 
     def __call__(self, *inputs: Any) -> tuple[Any, Metrics, bool]:
         with nullcontext() if self._compiled else mending_cache(), ThreadPoolExecutor(1) as pool:
@@ -66,7 +62,7 @@ def _finish(function: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
     return jax.block_until_ready(function(*inputs))
 
 
-def _is_finite(tree: Any) -> jax.Array:
+def is_finite(tree: Any) -> jax.Array:
     return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
 
 

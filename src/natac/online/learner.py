@@ -1,5 +1,6 @@
 """An algorithm at work: its state, its compiled update, and the normalising around that."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -9,59 +10,66 @@ import numpy as np
 from natac import seeds
 from natac.errors import NatacError
 from natac.online.algorithms import RECORDS
-from natac.online.algorithms.common import Task
+from natac.online.algorithms.common import Metrics, Task
 from natac.online.compiling import CompiledUpdate
-from natac.online.loop import Snapshot
+from natac.online.loop import Round, Snapshot
 from natac.online.settings import Online
+from natac.online.steps import Steps
 from natac.policies.distribution import Actor
 from natac.policies.networks import Network
-from natac.policies.seeing import SeeingPolicy
+from natac.policies.normaliser import Normaliser
 from natac.seeds import Stream
-from natac.simulators.collector import Batch
+from natac.simulators.collector import Collected, Collector
 
 
 class Learner:
     def __init__(self, settings: Online, start: Snapshot, seed: int, critic: Network | None):
         self.policy, self.sampling, self._seed = start.policy, settings.sampling(), seed
-        algorithm = RECORDS[type(settings)]
+        self.batch_steps = self.sampling.length * settings.envs
+        self._algorithm = algorithm = RECORDS[type(settings)]
         actor = Actor(
             self.policy.network, self.policy.actions, settings.learn_std, settings.sequence
         )
-        task = Task(settings, self.policy.observations, actor, critic)
-        self._update = CompiledUpdate(algorithm, task)
+        self._task = task = Task(settings, self.policy.observations, actor, critic)
+        self._update = CompiledUpdate(self._learn, algorithm.critic_first)
         rng = seeds.generator(seed, Stream.WEIGHTS, 1)
         self._state = algorithm.init(task, self.policy.weights, rng)
         if start.learner:
             self._restore(start.learner)
 
-    def begin(self, iteration: int, progress: float) -> None:
-        """There is nothing to learn from until the batch is in."""
-
-    def learn(self, batch: Batch, iteration: int, progress: float) -> dict[str, float]:
+    def advance(self, collector: Collector, iteration: int, progress: float) -> Round:
         """Learn with the statistics that the batch was sampled with; only then move them."""
-        policy = self.policy
-        normalised = batch._replace(
-            observations=policy.normalise(batch.observations),
-            next_observations=policy.normalise(batch.next_observations),
-        )
-        scaling = policy.scaling if isinstance(policy, SeeingPolicy) else None
-        outcome = self._update(*self._inputs(normalised, iteration, progress), scaling)
-        return self._adopt(outcome, batch, iteration)
+        collected, seconds = self._collect(collector, iteration)
+        steps = Steps.of(collected, self.policy.scaling)
+        outcome = self._update(*self._inputs(steps, iteration, progress))
+        return self._finish(collected, seconds, outcome, iteration)
+
+    def _learn(self, state: Any, steps: Any, key: Any, progress: Any) -> tuple[Any, Metrics]:
+        task, batch = steps.prepared(self._task)
+        return self._algorithm.update(task, state, batch, key, progress)
+
+    def _collect(self, collector: Collector, iteration: int) -> tuple[Collected, float]:
+        began = time.perf_counter()
+        collected = collector.collect(self.policy, self.sampling, iteration)
+        return collected, time.perf_counter() - began
+
+    def _finish(self, collected: Collected, seconds: float, outcome: Any, iteration: int) -> Round:
+        batch, episodes, frames = collected
+        rows = batch.observations.reshape(-1, batch.observations.shape[-1])
+        metrics = self._adopt(outcome, self.policy.normaliser_after(rows, frames), iteration)
+        return Round(batch, episodes, float(batch.rewards.mean()), metrics, seconds)
 
     def _inputs(self, steps: Any, iteration: int, progress: float) -> tuple[Any, ...]:
         entropy = np.uint32(seeds.integer(self._seed, Stream.UPDATE, iteration))
         return self._state, steps, entropy, np.float32(progress)
 
-    def _adopt(self, outcome: Any, batch: Batch, iteration: int) -> dict[str, float]:
-        """Take on an update's state, and move the normaliser by the batch."""
+    def _adopt(self, outcome: Any, normaliser: Normaliser, iteration: int) -> dict[str, float]:
         policy, (state, metrics, finite) = self.policy, outcome
         if not finite:
             raise NatacError(
                 f"Learning diverged at update {iteration}: lower the step sizes, "
                 "or bring the environment's rewards and observations to a moderate size."
             )
-        rows = batch.observations.reshape(-1, batch.observations.shape[-1])
-        normaliser = policy.normaliser_after(rows)
         self._state = state
         self.policy = replace(policy, weights=np.asarray(state.actor), normaliser=normaliser)
         return {name: float(value) for name, value in metrics.items()}

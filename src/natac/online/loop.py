@@ -8,17 +8,25 @@ import numpy as np
 
 from natac.policies.trained import TrainedPolicy
 from natac.simulators.collector import Batch, Collector
-from natac.simulators.sampling import Sampling
+
+
+class Round(NamedTuple):
+    """One batch, sampled and learned from."""
+
+    batch: Batch | None
+    """None if it stayed on the device."""
+    episodes: list[tuple[float, int]]
+    step_reward: float
+    metrics: dict[str, float]
+    sample_seconds: float
+    """NaN if sampling and learning were one program."""
 
 
 class Learns(Protocol):
     policy: TrainedPolicy
-    sampling: Sampling
+    batch_steps: int
 
-    def begin(self, iteration: int, progress: float) -> None:
-        """Start whatever learning can go on while the batch is sampled. `policy` stays as it is."""
-
-    def learn(self, batch: Batch, iteration: int, progress: float) -> dict[str, float]: ...
+    def advance(self, collector: Collector, iteration: int, progress: float) -> Round: ...
     def state(self) -> dict[str, Any]: ...
 
 
@@ -36,18 +44,17 @@ class Snapshot(NamedTuple):
 
 def train(
     learner: Learns, collector: Collector, snapshot: Snapshot, total_steps: int
-) -> Iterator[tuple[Snapshot, Batch, dict[str, float]]]:
+) -> Iterator[tuple[Snapshot, Batch | None, dict[str, float]]]:
     """Sample and update until `total_steps`, rounded up to a whole update."""
     while snapshot.steps < total_steps or not snapshot.iteration:
         iteration, progress = snapshot.iteration + 1, snapshot.steps / total_steps
         began = time.perf_counter()
-        learner.begin(iteration, progress)
-        sampling = time.perf_counter()
-        batch, episodes = collector.collect(learner.policy, learner.sampling, iteration)
-        sample_seconds = time.perf_counter() - sampling
-        metrics = learner.learn(batch, iteration, progress)
+        batch, episodes, step_reward, metrics, sample_seconds = learner.advance(
+            collector, iteration, progress
+        )
+        learn_seconds = time.perf_counter() - began - float(np.nan_to_num(sample_seconds))
 
-        steps = snapshot.steps + learner.sampling.length * batch.rewards.shape[1]
+        steps = snapshot.steps + learner.batch_steps
         snapshot = Snapshot(
             iteration, steps, snapshot.drop, learner.policy, learner.state(), collector.state()
         )
@@ -58,10 +65,10 @@ def train(
             "episodes": len(episodes),
             "episode_return": float(mean_return),
             "episode_length": float(mean_length),
-            "step_reward": float(batch.rewards.mean()),
+            "step_reward": step_reward,
             **metrics,
             "drop": snapshot.drop,
             "sample_seconds": sample_seconds,
-            "update_seconds": time.perf_counter() - began - sample_seconds,
+            "update_seconds": learn_seconds,
         }
         yield snapshot, batch, row

@@ -46,15 +46,20 @@ def conjugate_gradient(product: Callable[[Array], Array], target: Array, steps: 
 
 
 class Surrogate:
-    """E[π_new/π_old · A]. Its gradient at the old weights is the policy gradient (Eq. 3)."""
+    """E[π_new/π_old · A]. Its gradient at the old weights is the policy gradient (Eq. 3).
 
-    def __init__(self, actor: Actor, weights: Array, samples: Samples) -> None:
-        self.actor, self.weights, self.samples = actor, weights, samples
+    `bonus` times the entropy of the discrete choices is added to it.
+    """
+
+    def __init__(
+        self, actor: Actor, weights: Array, samples: Samples, bonus: Array | float = 0.0
+    ) -> None:
+        self.actor, self.weights, self.samples, self.bonus = actor, weights, samples, bonus
 
         def objective(weights: Array) -> tuple[Array, Distribution]:
             distribution = actor(weights, samples.observations, samples.masks)
-            log_density = distribution.log_density(samples.actions)
-            return (log_density * samples.advantages).mean(), distribution
+            gain = (distribution.log_density(samples.actions) * samples.advantages).mean()
+            return gain + bonus * distribution.choice_entropy(), distribution
 
         self.gradient, self.old = jax.grad(objective, has_aux=True)(weights)
 
@@ -62,7 +67,9 @@ class Surrogate:
         samples = self.samples
         new = self.actor(weights, samples.observations, samples.masks)
         log_ratio = new.log_density(samples.actions) - self.old.log_density(samples.actions)
-        return (jnp.expm1(log_ratio) * samples.advantages).mean(), self.old.mean_kl(new)
+        gain = (jnp.expm1(log_ratio) * samples.advantages).mean()
+        widening = new.choice_entropy() - self.old.choice_entropy()
+        return gain + self.bonus * widening, self.old.mean_kl(new)
 
     def metrics(self, kl: Array, accepted: Array | bool = True) -> dict[str, Array]:
         entropy = self.old.mean_entropy()

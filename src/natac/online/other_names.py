@@ -26,7 +26,7 @@ OURS = {
     "policy_kwargs": ("hidden",),
     "net_arch": ("hidden",),
     "log_std_init": ("initial_std",),
-    "ent_coef": ("noise", "initial_std"),
+    "ent_coef": ("entropy_bonus", "noise", "initial_std"),
     "vf_coef": ("critic_step_size",),
     "tensorboard_log": ("tensorboard",),
     "eval_freq": ("eval_every",),

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from typing import Any
 
 import jax
-import numpy as np
 
 from natac.errors import NatacError
 from natac.online import buffer, buffer_size
+from natac.online.algorithms.common import Metrics
 from natac.online.learner import Learner
-from natac.online.loop import Snapshot
+from natac.online.loop import Round, Snapshot
 from natac.online.settings import NacReplay
-from natac.simulators.collector import Batch
+from natac.simulators.collector import Batch, Collector
 
 
 class ReplayLearner(Learner):
@@ -38,22 +38,25 @@ class ReplayLearner(Learner):
             ) from error
         for iteration, batch in stored:
             self._add(batch, iteration)
-        self._under_way: Any = None
 
-    def begin(self, iteration: int, progress: float) -> None:
+    def advance(self, collector: Collector, iteration: int, progress: float) -> Round:
         """JAX returns at once, and runs the update on threads of its own."""
-        shift, scale = self.policy.normaliser.shift_and_scale()
-        replay = buffer.Replay(self._buffer, shift, scale, np.float32(self.policy.clip))
-        inputs = self._inputs(replay, iteration, progress)
+        inputs = self._inputs(
+            buffer.Replay(self._buffer, *self.policy.scaling), iteration, progress
+        )
+        under_way: Any
         if iteration > 1:
-            self._under_way = self._update(*inputs)
+            under_way = self._update(*inputs)
         else:
-            self._under_way = self._state, self._update.blank_metrics(*inputs), True
+            under_way = self._state, self._update.blank_metrics(*inputs), True
+        collected, seconds = self._collect(collector, iteration)
+        finished = self._finish(collected, seconds, under_way, iteration)
+        self._add(collected.batch, iteration)
+        return finished
 
-    def learn(self, batch: Batch, iteration: int, progress: float) -> dict[str, float]:
-        metrics = self._adopt(self._under_way, batch, iteration)
-        self._add(batch, iteration)
-        return metrics
+    def _learn(self, state: Any, steps: Any, key: Any, progress: Any) -> tuple[Any, Metrics]:
+        """It normalises what it draws from the buffer."""
+        return self._algorithm.update(self._task, state, steps, key, progress)
 
     def _add(self, batch: Batch, iteration: int) -> None:
         self._buffer = buffer.added(self._buffer, batch, (iteration - 1) * len(batch.rewards))

@@ -1,7 +1,7 @@
 """Each algorithm's settings, and how it samples. Kept apart so that `--help` needs no JAX."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from natac.errors import NatacError
 from natac.settings import (
@@ -51,6 +51,9 @@ Damping = Annotated[
     float | Literal["auto"],
     Flag(or_auto(POSITIVE), "added to the Fisher matrix's diagonal; auto is 0.05, or 0.2 for Box"),
 ]
+EntropyBonus = Annotated[
+    float, Flag(NON_NEGATIVE, "worth of discrete actions' entropy, in advantages; it falls to 0")
+]
 CgSteps = Annotated[int, Flag(COUNT, "conjugate-gradient steps")]
 FisherDrop = Annotated[int, Flag(COUNT, "the Fisher matrix uses one of every M kept samples")]
 
@@ -58,8 +61,6 @@ FisherDrop = Annotated[int, Flag(COUNT, "the Fisher matrix uses one of every M k
 # What `auto` means, tuned on Hopper, HalfCheetah, Walker2d, CartPole and Acrobot.
 NOISE_BUDGET, LEAST_NOISE, MOST_NOISE = 2.4, 0.4, 1.0
 BOX_DAMPING, DISCRETE_DAMPING = 0.2, 0.05
-# For simulators that step in batches.
-COPIES_IN_A_BATCH, UPDATES_WANTED, LARGEST_BATCH, SHORTEST_ROLLOUT = 64, 250, 16_384, 16
 
 
 @dataclass(frozen=True)
@@ -81,12 +82,6 @@ class Online(Settings):
         if self.initial_std == "auto":
             return min(max(NOISE_BUDGET / max(box_entries, 1), LEAST_NOISE), MOST_NOISE)
         return self.initial_std
-
-    def suited_to(self, envs: int | None, in_batches: bool, steps: int) -> Self:
-        """The defaults for a simulator that fixes its number of copies, or steps in batches."""
-        envs = envs or self.envs
-        shortest = SHORTEST_ROLLOUT * envs if in_batches else 0
-        return replace(self, envs=envs, batch_size=max(self.batch_size, shortest))
 
     @property
     def kept_per_env(self) -> int:
@@ -149,22 +144,6 @@ class ActorCritic(Online):
     def sequence(self) -> int:
         return self.kept_per_env if self.memory and self.keep_every == 1 else 1
 
-    def suited_to(self, envs: int | None, in_batches: bool, steps: int) -> Self:
-        """Where steps are cheap, the update is the cost: take more of them for each."""
-        if not in_batches:
-            return super().suited_to(envs, in_batches, steps)
-        envs = envs or COPIES_IN_A_BATCH
-        wanted = min(max(steps // UPDATES_WANTED, self.batch_size), LARGEST_BATCH)
-        batch_size = max(wanted, SHORTEST_ROLLOUT * envs)
-        growth = batch_size / self.batch_size
-        return replace(
-            self,
-            envs=envs,
-            batch_size=batch_size,
-            critic_epochs=max(round(self.critic_epochs / growth**0.5), 1),
-            critic_minibatch=round(self.critic_minibatch * growth**0.5),
-        )
-
 
 @dataclass(frozen=True)
 class Natural(ActorCritic):
@@ -182,7 +161,12 @@ class Natural(ActorCritic):
 
 
 @dataclass(frozen=True)
-class Nac(Dropping, Natural):
+class Trpo(Natural):
+    entropy_bonus: EntropyBonus = 0.0
+
+
+@dataclass(frozen=True)
+class Nac(Dropping, Trpo):
     gamma: Gamma = 0.997
     first_gamma: FirstGamma = 0.99
     gae_lambda: GaeLambda = 0.97
@@ -192,6 +176,7 @@ class Nac(Dropping, Natural):
     kl: Kl = 0.035
     damping: Damping = "auto"
     fisher_drop: FisherDrop = 4
+    entropy_bonus: EntropyBonus = 0.05
 
 
 @dataclass(frozen=True)
@@ -318,6 +303,13 @@ ALGORITHMS: dict[str, type[Online]] = {
     "nac-dd-theory": NacDdTheory,
     "pg": Pg,
     "npg": Npg,
-    "trpo": Natural,
+    "trpo": Trpo,
     "ppo": Ppo,
 }
+
+IN_FORMAT_1 = {"pictures": False, "entropy_bonus": 0.0}
+"""What runs did before these were settings."""
+
+
+def as_trained(algo: str, stored: dict[str, Any]) -> dict[str, Any]:
+    return {x: value for x, value in IN_FORMAT_1.items() if x in ALGORITHMS[algo].flags()} | stored

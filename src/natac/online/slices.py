@@ -1,6 +1,7 @@
 """A picture network applied to a large batch a slice at a time, so that memory stays flat."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +16,16 @@ ROWS_HELD = 512
 
 @dataclass(frozen=True)
 class Sliced(Convolutional):
+    """Its inputs are numbers of frames, so that shuffling and thinning copy no picture."""
+
+    frames: Any = None
+
     def apply(self, weights: Array, inputs: Array) -> Array:
-        whole = super().apply
+        on_frames = super().apply
+
+        def whole(weights: Array, numbers: Array) -> Array:
+            return on_frames(weights, self.frames.at[numbers[:, 0]].get(mode="promise_in_bounds"))
+
         if len(inputs) <= ROWS_HELD:
             return whole(weights, inputs)
 

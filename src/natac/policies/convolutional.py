@@ -7,22 +7,17 @@ quicker at than a general convolution.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from natac.policies.networks import Mlp, split, through, weight_count
+from natac.policies.normaliser import Scaling
 from natac.policies.pictures import Picture, WithPictures
 
 FILTERS = (16, 32)
 WINDOW, STRIDE = 3, 2
 """Of the second convolution, in patches."""
-
-
-class Scaling(NamedTuple):
-    shift: Any
-    scale: Any
-    clip: float
 
 
 @dataclass(frozen=True)
@@ -66,12 +61,12 @@ class Convolutional:
 
     def _with(self, weights: Any) -> Callable[[Any], Any]:
         assert self.scaling
-        xp, (shift, scale, clip) = weights.__array_namespace__(), self.scaling
+        xp, scaling = weights.__array_namespace__(), self.scaling
         parts = list(zip(self.observations.pictures, self.kernels(weights), strict=True))
         layers = self.head.layers(weights[: weight_count(self.head)])
 
         def forward(rows: Any) -> Any:
-            rest = xp.clip((self.observations.as_numbers(rows) - shift) * scale, -clip, clip)
+            rest = scaling.applied(self.observations.as_numbers(rows))
             features = []
             for picture, kernels in parts:
                 patches, rest = rest[:, : picture.size], rest[:, picture.size :]

@@ -43,8 +43,11 @@ class Distribution(NamedTuple):
         return total.mean()
 
     def mean_entropy(self) -> Array:
-        total = (self.log_std + 0.5 * np.log(2 * np.pi * np.e)).sum(-1).mean()
-        return total - sum((jnp.exp(x) * x).sum(1).mean() for x in self.log_probabilities)
+        of_boxes = (self.log_std + 0.5 * np.log(2 * np.pi * np.e)).sum(-1).mean()
+        return of_boxes + self.choice_entropy()
+
+    def choice_entropy(self) -> Array | float:
+        return -sum((jnp.exp(x) * x).sum(1).mean() for x in self.log_probabilities)
 
     def fisher(self, tangent: "Distribution") -> "Distribution":
         """The Fisher metric of these outputs, averaged over the batch, applied to a tangent."""

@@ -1,12 +1,23 @@
 """Running moments of the observations, and the shift and scale that come from them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 OFTEN = (0.05, 0.15)
 """As its share of exact zeros goes from the one to the other, an entry comes to count as one that
 switches on and off. Tuned on Ant."""
+
+
+class Scaling(NamedTuple):
+    shift: Any
+    scale: Any
+    clip: Any
+
+    def applied(self, rows: Any) -> Any:
+        """In NumPy or JAX. NumPy's own `clip` is slow on small arrays."""
+        xp = rows.__array_namespace__()
+        return xp.minimum(xp.maximum((rows - self.shift) * self.scale, -self.clip), self.clip)
 
 
 class Normaliser(NamedTuple):
@@ -24,16 +35,22 @@ class Normaliser(NamedTuple):
         return cls(np.zeros(()), np.zeros(size), np.ones(size), zeros)
 
     def updated(self, rows: np.ndarray, is_quantity: np.ndarray) -> "Normaliser":
-        seen = np.asarray(self.seen + len(rows))
-        share = len(rows) / seen
-        shift = rows.mean(0, dtype=float) - self.mean
-        variance = (1 - share) * (self.variance + share * shift**2)
-        variance += share * rows.var(0, dtype=float)
-        mean, zeros = self.mean + share * shift, self.zeros
-        if zeros is not None:
-            zeros = is_quantity * (zeros + share * ((rows == 0).mean(0) - zeros))
-        mean, variance = np.where(is_quantity, mean, 0), np.where(is_quantity, variance, 1)
-        return Normaliser(seen, mean, variance, zeros)
+        moments = rows.mean(0, dtype=float), rows.var(0, dtype=float)
+        later = self.merged(len(rows), *moments, is_quantity)
+        if self.zeros is None:
+            return later
+        change = len(rows) / later.seen * ((rows == 0).mean(0) - self.zeros)
+        return later._replace(zeros=is_quantity * (self.zeros + change))
+
+    def merged(
+        self, count: int, mean: np.ndarray, variance: np.ndarray, is_quantity: np.ndarray
+    ) -> "Normaliser":
+        """With the moments of `count` more rows."""
+        seen = np.asarray(self.seen + count)
+        share, shift = count / seen, mean - self.mean
+        variance = (1 - share) * (self.variance + share * shift**2) + share * variance
+        mean = np.where(is_quantity, self.mean + share * shift, 0)
+        return Normaliser(seen, mean, np.where(is_quantity, variance, 1), self.zeros)
 
     def shift_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
         scale = (self.variance + 1e-8) ** -0.5

@@ -42,7 +42,7 @@ class RememberingPolicy(TrainedPolicy):
         return observations.__array_namespace__().concatenate([observations, changes, rest], axis=1)
 
     def step(self, memory: Any, observations: Any, mask: np.ndarray) -> tuple[Factored, Any]:
-        rows = self.normalise(self.joined(memory, observations))
+        rows = self.scaling.applied(self.joined(memory, observations))
         return self._distribution(rows, mask), next_memory(self._recurrence, observations, rows)
 
     @cached_property

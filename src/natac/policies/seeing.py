@@ -8,12 +8,13 @@ import numpy as np
 from gymnasium import spaces
 
 from natac.policies import onnx_spaces
-from natac.policies.convolutional import Convolutional, Scaling, windows
+from natac.policies.convolutional import Convolutional, windows
 from natac.policies.networks import Mlp, weight_count
-from natac.policies.normaliser import Normaliser
+from natac.policies.normaliser import Normaliser, Scaling
 from natac.policies.observations import Observations
 from natac.policies.onnx_graph import Graph
 from natac.policies.pictures import WHITE, Picture, WithPictures
+from natac.policies.sampling import Factored
 from natac.policies.trained import TrainedPolicy
 
 ROWS_FOR_MOMENTS = 200
@@ -26,27 +27,24 @@ class SeeingPolicy(TrainedPolicy):
     observations: WithPictures
     network: Convolutional
 
-    def normalise(self, rows: np.ndarray) -> np.ndarray:
-        """Its network does that."""
-        return rows
+    def step(self, memory: Any, observations: Any, mask: np.ndarray) -> tuple[Factored, Any]:
+        """Its network does the normalising."""
+        return self._distribution(observations, mask), None
 
-    def normaliser_after(self, rows: np.ndarray) -> Normaliser:
-        some = rows[:: -(-len(rows) // ROWS_FOR_MOMENTS) | 1]
-        return super().normaliser_after(self.observations.as_numbers(some))
+    def normaliser_after(self, rows: np.ndarray, frames: Any = None) -> Normaliser:
+        some = rows[:: -(-len(rows) // ROWS_FOR_MOMENTS) | 1, 0]
+        return super().normaliser_after(self.observations.as_numbers(frames[some]))
 
     @cached_property
-    def _shift_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
+    def scaling(self) -> Scaling:
         """Each pixel has its own mean, which removes a still background. A picture has one scale,
         so that a thing looks the same wherever it is."""
         variance, start = self.normaliser.variance.copy(), 0
         for picture in self.observations.pictures:
             own = variance[start : (start := start + picture.size)]
             own[:] = max(own.mean(), FAINTEST)
-        return self.normaliser._replace(variance=variance).shift_and_scale()
-
-    @property
-    def scaling(self) -> Scaling:
-        return Scaling(*self._shift_and_scale, self.clip)
+        shared = self.normaliser._replace(variance=variance)
+        return Scaling(*shared.shift_and_scale(), np.float32(self.clip))
 
     @cached_property
     def _forward(self) -> Any:

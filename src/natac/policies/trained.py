@@ -14,7 +14,7 @@ from natac.policies.actions import MAX_WIDENING, Actions
 from natac.policies.arrays import needs_own, prefixed, under
 from natac.policies.contract import Observed, Policy
 from natac.policies.networks import Mlp, Network, weight_count
-from natac.policies.normaliser import Normaliser
+from natac.policies.normaliser import Normaliser, Scaling
 from natac.policies.observations import Observations
 from natac.policies.onnx_graph import Graph
 from natac.policies.sampling import Factored, noise
@@ -47,7 +47,7 @@ class TrainedPolicy(Policy):
         return observations
 
     def step(self, memory: Any, observations: Any, mask: np.ndarray) -> tuple[Factored, Any]:
-        return self._distribution(self.normalise(observations), mask), None
+        return self._distribution(self.scaling.applied(observations), mask), None
 
     def _distribution(self, normalised: np.ndarray, mask: np.ndarray) -> Factored:
         outputs, widening = self._forward(normalised), None
@@ -89,16 +89,13 @@ class TrainedPolicy(Policy):
         """For a collector to draw ahead of its steps."""
         return noise(rng, self._std, rows, self.actions.outputs)
 
-    def normalise(self, rows: np.ndarray) -> np.ndarray:
-        shift, scale = self._shift_and_scale
-        return np.minimum(np.maximum((rows - shift) * scale, -self.clip), self.clip)
-
-    def normaliser_after(self, rows: np.ndarray) -> Normaliser:
-        return self.normaliser.updated(rows, self.is_quantity)
-
     @cached_property
-    def _shift_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.normaliser.shift_and_scale()
+    def scaling(self) -> Scaling:
+        return Scaling(*self.normaliser.shift_and_scale(), np.float32(self.clip))
+
+    def normaliser_after(self, rows: np.ndarray, frames: Any = None) -> Normaliser:
+        """`rows` are a batch's observations, which for pictures are numbers of `frames`."""
+        return self.normaliser.updated(rows, self.is_quantity)
 
     @cached_property
     def _forward(self) -> Any:
@@ -159,9 +156,8 @@ class TrainedPolicy(Policy):
         return Mlp(tuple(details["widths"]), biased=len(details["shapes"][-1]) == 1)
 
     def _graph_normalised(self, graph: Graph, rows: str) -> str:
-        shift, scale = self._shift_and_scale
-        rows = graph.op("Mul", graph.op("Sub", rows, shift), scale)
-        return graph.clip(rows, np.float32(-self.clip), np.float32(self.clip))
+        shift, scale, clip = self.scaling
+        return graph.clip(graph.op("Mul", graph.op("Sub", rows, shift), scale), -clip, clip)
 
     def _graph_outputs(self, graph: Graph) -> tuple[str, list[Any]]:
         """The network's, and the arguments of any further output of the graph."""

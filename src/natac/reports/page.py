@@ -70,7 +70,11 @@ def _training(path: Path, record: dict[str, Any], number: int) -> dict[str, Any]
         raise NatacError(f"{path} has no updates to report yet: run `natac resume {path}`.")
     metrics = read_metrics(path)
     sampling, learning = metrics["sample_seconds"].sum(), metrics["update_seconds"].sum()
+    spent = {"simulating": sampling, "learning": learning}
+    if np.isnan(sampling):
+        spent = {"simulating and learning, as one program": learning}
     total = max((record.get("result") or {}).get("seconds", 0), metrics["seconds"][-1])
+    spent["starting, saving and scoring"] = total - sum(spent.values())
     return record | {
         "name": str(path),
         "result": record.get("result"),
@@ -78,11 +82,7 @@ def _training(path: Path, record: dict[str, Any], number: int) -> dict[str, Any]
         "metrics": metrics,
         "diagnosis": diagnose(metrics),
         "seconds": total,
-        "time": {
-            "simulating": sampling / total,
-            "learning": learning / total,
-            "starting, saving and scoring": 1 - (sampling + learning) / total,
-        },
+        "time": {name: seconds / total for name, seconds in spent.items()},
     }
 
 

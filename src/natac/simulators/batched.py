@@ -13,6 +13,7 @@ from natac.seeds import Stream
 from natac.simulators import evaluation
 from natac.simulators.collector import Batch, Collected, check_finite, forgetting
 from natac.simulators.environment import blame_simulator, close_env
+from natac.simulators.frames import Frames
 from natac.simulators.sampling import Sampling
 from natac.simulators.vector import FirstOfBatch, Seen, Vector
 
@@ -31,6 +32,7 @@ class Batched:
         self._make, self._open_one, self._seed = make, open_one, seed
         self._policy = policy
         self._vector: Vector | None = None
+        self._encoded: tuple[Seen, np.ndarray] | None = None
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self.stop()
@@ -57,8 +59,10 @@ class Batched:
         assert vector
         rows, real, taken = [], [], np.zeros(vector.size, int)
         episodes: list[tuple[float, int]] = []
+        frames = Frames(policy.observations, vector.size)
         while taken.min() < sampling.length:
-            row, is_real = self._step(vector, policy, policy.noise(rng, vector.size), episodes)
+            noise = policy.noise(rng, vector.size)
+            row, is_real = self._step(vector, policy, frames, noise, episodes)
             taken += is_real
             # Not every VectorEnv can reset one alone. A shared coin gives each the same chain.
             if rng.random() < sampling.restart_probability and taken.min() > sampling.length // 2:
@@ -73,24 +77,31 @@ class Batched:
         if sampling.joined:
             batch.ended[-1] |= taken > sampling.length
         check_finite(batch)
-        return Collected(batch, episodes)
+        return Collected(batch, episodes, frames.stacked())
+
+    def _observe(
+        self, vector: Vector, seen: Seen, idle: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rows and masks. A finished episode's mask may close everything, so `idle` opens it."""
+        policy, mask = self._policy, seen.mask[:, :0]
+        if policy.masked:
+            mask = policy.actions.read_mask(seen.mask | idle[:, None], vector.size)
+        if not self._encoded or self._encoded[0] is not seen:  # Most ends are the next start.
+            self._encoded = seen, policy.observations.encode(vector.nested(seen))
+        return self._encoded[1], mask
 
     def _step(
         self,
         vector: Vector,
         policy: TrainedPolicy,
+        frames: Frames,
         noise: np.ndarray,
         episodes: list[tuple[float, int]],
     ) -> tuple[Batch, np.ndarray]:
-        def encoded(seen: Seen, idle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            mask = seen.mask[:, :0]
-            if policy.masked:  # A finished episode's mask may close everything.
-                mask = policy.actions.read_mask(seen.mask | idle[:, None], vector.size)
-            return policy.observations.encode(vector.nested(seen)), mask
-
-        rows, mask = encoded(vector.seen, vector.resetting)
+        rows, mask = self._observe(vector, vector.seen, vector.resetting)
         distribution, memory = policy.step(self._memory, rows, mask)
-        before, samples = (policy.joined(self._memory, rows), mask), distribution.mode(noise)
+        before = frames.keep(policy.joined(self._memory, rows)), mask
+        samples = distribution.mode(noise)
         with blame_simulator():
             step = vector.step(policy.actions.stacked(samples))
         self._totals += np.where(step.real, step.rewards, 0)
@@ -99,8 +110,8 @@ class Batched:
             totals, lengths = self._totals[step.ended], self._lengths[step.ended]
             episodes += zip(totals.tolist(), lengths.tolist(), strict=True)
             self._totals[step.ended] = self._lengths[step.ended] = 0
-        rows, mask = encoded(step.after, step.terminated)
-        after, rewards = (policy.joined(memory, rows), mask), step.rewards.astype(np.float32)
+        rows, mask = self._observe(vector, step.after, step.terminated)
+        after, rewards = (frames.keep(policy.joined(memory, rows)), mask), np.float32(step.rewards)
         self._memory = forgetting(memory, step.ended | ~step.real)
         return Batch(*before, samples, rewards, *after, step.terminated, step.ended), step.real
 

@@ -1,6 +1,7 @@
 """What the training loop asks of any source of steps."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -15,7 +16,7 @@ class Batch(NamedTuple):
     """Transitions, in the environment's own units. Every array starts with (time, environment)."""
 
     observations: Any
-    """Joined to the policy's memory, if it has one."""
+    """Joined to the policy's memory, if it has one. With pictures, numbers of frames."""
     masks: Any
     actions: Any
     """The policy's samples, before scaling and clipping."""
@@ -47,6 +48,21 @@ class Collected(NamedTuple):
     batch: Batch
     episodes: list[tuple[float, int]]
     """The return and length of each episode that ran to its own end."""
+    frames: np.ndarray | None = None
+    """Observations with pictures, once each."""
+
+
+def side_by_side(parts: Sequence[Collected]) -> Collected:
+    """The same steps of several groups of environments."""
+    batches, frames = [part.batch for part in parts], None
+    if stored := [part.frames for part in parts if part.frames is not None]:
+        frames, firsts = np.concatenate(stored), accumulate(map(len, stored), initial=0)
+        batches = [
+            x._replace(observations=x.observations + n, next_observations=x.next_observations + n)
+            for x, n in zip(batches, firsts, strict=False)
+        ]
+    batch = Batch(*(np.concatenate(arrays, axis=1) for arrays in zip(*batches, strict=True)))
+    return Collected(batch, [episode for part in parts for episode in part.episodes], frames)
 
 
 class Collector(Protocol):

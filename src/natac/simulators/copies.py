@@ -11,7 +11,7 @@ import numpy as np
 
 from natac.errors import SimulatorError, warn
 from natac.policies.trained import TrainedPolicy
-from natac.simulators.collector import Batch, Collected
+from natac.simulators.collector import Collected, side_by_side
 from natac.simulators.evaluation import Score
 from natac.simulators.hosts.processes import ChildProcess, Host, ThisProcess, WorkerLost
 from natac.simulators.rollout import Bookmark, RolloutWorker
@@ -99,9 +99,7 @@ class Copies:
         request = (policy.weights, policy.normaliser, sampling, number)
         parts, places = zip(*self._ask("collect", [request] * len(self._hosts)), strict=True)
         self._bookmarks = list(map(Bookmark.extended, self._bookmarks, chain(*places)))
-        fields = zip(*(part.batch for part in parts), strict=True)
-        batch = Batch(*(np.concatenate(arrays, axis=1) for arrays in fields))
-        return Collected(batch, [episode for part in parts for episode in part.episodes])
+        return side_by_side(parts)
 
     def score(self, policy: TrainedPolicy, episodes: int, greedy: bool = True) -> list[Score]:
         """On fresh copies. A run with one environment never has a second open."""

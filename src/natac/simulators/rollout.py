@@ -15,6 +15,7 @@ from natac.seeds import Stream
 from natac.simulators import evaluation
 from natac.simulators.collector import Batch, Collected, forgetting
 from natac.simulators.environment import as_reward, blame_simulator, check_separate, close_env
+from natac.simulators.frames import Frames
 from natac.simulators.mask_sources import MaskReader, mask_reader
 from natac.simulators.mujoco_hooks import without_profiler
 from natac.simulators.sampling import Sampling
@@ -128,12 +129,13 @@ class RolloutWorker:
         restarts = np.stack([rng.random(length) for rng in rngs], 1) < sampling.restart_probability
         restarts[: length // 2] = False
 
-        batch = self._empty_batch(length)
+        frames = Frames(policy.observations, len(self.lanes))
+        batch = self._empty_batch(length, frames.blank)
         episodes: list[list[tuple[float, int]]] = [[] for _ in self.lanes]
         memories = []
         with blame_simulator(), without_profiler():
             for time, restart in enumerate(restarts.tolist()):
-                after = self._step(policy, batch, time, noise[time], restart, episodes)
+                after = self._step(policy, batch, frames, time, noise[time], restart, episodes)
                 if after is not None:
                     memories.append((self.memory, after))
                     self.memory = forgetting(after, batch.ended[time])
@@ -152,18 +154,18 @@ class RolloutWorker:
                 ),
             )
         kept = Batch(*(array[:: sampling.send_every] for array in batch))
-        return Collected(kept, [episode for lane in episodes for episode in lane]), bookmarks
+        finished = [episode for lane in episodes for episode in lane]
+        return Collected(kept, finished, frames.stacked()), bookmarks
 
-    def _empty_batch(self, length: int) -> Batch:
+    def _empty_batch(self, length: int, observed: np.ndarray) -> Batch:
         shape = (length, len(self.lanes))
-        observed = (*shape, self.policy.observations.size)
         masked = (*shape, len(self.lanes[0].mask))
         return Batch(
-            observations=np.zeros(observed, self.policy.observations.dtype),
+            observations=np.zeros((length, *observed.shape), observed.dtype),
             masks=np.ones(masked, bool),
             actions=np.zeros((*shape, self.policy.actions.sample_size), np.float32),
             rewards=np.zeros(shape, np.float32),
-            next_observations=np.zeros(observed, self.policy.observations.dtype),
+            next_observations=np.zeros((length, *observed.shape), observed.dtype),
             next_masks=np.ones(masked, bool),
             terminated=np.zeros(shape, bool),
             ended=np.zeros(shape, bool),
@@ -173,14 +175,15 @@ class RolloutWorker:
         self,
         policy: TrainedPolicy,
         batch: Batch,
+        frames: Frames,
         time: int,
         noise: np.ndarray,
         restart: list[bool],
         episodes: list[list[tuple[float, int]]],
     ) -> Any:
         """Returns the policy's memory after it."""
-        rows, next_rows = batch.observations[time], batch.next_observations[time]
-        rows[:] = [lane.observation for lane in self.lanes]
+        rows = np.array([lane.observation for lane in self.lanes])
+        batch.observations[time], next_rows = frames.keep(rows), np.zeros(rows.shape, rows.dtype)
         if not np.isfinite(rows).all():
             self._check_finite()
         if policy.masked:
@@ -209,6 +212,7 @@ class RolloutWorker:
                     episodes[number].append((lane.total, lane.length))
                 _check_finite(lane)
                 lane.reset(lane.episode + 1)
+        batch.next_observations[time] = frames.keep(next_rows)
         if time == len(batch.rewards) - 1:
             self._check_finite()
         return memory

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from jax import Array
 
 from natac.online.critic import Critic, CriticState, zeroed_adam
 from natac.online.settings import ActorCritic, Online
-from natac.online.slices import Sliced
-from natac.policies.convolutional import Convolutional, Scaling
+from natac.policies.convolutional import Convolutional
 from natac.policies.distribution import Actor
 from natac.policies.networks import Mlp, Network
 from natac.policies.observations import Observations
@@ -29,12 +28,6 @@ class Task(Generic[S]):
     actor: Actor
     critic_network: Network | None = None
     """The user's own, if any."""
-
-    def scaled_by(self, scaling: Scaling) -> Self:
-        """For pictures, whose networks do their own normalising."""
-        network = cast(Convolutional, self.actor.network)
-        sliced = Sliced(network.observations, network.head, scaling)
-        return replace(self, actor=replace(self.actor, network=sliced))
 
 
 class Algorithm(NamedTuple):

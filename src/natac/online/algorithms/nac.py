@@ -10,12 +10,12 @@ from jax import Array
 from natac.online.algorithms.common import Algorithm, Metrics, State, Task, critic_of, init
 from natac.online.natural_gradient import Surrogate, checked_step
 from natac.online.schedules import step_share
-from natac.online.settings import Nac, Natural
+from natac.online.settings import Nac, Trpo
 from natac.simulators.collector import Batch
 
 
 def update(
-    task: Task[Natural], state: State, batch: Batch, key: Array, progress: Array, overshoot: float
+    task: Task[Trpo], state: State, batch: Batch, key: Array, progress: Array, overshoot: float
 ) -> tuple[State, Metrics]:
     """A step is sized by a quadratic estimate, and its true KL may be `overshoot` times that."""
     settings, critic = task.settings, critic_of(task)
@@ -23,7 +23,8 @@ def update(
     samples = critic.assess(critic_state, batch, progress)
 
     kl = settings.kl * step_share(settings, progress)
-    surrogate = Surrogate(task.actor, state.actor, samples.standardised())
+    bonus = settings.entropy_bonus * (1 - progress)
+    surrogate = Surrogate(task.actor, state.actor, samples.standardised(), bonus)
     weights, actor_metrics = checked_step(surrogate, settings, kl, limit=overshoot * kl)
 
     critic_state, critic_metrics = critic.fit(critic_state, samples, key)
@@ -31,4 +32,4 @@ def update(
 
 
 NAC = Algorithm(Nac, init, partial(update, overshoot=1.5))
-TRPO = Algorithm(Natural, init, partial(update, overshoot=1))
+TRPO = Algorithm(Trpo, init, partial(update, overshoot=1))

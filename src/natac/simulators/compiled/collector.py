@@ -15,6 +15,7 @@ from natac.policies import masks
 from natac.policies.actions import Actions, BoxPart
 from natac.policies.distribution import Actor
 from natac.policies.networks import weight_count
+from natac.policies.normaliser import Scaling
 from natac.policies.observations import Observations, is_one_hot
 from natac.policies.recurrent import Recurrent
 from natac.policies.remembering import next_memory
@@ -22,7 +23,7 @@ from natac.policies.trained import TrainedPolicy
 from natac.seeds import Stream
 from natac.simulators import evaluation
 from natac.simulators.collector import Batch, Collected, check_finite, forgetting
-from natac.simulators.compiled.functional import OneByOne, Place
+from natac.simulators.compiled.functional import RUN_SELDOM, OneByOne, Place
 from natac.simulators.environment import blame_simulator
 from natac.simulators.sampling import Sampling
 from natac.spaces import nest
@@ -32,79 +33,91 @@ class Compiled:
     def __init__(self, one: OneByOne, policy: TrainedPolicy, envs: int, seed: int) -> None:
         self._env, self._one, self._policy = one.functional, one, policy
         self._envs, self._seed = envs, seed
-        self._rollout = jax.jit(self._scan, static_argnums=0)
-        self._carried: Any = None
+        self._rollout = jax.jit(self.roll, static_argnums=0)
+        self.carried: Any = None
         """Each environment's place and its episode's rewards so far; and the policy's memory."""
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         with blame_simulator():
-            self._carried = jax.jit(self._start)(self._entropy(Stream.RESET))
+            self.carried = jax.jit(self._start, compiler_options=RUN_SELDOM)(
+                self._entropy(Stream.RESET)
+            )
         if state:
-            fresh, structure = jax.tree.flatten(self._carried)
+            fresh, structure = jax.tree.flatten(self.carried)
             if {x: array.shape for x, array in self.state().items()} != {
                 x: array.shape for x, array in state.items()
             }:
                 raise NatacError("The simulator's state has another form: resume with the same.")
             stored = (state[f"place{number}"] for number in range(len(fresh)))
-            self._carried = jax.tree.unflatten(structure, map(_like, stored, fresh))
+            self.carried = jax.tree.unflatten(structure, map(_like, stored, fresh))
 
     def state(self) -> dict[str, np.ndarray]:
         return {
             f"place{number}": np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
-            for number, leaf in enumerate(jax.tree.leaves(self._carried))
+            for number, leaf in enumerate(jax.tree.leaves(self.carried))
         }
 
     def collect(self, policy: TrainedPolicy, sampling: Sampling, number: int) -> Collected:
-        acting = policy.weights, *policy.normaliser.shift_and_scale()
-        entropy = self._entropy(Stream.ACTIONS, number)
         with blame_simulator():
-            self._carried, seen = self._rollout(sampling, self._carried, acting, entropy)
-        batch, (finished, totals, lengths) = jax.tree.map(np.asarray, seen)
-        check_finite(batch)
-        episodes = zip(totals[finished].tolist(), lengths[finished].tolist(), strict=True)
-        return Collected(Batch(*(x[:: sampling.send_every] for x in batch)), list(episodes))
+            inputs = self.place(number), policy.weights, policy.scaling
+            self.carried, batch, episodes = self._rollout(sampling, *inputs)
+        check_finite(batch := jax.tree.map(np.asarray, batch))
+        return Collected(batch, finished_episodes(episodes))
+
+    def place(self, number: int) -> tuple[Any, np.uint32]:
+        """Where `roll` starts this batch."""
+        return self.carried, self._entropy(Stream.ACTIONS, number)
 
     def _entropy(self, stream: Stream, *position: int) -> np.uint32:
         return np.uint32(seeds.integer(self._seed, stream, *position))
 
     def _start(self, entropy: Array) -> Any:
         """In the types that steps bring it to, which a scan needs from the start."""
-        actions, key = self._policy.actions, jax.random.key(entropy)
-        places = jax.vmap(self._env.reset)(jax.random.split(key, self._envs))
+        actions, keys = (
+            self._policy.actions,
+            jax.random.split(jax.random.key(entropy), (2, self._envs)),
+        )
+        places = jax.vmap(self._env.reset)(keys[1])
         carried, samples = (
             (places, jnp.zeros(self._envs)),
             jnp.zeros((self._envs, actions.sample_size)),
         )
-        later = jax.eval_shape(partial(self._advance, key, False), carried, samples)[0]
+        later = jax.eval_shape(partial(self._advance, keys, False), carried, samples)[0]
         carried = jax.tree.map(lambda x, y: x if _is_key(x) else x.astype(y.dtype), carried, later)
         return carried, self._policy.initial_memory(self._envs)
 
-    def _scan(self, sampling: Sampling, carried: Any, acting: Any, entropy: Array) -> Any:
-        policy, (weights, shift, scale) = self._policy, acting
+    def roll(self, sampling: Sampling, place: Any, weights: Array, scaling: Scaling) -> Any:
+        """What is carried on, the batch and its episodes. A learner may compile it in."""
+        policy, (carried, entropy) = self._policy, place
         actor = Actor(policy.network, policy.actions)
 
-        def step(both: Any, time: Array) -> Any:
-            key, (carried, memory) = jax.random.fold_in(jax.random.key(entropy), time), both
-            action_key, restart_key, env_key = jax.random.split(key, 3)
+        # Every draw is slow to compile, so there are as few as can be.
+        keys = jax.random.split(jax.random.key(entropy), (sampling.length, 4, self._envs))
+        restarts: Any = np.zeros((sampling.length, self._envs), bool)
+        if chance := float(sampling.restart_probability):
+            restarts = jax.random.bernoulli(keys[0, 3, 0], chance, restarts.shape)
+            restarts = restarts.at[: sampling.length // 2].set(False)
+
+        def step(both: Any, chances: Any) -> Any:
+            (carried, memory), (keys, restart) = both, chances
             observations, mask = self._observe(carried[0])
             rows = policy.joined(memory, observations)
-            normalised = jnp.clip((rows - shift) * scale, -policy.clip, policy.clip)
-            samples = actor(weights, normalised, mask).sample(action_key)
+            normalised = scaling.applied(rows)
+            samples = actor(weights, normalised, mask).sample(keys[2, 0])
             if isinstance(network := policy.network, Recurrent):
                 recurrence = network.recurrence(weights[: weight_count(network)])
                 memory = next_memory(recurrence, observations, normalised)
-            chance = float(sampling.restart_probability) * (time >= sampling.length // 2)
-            restart = jax.random.bernoulli(restart_key, chance, (self._envs,))
-            carried, outcome, episodes = self._advance(env_key, restart, carried, samples)
+            carried, outcome, episodes = self._advance(keys, restart, carried, samples)
             row = Batch(rows, mask, samples, *outcome)
             row = row._replace(next_observations=policy.joined(memory, row.next_observations))
             return (carried, forgetting(memory, row.ended)), (row, episodes)
 
-        return jax.lax.scan(step, carried, jnp.arange(sampling.length))
+        carried, (batch, episodes) = jax.lax.scan(step, carried, (keys, restarts))
+        return carried, Batch(*(array[:: sampling.send_every] for array in batch)), episodes
 
-    def _advance(self, key: Array, restart: Any, carried: Any, samples: Array) -> Any:
-        (places, totals), keys = carried, jax.random.split(key, (2, self._envs))
-        actions = _decoded(self._policy.actions, samples)
+    def _advance(self, keys: Array, restart: Any, carried: Any, samples: Array) -> Any:
+        """`keys` has a row for the steps, and one for the resets."""
+        (places, totals), actions = carried, _decoded(self._policy.actions, samples)
         after, rewards, terminated, finished = jax.vmap(self._env.step)(keys[0], places, actions)
         ended, totals = finished | restart, totals + rewards
         choose = jax.vmap(lambda flag, *pair: jax.tree.map(partial(jnp.where, flag), *pair))
@@ -130,6 +143,11 @@ class Compiled:
         """Nothing is open."""
 
     close = stop
+
+
+def finished_episodes(episodes: Any) -> list[tuple[float, int]]:
+    finished, totals, lengths = map(np.asarray, episodes)
+    return list(zip(totals[finished].tolist(), lengths[finished].tolist(), strict=True))
 
 
 def _encoded(observations: Observations, stacked: Any) -> Array:

@@ -14,6 +14,9 @@ from jax import Array
 from natac.errors import NatacError, warn
 from natac.simulators.environment import blame_simulator
 
+RUN_SELDOM = {"xla_backend_optimization_level": 0}
+"""For code that takes longer to optimise than to run."""
+
 
 class Place(NamedTuple):
     """Where one environment stands."""
@@ -99,7 +102,9 @@ class OneByOne(gym.Env):
             return functional.step(key, place, action)
 
         self._step = jax.jit(step)
-        self._reset = jax.jit(lambda seed: functional.reset(jax.random.key(seed ^ 1)))
+        self._reset = jax.jit(
+            lambda seed: functional.reset(jax.random.key(seed ^ 1)), compiler_options=RUN_SELDOM
+        )
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self._seed = np.uint32((seed or 0) % 2**32)
