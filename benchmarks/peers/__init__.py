@@ -19,7 +19,13 @@ SIMULATORS = [f"gymnasium[mujoco]=={version('gymnasium')}", f"mujoco=={version('
 PACKAGES = {
     "sb3": [TORCH, "stable-baselines3==2.9.2", "sb3-contrib==2.9.2", *SIMULATORS],
     "sbx": [TORCH, "sbx-rl==0.28.0", *SIMULATORS],
-    "rejax": ["rejax==0.1.3", "gymnax==1.1.0", f"jax=={version('jax')}", "-e", str(PROJECT)],
+    "rejax": [
+        "rejax==0.1.3",
+        "gymnax==1.1.0",
+        f"jax=={version('jax')}",
+        "-e",
+        f"{PROJECT}[mujoco]",
+    ],
     "d3rlpy": [TORCH, "d3rlpy==2.8.1"],
     "econml": ["econml==0.17.1"],
 }

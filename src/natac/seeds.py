@@ -22,6 +22,7 @@ class Stream(IntEnum):
     FIT = 9
     ACT = 10
     JUDGE = 11
+    IMITATION = 12
 
 
 def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:

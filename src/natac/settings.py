@@ -1,8 +1,10 @@
 """Settings as frozen dataclasses, from which flags, help and stored configuration all derive."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
@@ -40,6 +42,15 @@ def _widths(given: Any) -> tuple[int, ...]:
     return tuple(_whole_number(part) for part in parts if part not in ("", "none"))
 
 
+def _seconds(given: Any) -> float:
+    if isinstance(given, timedelta):
+        return given.total_seconds()
+    pattern = r"(?:([\d.]+)h)?(?:([\d.]+)m(?:in)?)?(?:([\d.]+)s)?|([\d.]+)"
+    if not (parts := re.fullmatch(pattern, str(given).lower().replace(" ", ""))):
+        raise ValueError(given)
+    return sum(float(x) * unit for x, unit in zip(parts.groups("0"), (3600, 60, 1, 1), strict=True))
+
+
 def _switch(given: Any) -> bool:
     return {"true": True, "yes": True, "false": False, "no": False}[str(given).lower()]
 
@@ -49,6 +60,7 @@ COUNT_OR_ZERO = SEED = Kind("a whole number from 0 up", _whole_number, lambda n:
 POSITIVE = Kind("a number above 0", float, lambda x: 0 < x < math.inf)
 NON_NEGATIVE = Kind("a number from 0 up", float, lambda x: 0 <= x < math.inf)
 FRACTION = Kind("a number from 0 to 1", float, lambda x: 0 <= x <= 1)
+DURATION = Kind("a time such as 90s, 10m or 1h30m", _seconds, lambda x: x > 0)
 SWITCH = Kind("yes or no", _switch)
 WIDTHS = Kind(
     "layer widths from 1 to 4096, such as 64,64, or none",

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import natac
-from natac.cli.fit import describe_verdict
+from natac.reports.text import verdict as describe_verdict
 
 from support import command, offer_value, offers, result_of
 

@@ -10,12 +10,12 @@ from numpy.testing import assert_allclose
 
 import natac
 from natac.api.act import label_rows
-from natac.cli.fit import describe_verdict
 from natac.episodes import States
 from natac.offline.bins import Binned, roundest
 from natac.offline.thresholds import doubly_robust, polished
 from natac.offline.tree_search import Search
 from natac.policies.features.tree import Question, Tree
+from natac.reports.text import verdict as describe_verdict
 
 from support import offers, read_log
 

@@ -113,6 +113,6 @@ def test_nac_names_it_after_a_slow_simulator_only():
     def slow():
         return gym.wrappers.TransformReward(gym.wrappers.TimeLimit(Drift(), 5), slowly)
 
-    assert "nac-replay" not in str(natac.train("Drift-v0", steps=600, **SMALL).result["notes"])
+    assert "ms a step" not in str(natac.train("Drift-v0", steps=600, **SMALL).result["notes"])
     with pytest.warns(natac.NatacWarning, match="ms a step: --algo nac-replay"):
         natac.train(slow, steps=1400, **SMALL)

@@ -115,10 +115,10 @@ def test_a_batch_that_would_be_misread_is_refused(options, message):
 
 def test_who_sets_the_number_of_copies():
     def copies(source, asked=None):
-        return Simulator(source, Recipe.of(source), asked, seed=0, wish=64).envs
+        return Simulator(source, Recipe.of(source), asked, seed=0).envs
 
     fixed = partial(Clocks, num_envs=5, gives_final=True)
-    assert [copies(Clocks), copies(Clocks, 7), copies(fixed), copies(fixed, 7)] == [64, 7, 5, 7]
+    assert [copies(Clocks), copies(Clocks, 7), copies(fixed), copies(fixed, 7)] == [None, 7, 5, 7]
     with pytest.raises(natac.NatacError, match="has 5 environments, and the run 7"):
         copies(fixed(), 7)
 

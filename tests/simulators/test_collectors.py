@@ -17,6 +17,7 @@ from natac.policies.observations import Observations
 from natac.policies.trained import TrainedPolicy
 from natac.simulators.batched import Batched
 from natac.simulators.copies import Copies
+from natac.simulators.evaluation import Trial
 from natac.simulators.recipe import Recipe
 from natac.simulators.sampling import Sampling
 from natac.simulators.simulator import Simulator
@@ -24,7 +25,7 @@ from natac.simulators.simulator import Simulator
 from batches import OlderPureDrift, PureDrift, batch_of
 from support import Drift
 
-ENVS = 3
+ENVS, THREE = 3, Trial(range(3))
 POLICY = TrainedPolicy(
     Observations(Drift.observation_space),
     Actions(Drift.action_space),
@@ -105,7 +106,7 @@ def test_another_carries_on_from_its_state_and_scoring_changes_nothing(collector
     for number in (1, 2):
         collector.collect(POLICY, Sampling(15), number)
     state = collector.state()
-    scores = collector.score(POLICY, 3)
+    scores = collector.score(POLICY, THREE)
     following = collector.collect(POLICY, Sampling(30), 3)
     if isinstance(collector, Batched):
         with pytest.warns(NatacWarning, match="will differ from an unbroken one"):
@@ -119,4 +120,8 @@ def test_another_carries_on_from_its_state_and_scoring_changes_nothing(collector
         pair[1].restore(state)
         assert_equal(pair[1].collect(POLICY, Sampling(30), 3), following)
     collector.stop()
-    assert collector.score(POLICY, 3) == scores != collector.score(POLICY, 3, greedy=False)
+    assert (
+        collector.score(POLICY, THREE)
+        == scores
+        != collector.score(POLICY, THREE._replace(greedy=False))
+    )

@@ -43,7 +43,6 @@ class Job(NamedTuple):
             folder.check_free(self.path, overwrite=False)
             return False
         record = folder.read_record(self.path)
-        record.setdefault("wrappers", [])
         # Today's defaults stand for the settings that came after the run.
         record["settings"] = asdict(settings_for(record["algo"], record["settings"]))
         env = self.env if isinstance(self.env, str) else None

@@ -17,12 +17,14 @@ from natac.logs.read import open_log
 from natac.offline import fit as offline
 from natac.offline.feature_choice import check_first_rows
 from natac.offline.settings import ALGORITHMS
+from natac.reports.notebook import showing_progress
 from natac.runs import folder, metrics
 from natac.runs.folder import PathLike
 from natac.runs.policy import save_policy
 from natac.settings import SEED, choose_settings
 
 
+@showing_progress()
 def fit(
     log: Any,
     *,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from natac.reports.notebook import run_as_html
 from natac.runs.folder import PathLike, home, read_record
 from natac.runs.policy import load_policy
 
@@ -25,6 +26,9 @@ class Run:
     def result(self) -> dict[str, Any]:
         """What `--json` prints. A run that has not finished has only the key `run`."""
         return {"run": str(self.path), **(self.config.get("result") or {})}
+
+    def _repr_html_(self) -> str:
+        return run_as_html(self.path, self.config)
 
 
 def load(

@@ -19,9 +19,11 @@ from natac.policies.rule import (
     always_rule,
     function_rule,
 )
+from natac.reports.notebook import showing_progress
 from natac.settings import FRACTION, SEED, flag_name
 
 
+@showing_progress()
 def score(
     log: Any,
     *,

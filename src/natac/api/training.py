@@ -1,4 +1,4 @@
-"""Joins the training loop to a run folder: metrics, checkpoints and the final score."""
+"""Joins the training loop to a run folder: metrics, checkpoints and the result."""
 
 import time
 from collections.abc import Callable
@@ -9,20 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from natac import progress
 from natac.api.first_policy import first_policy
 from natac.api.run import Run
+from natac.api.scoring import Scorer
+from natac.api.start import Start
 from natac.errors import NatacError, warn
 from natac.online import buffer_size
 from natac.online.autocorrelation import choose_drop
+from natac.online.budget import USUAL_STEPS, Budget
 from natac.online.loop import Learns, Snapshot, train
 from natac.online.settings import ALGORITHMS, ActorCritic, NacReplay
 from natac.policies.trained import TrainedPolicy
+from natac.reports.status import Status
 from natac.runs import checkpoint, folder, metrics
 from natac.runs.buffer import StoredBuffer
 from natac.runs.policy import own_network
 from natac.runs.tensorboard import tensorboard_writer
 from natac.settings import COUNT, choose_settings
-from natac.simulators import evaluation
 from natac.simulators.collector import Collector
 from natac.simulators.hosts.cluster import Cluster
 from natac.simulators.hosts.processes import available_cores
@@ -31,13 +35,8 @@ from natac.simulators.simulator import Simulator
 Callback = Callable[[dict[str, float]], Any]
 CHECKPOINT_SECONDS = 10.0
 MAX_BATCH_NUMBERS = 250_000_000
-SAMPLING_MARGIN = 0.1
-"""The share of the greedy return that sampling must add, to be worth a note."""
-RECENT_UPDATES, RECENT_REPLAY_UPDATES = 5, 100
-"""With the default batches, both are 10,000 steps."""
 SLOW_STEP_SECONDS = 5e-4
 """A quarter of what nac-replay spends on a step. It needs a tenth of nac's steps, or fewer."""
-CHECK_EPISODES = 3
 
 
 class Training:
@@ -53,16 +52,20 @@ class Training:
         critic: Callable[..., Any] | None,
         callback: Callback | None,
         began: float,
+        start: Run | None = None,
     ) -> None:
         self.record, self.callback, self.began = record, callback, began
         self.settings = choose_settings(ALGORITHMS, record["algo"], record["settings"])
         cores = cluster.cores if cluster else available_cores()
         self.workers = cores if workers is None else COUNT.parse("workers", workers)
         self.host = cluster.host if cluster else None
-        self.simulator, self.step_cap = simulator, simulator.step_cap
+        self.simulator = simulator
+        self.budget = Budget(record["steps"], record["time"], self._seconds)
+        self.planned_steps = record["steps"] or USUAL_STEPS
         self.first_policy = first_policy(
             simulator, self.settings, network, bool(critic), record["seed"]
         )
+        self.start = start and Start(start, self.first_policy, simulator)
         observations, actions = self.first_policy.observations, self.first_policy.actions
         simulator.check(self.settings.envs, on_a_cluster=cluster is not None)
         steps_per_batch = self.settings.sampling().length * self.settings.envs
@@ -79,7 +82,7 @@ class Training:
         self.batches_kept = 0
         if isinstance(self.settings, NacReplay):
             self.batches_kept = buffer_size.batches_kept(
-                self.settings, self.first_policy, record["steps"]
+                self.settings, self.first_policy, self.planned_steps
             )
 
     def run(self, path: Path, notes: list[str]) -> Run:
@@ -95,13 +98,14 @@ class Training:
         try:
             sources = self.simulator.collector(policy, self.settings.envs, self.workers, self.host)
             with closing(sources) as collector:
-                final = self._learn(path, collector)
+                scorer = Scorer(record, self.simulator, collector)
+                final, finished = self._learn(path, collector, scorer)
                 self._checkpoint(path, final)
                 collector.stop()
                 history = metrics.read_metrics(path)
                 with ThreadPoolExecutor(1) as meanwhile:
                     drawing = meanwhile.submit(self._draw_curve, history, path)
-                    returns = self._score(collector, final.policy, history)
+                    scores = scorer.result(final.kept, history, finished)
             drawing.result()
         except BaseException as error:
             if self.latest and self.latest is not self.resumed:
@@ -115,37 +119,16 @@ class Training:
             "algo": record["algo"],
             "steps": final.steps,
             "seconds": self._seconds(),
-            "return_mean": float(returns.mean()),
-            "return_std": float(returns.std()),
-            "drop": final.drop,
-            "notes": notes,
+            **scores,
         }
-        return Run(path, final.policy, self._update_record(path, result))
+        if final.best:
+            result["kept_steps"] = final.best.steps
+        result |= {"drop": final.drop, "notes": notes}
+        return Run(path, final.kept, self._update_record(path, result, finished))
 
-    def _score(
-        self, collector: Collector, policy: TrainedPolicy, history: dict[str, Any]
-    ) -> np.ndarray:
-        """The greedy returns. Where states look alike, only a random policy may do well."""
-        scores = collector.score(policy, evaluation.EPISODES)
-        evaluation.warn_if_capped(sum(x.capped for x in scores), len(scores), self.step_cap)
-        greedy = np.array([score.total for score in scores])
-        margin = SAMPLING_MARGIN * abs(greedy.mean())
-        recent = RECENT_REPLAY_UPDATES if self.batches_kept else RECENT_UPDATES
-        if _recent_return(history, recent, self.step_cap) > greedy.mean() + margin:
-            scores = collector.score(policy, evaluation.EPISODES, greedy=False)
-            gains = np.array([score.total for score in scores]) - greedy
-            if gains.mean() > max(margin, 3 * gains.std() / len(gains) ** 0.5):
-                warn(
-                    f"The policy scores {greedy.mean():,.4g} when greedy, but "
-                    f"{(greedy + gains).mean():,.4g} when it samples, as it did in training: "
-                    "use it with --sample (greedy=False in Python)."
-                )
-        return greedy
-
-    def _update_record(self, path: Path, result: dict[str, Any] | None) -> dict[str, Any]:
-        return folder.update_record(
-            path, env=self.record["env"], own=self.record["own"], result=result
-        )
+    def _update_record(self, path: Path, result: Any, finished: bool) -> dict[str, Any]:
+        facts = {name: self.record[name] for name in ("env", "own", "simulator", "solved_at")}
+        return folder.update_record(path, **facts, finished=finished, result=result)
 
     def _learner(self, start: Snapshot) -> Learns:
         from natac.online.fused_learner import FusedLearner
@@ -153,53 +136,80 @@ class Training:
         from natac.online.replay_learner import ReplayLearner
 
         settings, seed = self.settings.with_drop(start.drop), self.record["seed"]
-        if not isinstance(settings, NacReplay):
+        learner: Learner
+        if isinstance(settings, NacReplay):
+            assert self.stored_buffer
+            stored = self.stored_buffer.load(start.iteration)
+            learner = ReplayLearner(settings, start, seed, self.batches_kept, stored)
+        else:
             kind = FusedLearner if self.simulator.is_compiled else Learner
-            return kind(settings, start, seed, self.critic)
-        assert self.stored_buffer
-        stored = self.stored_buffer.load(start.iteration)
-        return ReplayLearner(settings, start, seed, self.batches_kept, stored)
+            learner = kind(settings, start, seed, self.critic)
+        learner.sampling = learner.sampling._replace(track=tuple(self.record["track"]))
+        return learner
 
-    def _learn(self, path: Path, collector: Collector) -> Snapshot:
+    def _first_snapshot(self, collector: Collector, scorer: Scorer) -> Snapshot:
+        shown, policy = 0, self.first_policy
+        if self.start:  # Before the collector opens its environments.
+            progress.report("taking on the start's policy")
+            shown, policy = self.start.policy(
+                self.settings, self.planned_steps, self.record["seed"]
+            )
+        collector.restore({})
+        measured, drop = choose_drop(self.settings, collector, policy, self.planned_steps)
+        first = Snapshot(0, shown + measured, drop, policy, {}, {})
+        if self.start and scorer.keeps_best:
+            return first._replace(best=scorer.check(first, None)[1])
+        return first
+
+    def _learn(self, path: Path, collector: Collector, scorer: Scorer) -> tuple[Snapshot, bool]:
+        """The last snapshot, and whether the run got to its end."""
         import natac.online.learner  # noqa: F401  The workers start up while JAX loads.
 
-        record, resumed, saved_at = self.record, self.resumed, -np.inf
+        record, resumed, budget, saved_at = self.record, self.resumed, self.budget, -np.inf
         metrics.keep_rows(path, resumed.iteration if resumed else 0)
-        folder.update_record(path, steps=record["steps"])
-
-        collector.restore(resumed.collector if resumed else {})
-        policy, total = self.first_policy, record["steps"]
-        start = resumed or Snapshot(
-            0, *choose_drop(self.settings, collector, policy, total), policy, {}, {}
-        )
-        learner = self._learner(start)
+        folder.update_record(path, steps=record["steps"], time=record["time"], finished=False)
+        if resumed:
+            collector.restore(resumed.collector)
+        start = resumed or self._first_snapshot(collector, scorer)
+        learner, status = self._learner(start), Status([*map(metrics.column_for, record["track"])])
+        best, reached = start.best, budget.progress(start.steps)
 
         with ExitStack() as stack:
             mirror = record.get("tensorboard") and stack.enter_context(
                 tensorboard_writer(path, resumed.steps + 1 if resumed else 0)
             )
-            for snapshot, batch, row in train(learner, collector, start, total):
+            for snapshot, batch, row, episodes in train(learner, collector, start, budget):
                 if self.stored_buffer and batch:
                     self.stored_buffer.add(snapshot.iteration, batch)
-                if every := self.settings.eval_every:
-                    due = snapshot.iteration % every == 0
-                    scores = collector.score(snapshot.policy, CHECK_EPISODES) if due else []
-                    row["greedy_return"] = float(np.mean([x.total for x in scores] or np.nan))
+                row |= scorer.tracked_columns(episodes)
+                budget.kept_back = scorer.seconds_needed(row, learner.batch_steps)
+                earlier, reached = reached, budget.progress(snapshot.steps)
+                if scorer.makes_checks:
+                    row["greedy_return"] = np.nan
+                    if scorer.is_due(snapshot.iteration, earlier, reached):
+                        row["greedy_return"], best = scorer.check(snapshot, best)
                 if self.latest is resumed:  # Until now, the old result was true.
-                    self._update_record(path, result=None)
+                    self._update_record(path, result=None, finished=False)
                 row["seconds"] = self._seconds()
                 metrics.append_row(path, row)
-                self.latest = snapshot
+                self.latest = snapshot._replace(best=best)
                 if mirror:
                     mirror(row)
                 if row["seconds"] - saved_at >= CHECKPOINT_SECONDS:
-                    self._checkpoint(path, snapshot)
+                    self._checkpoint(path, self.latest)
                     saved_at = row["seconds"]
-                reply = self.callback and self.callback(row | {"total_steps": total})
-                if isinstance(reply, bool | np.bool_) and not reply:
+                if not self._tell(row, status):
                     break
         assert self.latest
-        return self.latest
+        return self.latest, budget.progress(self.latest.steps) == 1
+
+    def _tell(self, row: dict[str, float], status: Status) -> bool:
+        """Returns whether to go on."""
+        steps = int(row["steps"])
+        row = row | {"total_steps": (total := self.budget.expected_steps(steps))}
+        progress.report(status.after(row), steps, total)
+        reply = self.callback and self.callback(row)
+        return not isinstance(reply, bool | np.bool_) or bool(reply)
 
     def _seconds(self) -> float:
         return time.perf_counter() - self.began
@@ -217,13 +227,6 @@ class Training:
 
         title = f"{self.record['algo']} on {self.record['env'] or 'your environment'}"
         save_learning_curve(history, title, path / folder.CURVE)
-
-
-def _recent_return(history: dict[str, Any], updates: int, step_cap: int) -> float:
-    returns = history["episode_return"][-updates:]
-    if np.isnan(returns).all():
-        return history["step_reward"][-updates:].mean() * step_cap
-    return np.nanmean(returns)
 
 
 def _note_a_slow_simulator(history: dict[str, Any]) -> None:

@@ -6,9 +6,8 @@ from typing import Any
 
 import natac
 from natac.cli import flags
-from natac.errors import printable
 from natac.offline.settings import ALGORITHMS
-from natac.reports import rules, wording
+from natac.reports import text
 
 SOURCES = "CSV, TSV, Excel, Parquet or JSON Lines files, a folder of them, or a Minari dataset"
 ROLES = {
@@ -34,6 +33,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--algo", help=f"{', '.join(ALGORITHMS)} (default nac)")
     flags.add_seed(parser)
     flags.add_run_folder(parser)
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing run")
     flags.add_json(parser)
     group = parser.add_argument_group("the policy")
     meaning = "that action takes at most this share of decisions; repeatable"
@@ -88,7 +88,7 @@ def fit(as_json: bool = False, **options: Any) -> str:
         result = natac.fit(**options).result
     if as_json:
         return json.dumps(result) + "\n"
-    return f"{describe_verdict(result)}\nThe policy is in {result['run']}\n"
+    return f"{text.verdict(result)}\nThe policy is in {result['run']}\n"
 
 
 def score(as_json: bool = False, **options: Any) -> str:
@@ -97,25 +97,4 @@ def score(as_json: bool = False, **options: Any) -> str:
 
     with show_stages():
         result = natac.score(**options)
-    return json.dumps(result) + "\n" if as_json else describe_verdict(result)
-
-
-def describe_verdict(result: dict[str, Any]) -> str:
-    rows = wording.estimates(result)
-    names, values = max(len(x.name) for x in rows), max(len(x.value) for x in rows)
-    lines = [f"Verdict: {result['verdict']}. {wording.headline(result)}"]
-    lines += [*filter(None, [wording.single_action(result)]), ""]
-    lines.append(f"The {wording.unit(result)}, with 95% intervals:")
-    lines += [f"  {x.name:<{names}}  {x.value:>{values}}   {x.low} to {x.high}" for x in rows]
-    lines += [
-        "",
-        wording.method(result),
-        wording.coverage(result),
-        wording.hidden_cause(result),
-        "",
-    ]
-    about = [*filter(None, [rules.given_up(result)]), *rules.limits(result)]
-    if "explanation" in result:
-        about = [rules.introduction(result), *rules.table(result), *about]
-    lines += [*about, ""] if about else []
-    return "\n".join(map(printable, lines + wording.log_facts(result))) + "\n"
+    return json.dumps(result) + "\n" if as_json else text.verdict(result)

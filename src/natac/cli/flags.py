@@ -42,7 +42,6 @@ def add_seed(parser: ArgumentParser, default: str = "0") -> None:
 
 def add_run_folder(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="RUN", help="run folder (default: a fresh one in runs/)")
-    parser.add_argument("--overwrite", action="store_true", help="replace an existing run")
 
 
 def add_env_kwargs(parser: ArgumentParser) -> None:

@@ -8,9 +8,21 @@ import natac
 from natac.cli import flags
 from natac.online.other_names import OURS, settings_for
 from natac.online.settings import ALGORITHMS
+from natac.reports import text
 from natac.settings import flag_name
 
 ENV_HELP = "a Gymnasium id, module:Id or module:function"
+OTHERS: dict[str, dict[str, Any]] = {
+    "--keep": {"metavar": "last|best", "help": "which policy to save (default last)"},
+    "--track": {"metavar": "KEY", "action": "append", "help": "add info[KEY] to the metrics"},
+    "--eval-episodes": {"metavar": "N", "help": "episodes that score the result (default 20)"},
+    "--max-steps": {"metavar": "N", "help": "where to cut each of those episodes"},
+    "--workers": {"help": "sampling processes (default: one per core)"},
+    "--ray": {"metavar": "ADDRESS", "help": "run them on the Ray cluster at HOST:PORT"},
+    "--overwrite": {"action": "store_true", "help": "replace an existing run"},
+    "--tensorboard": {"action": "store_true", "help": "also log to RUN/tensorboard"},
+}
+"""Only named in `--help`, which fits one screen. `--settings` explains them."""
 
 
 def add_commands(commands: Any) -> None:
@@ -18,22 +30,27 @@ def add_commands(commands: Any) -> None:
     flags.add_operand(parser, "env", ENV_HELP)
     parser.add_argument("--algo", help="nac (default), nac-replay, ppo, or see --settings")
     parser.add_argument("--steps", help="environment steps, such as 200k (default 1M)")
+    parser.add_argument("--time", help="or end on time, such as 10m")
+    parser.add_argument("--start", metavar="RUN", help="begin from a run of train or fit")
     flags.add_seed(parser)
-    _add_workers(parser)
     flags.add_run_folder(parser)
     flags.add_env_kwargs(parser)
-    parser.add_argument("--tensorboard", action="store_true", help="also log to RUN/tensorboard")
+    _add_others(parser, listed=False)
     flags.add_json(parser)
-    add_settings(parser)
+    add_settings(parser, f"explain the algorithm's flags, and {', '.join(OTHERS)}")
 
     parser = flags.add_command(commands, "resume", resume, "natac resume runs/hopper --steps 2M")
     flags.add_operand(parser, "run", "the run folder")
     parser.add_argument("--steps", metavar="TOTAL", help="a larger total, to extend the run")
-    _add_workers(parser)
+    parser.add_argument("--time", metavar="TOTAL", help="or a total time, such as 20m")
+    for flag in ("--workers", "--ray"):
+        parser.add_argument(flag, **OTHERS[flag])
     flags.add_json(parser)
 
 
-def add_settings(parser: ArgumentParser) -> None:
+def add_settings(
+    parser: ArgumentParser, help: str = "list an algorithm's settings, such as --gamma"
+) -> None:
     """They are listed only on request. Other tools' names are let in, to be answered."""
     ours = {flag_name(name) for cls in ALGORITHMS.values() for name in cls.flags()}
     parser.add_argument("--memory", action="store_true", help="the policy remembers its episode")
@@ -47,7 +64,7 @@ def add_settings(parser: ArgumentParser) -> None:
         nargs="?",
         choices=list(ALGORITHMS),
         metavar="ALGO",
-        help="list an algorithm's settings, such as --gamma",
+        help=help,
     )
 
 
@@ -56,22 +73,23 @@ class _ListSettings(Action):
         algo = algo if algo in ALGORITHMS else vars(given).get("algo", "nac")
         others = f"The algorithms are {', '.join(ALGORITHMS)}."
         page = type(parser)(usage=f"{parser.prog} ENV --algo {algo}", add_help=False, epilog=others)
+        _add_others(page, listed=parser.prog.endswith("train"))
         flags.add_settings(page, {algo: type(settings_for(algo, {}))})
         page.print_help()
         parser.exit()
 
 
-def _add_workers(parser: ArgumentParser) -> None:
-    parser.add_argument("--workers", help="sampling processes (default: one per core)")
-    parser.add_argument("--ray", metavar="ADDRESS", help="run them on the Ray cluster at HOST:PORT")
+def _add_others(parser: ArgumentParser, listed: bool) -> None:
+    for flag, options in OTHERS.items():
+        parser.add_argument(flag, **options if listed else options | {"help": SUPPRESS})
 
 
 def train(as_json: bool = False, **options: Any) -> str:
     """Learn a policy from a simulator."""
     from natac.cli.progress import show_progress
 
-    with show_progress() as callback:
-        run = natac.train(**flags.with_env_kwargs(options), callback=callback)
+    with show_progress():
+        run = natac.train(**flags.with_env_kwargs(options))
     return _describe(run, as_json)
 
 
@@ -79,19 +97,10 @@ def resume(as_json: bool = False, **options: Any) -> str:
     """Carry on with a run that stopped, or extend one."""
     from natac.cli.progress import show_progress
 
-    with show_progress() as callback:
-        run = natac.resume(**options, callback=callback)
+    with show_progress():
+        run = natac.resume(**options)
     return _describe(run, as_json)
 
 
 def _describe(run: "natac.Run", as_json: bool) -> str:
-    result = run.result
-    if as_json:
-        return json.dumps(result) + "\n"
-    text = (
-        f"Return {result['return_mean']:,.1f} ± {result['return_std']:,.1f} on 20 fresh episodes, "
-        f"after {result['steps']:,} steps of {result['algo']} in {result['seconds']:,.0f} s.\n"
-    )
-    if run.config["settings"].get("drop") == "auto":
-        text += f"--drop auto chose M = {result['drop']}.\n"
-    return f"{text}The policy and its learning curve are in {run.path}\n"
+    return json.dumps(run.result) + "\n" if as_json else text.training(run.config, run.path)

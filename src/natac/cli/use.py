@@ -7,8 +7,9 @@ from typing import Any
 
 import natac
 from natac.cli import flags
-from natac.cli.fit import add_column_flags, add_spelling_flags, describe_verdict
+from natac.cli.fit import add_column_flags, add_spelling_flags
 from natac.cli.train import ENV_HELP
+from natac.reports import text
 
 
 def add_commands(commands: Any) -> None:
@@ -77,7 +78,7 @@ def evaluate(as_json: bool = False, **options: Any) -> str:
     if as_json:
         return json.dumps(result) + "\n"
     if "verdict" in result:
-        return describe_verdict(result)
+        return text.verdict(result)
     return "Return {return_mean:,.6g} ± {return_std:,.3g} on {episodes:,} episodes.\n".format(
         **result
     )
@@ -97,5 +98,5 @@ def collect(as_json: bool = False, **options: Any) -> str:
     result = natac.collect(**flags.with_env_kwargs(options))
     if as_json:
         return json.dumps(result) + "\n"
-    text = "Wrote {rows:,} decisions in {episodes:,} episodes, of mean return {return_mean:,.4g}"
-    return (text + ", to {log}\n").format(**result)
+    line = "Wrote {rows:,} decisions in {episodes:,} episodes, of mean return {return_mean:,.4g}"
+    return (line + ", to {log}\n").format(**result)

@@ -39,7 +39,7 @@ class CompiledUpdate:
             state = state if critic_first else state._replace(critic=None)
             return state, metrics, is_finite(state)
 
-        _use_cache()
+        use_cache()
         self._policy_half, self._compiled = jax.jit(policy_half), False
         self._critic_half = None if critic_first else jax.jit(critic_half)
 
@@ -85,7 +85,7 @@ def mending_cache() -> Iterator[None]:
             )
 
 
-def _use_cache() -> None:
+def use_cache() -> None:
     if not jax.config.values["jax_compilation_cache_dir"]:
         folder = platformdirs.user_cache_path("natac") / "jax"
         jax.config.update("jax_compilation_cache_dir", str(folder))

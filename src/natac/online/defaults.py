@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from natac.online.settings import ActorCritic, Nac, Online
+from natac.online.settings import ActorCritic, Nac, NacReplay, Online
 
 S = TypeVar("S", bound=Online)
 
 # For simulators that step in batches, tuned on gymnax's CartPole and Breakout.
-COPIES_IN_A_BATCH, UPDATES_WANTED, LARGEST_BATCH, SHORTEST_ROLLOUT = 64, 250, 16_384, 16
+FEWEST_COPIES, UPDATES_WANTED, LARGEST_BATCH = 64, 250, 16_384
+SHORTEST_ROLLOUT, USUAL_ROLLOUT = 16, 64
 LARGE_BATCH = 8000
 NAC_ON_LARGE_BATCHES: dict[str, Any] = {"cg_steps": 10, "fisher_drop": 8, "critic_epochs": 3}
 
@@ -23,30 +24,39 @@ NAC_ON_PICTURES: dict[str, Any] = {
 """Each sample is costly, and a network this large learns the noise of a long horizon by heart.
 Tuned on the benchmarks' Fetch."""
 
+CATCH_UP_SHARE, LONGEST_CATCH_UP, LONGEST_WITH_REPLAY = 0.1, 40_000, 5000
+FINE_TUNING: dict[str, Any] = {"first_gamma": 1.0, "lambda_rise": 0.0}
+"""The short horizons that a new policy begins with would undo a good one."""
+
 
 class Situation(NamedTuple):
     steps: int
     envs: int | None
     """The number of copies, if the user or the simulator fixes it."""
     in_batches: bool
+    is_compiled: bool
     sees_pictures: bool
-    batch_is_given: bool = False
-
-
-def copies_for_a_batch(settings: Online) -> int:
-    """For a simulator that steps in batches, and leaves their size open."""
-    return COPIES_IN_A_BATCH if isinstance(settings, ActorCritic) else settings.envs
+    batch_is_given: bool
+    has_start: bool
 
 
 def suited(settings: S, situation: Situation) -> S:
-    envs = copies_for_a_batch(settings) if situation.in_batches else settings.envs
+    are_cheap = situation.in_batches and isinstance(settings, ActorCritic)
+    wanted = min(situation.steps // UPDATES_WANTED, LARGEST_BATCH)
+    wanted *= are_cheap and not (situation.sees_pictures or situation.batch_is_given)
+    envs = FEWEST_COPIES if are_cheap else settings.envs
+    if are_cheap and not situation.is_compiled:  # A call from Python costs about the same for more.
+        envs = max(envs, wanted // USUAL_ROLLOUT)
     settings = replace(settings, envs=situation.envs or envs)
     if isinstance(settings, Nac) and situation.sees_pictures:
         settings = replace(settings, **NAC_ON_PICTURES)
+    if situation.has_start:
+        longest = LONGEST_WITH_REPLAY if isinstance(settings, NacReplay) else LONGEST_CATCH_UP
+        changes = FINE_TUNING if isinstance(settings, ActorCritic) else {}
+        catch_up = min(int(CATCH_UP_SHARE * situation.steps), longest)
+        settings = replace(settings, catch_up=catch_up, **changes)
     if situation.batch_is_given or not situation.in_batches:
         return settings
-    cheap = isinstance(settings, ActorCritic) and not situation.sees_pictures
-    wanted = min(situation.steps // UPDATES_WANTED, LARGEST_BATCH) if cheap else 0
     return _grown(settings, max(wanted, settings.batch_size, SHORTEST_ROLLOUT * settings.envs))
 
 

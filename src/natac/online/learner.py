@@ -70,6 +70,8 @@ class Learner:
                 f"Learning diverged at update {iteration}: lower the step sizes, "
                 "or bring the environment's rewards and observations to a moderate size."
             )
+        if (iteration - 1) * self.batch_steps < self._task.settings.catch_up:
+            state, metrics = state._replace(actor=self._state.actor), metrics | {"kl": 0}
         self._state = state
         self.policy = replace(policy, weights=np.asarray(state.actor), normaliser=normaliser)
         return {name: float(value) for name, value in metrics.items()}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from natac.online.budget import Budget
 from natac.policies.trained import TrainedPolicy
 from natac.simulators.collector import Batch, Collector
 
@@ -15,7 +16,7 @@ class Round(NamedTuple):
 
     batch: Batch | None
     """None if it stayed on the device."""
-    episodes: list[tuple[float, int]]
+    episodes: list[tuple[float, ...]]
     step_reward: float
     metrics: dict[str, float]
     sample_seconds: float
@@ -30,6 +31,15 @@ class Learns(Protocol):
     def state(self) -> dict[str, Any]: ...
 
 
+class Best(NamedTuple):
+    """For `--keep best`."""
+
+    policy: TrainedPolicy
+    steps: int
+    checked: float
+    """Its return at its check."""
+
+
 class Snapshot(NamedTuple):
     """All that a run needs to go on exactly as if it had never stopped."""
 
@@ -40,14 +50,20 @@ class Snapshot(NamedTuple):
     learner: dict[str, Any]
     """These arrays stay on their device until they are stored."""
     collector: dict[str, np.ndarray]
+    best: Best | None = None
+
+    @property
+    def kept(self) -> TrainedPolicy:
+        """The policy that the run gives its user."""
+        return self.best.policy if self.best else self.policy
 
 
 def train(
-    learner: Learns, collector: Collector, snapshot: Snapshot, total_steps: int
-) -> Iterator[tuple[Snapshot, Batch | None, dict[str, float]]]:
-    """Sample and update until `total_steps`, rounded up to a whole update."""
-    while snapshot.steps < total_steps or not snapshot.iteration:
-        iteration, progress = snapshot.iteration + 1, snapshot.steps / total_steps
+    learner: Learns, collector: Collector, snapshot: Snapshot, budget: Budget
+) -> Iterator[tuple[Snapshot, Batch | None, dict[str, float], list[tuple[float, ...]]]]:
+    """Sample and update until the budget is spent, rounded up to a whole update."""
+    while (progress := budget.progress(snapshot.steps)) < 1 or not snapshot.iteration:
+        iteration = snapshot.iteration + 1
         began = time.perf_counter()
         batch, episodes, step_reward, metrics, sample_seconds = learner.advance(
             collector, iteration, progress
@@ -58,7 +74,7 @@ def train(
         snapshot = Snapshot(
             iteration, steps, snapshot.drop, learner.policy, learner.state(), collector.state()
         )
-        mean_return, mean_length = np.mean(episodes, axis=0) if episodes else (np.nan, np.nan)
+        mean_return, mean_length = np.mean(episodes, axis=0)[:2] if episodes else (np.nan, np.nan)
         row = {
             "iteration": iteration,
             "steps": steps,
@@ -71,4 +87,4 @@ def train(
             "sample_seconds": sample_seconds,
             "update_seconds": learn_seconds,
         }
-        yield snapshot, batch, row
+        yield snapshot, batch, row, episodes

@@ -76,6 +76,9 @@ class Online(Settings):
     eval_every: Annotated[
         int, Flag(COUNT_OR_ZERO, "score the greedy policy every N updates; 0 is never")
     ] = 0
+    catch_up: Annotated[
+        int, Flag(COUNT_OR_ZERO, "steps in which only the critic learns; --start sets some")
+    ] = 0
 
     def starting_std(self, box_entries: int) -> float:
         """Few actuators need much noise to explore; with many, it hides what each one does."""

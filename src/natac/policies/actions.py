@@ -13,6 +13,7 @@ from natac.spaces import Leaf, leaves, nest
 MAX_OUTPUTS = 10_000
 # Wider bounds, such as float32's largest number, stand for "unbounded".
 WIDEST_BOUND = 1e9
+NEARLY_ONE = 0.99
 MAX_WIDENING = 1.5
 """How far a state may move the logarithm of a squashed policy's noise, either way."""
 
@@ -38,6 +39,12 @@ class BoxPart(NamedTuple):
         # Clipped last and in the space's own type, so that rounding can't cross a bound.
         return np.minimum(np.maximum(values.astype(self.low.dtype), self.low), self.high)
 
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        samples = (values - self.centre) / np.where(self.half_range, self.half_range, 1)
+        if self.squashed is None:
+            return samples
+        return np.where(self.squashed, np.arctanh(samples.clip(-NEARLY_ONE, NEARLY_ONE)), samples)
+
 
 class ChoicePart(NamedTuple):
     columns: slice
@@ -45,6 +52,9 @@ class ChoicePart(NamedTuple):
 
     def decode(self, samples: np.ndarray) -> np.ndarray:
         return samples[:, self.columns].astype(self.first.dtype) + self.first
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return values - self.first
 
 
 class Actions:
@@ -111,6 +121,13 @@ class Actions:
         if not self.leaves[0].path:
             return columns[0]
         return [nest(self.space, iter(row)) for row in zip(*columns, strict=True)]
+
+    def sample_of(self, action: Any) -> np.ndarray:
+        """A sample that gives this action."""
+        sample = np.zeros(self.sample_size, np.float32)
+        for leaf, part in zip(self.leaves, self.parts, strict=True):
+            sample[part.columns] = part.encode(np.ravel(leaf.pick(action)))
+        return sample
 
     def plain(self, mask: np.ndarray) -> Factored:
         """For each of the mask's rows, a distribution that has learned nothing."""

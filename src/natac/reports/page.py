@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,13 @@ from natac.errors import NatacError
 from natac.reports import plots, rules, wording
 from natac.reports.diagnosis import diagnose
 from natac.runs.folder import METRICS, read_record
-from natac.runs.metrics import read_metrics
+from natac.runs.metrics import column_for, read_metrics
 
 # Column, title, the axis that it is drawn against, and how to read it.
 CHARTS = [
     ("progress", "", "steps", "While exploring, so the greedy policy often scores higher."),
     ("progress", "", "seconds", "The same, against wall time."),
-    ("greedy_return", "greedy return", "steps", "The policy without its noise, on 3 episodes."),
+    ("greedy_return", "greedy return", "steps", "The policy without its noise, at each check."),
     ("kl", "KL divergence per update", "steps", "How far each update moved the policy."),
     ("entropy", "entropy", "steps", "How much the policy still explores."),
     (
@@ -30,6 +31,7 @@ CHARTS = [
     ),
     ("td_error", "critic's TD error", "steps", "The root mean square of the critic's errors."),
 ]
+TRACKED = "Its mean at the end of the episodes in each update."
 
 
 def render(paths: Sequence[Path]) -> str:
@@ -58,7 +60,9 @@ def render(paths: Sequence[Path]) -> str:
     return pages.get_template("report.html").render(
         fits=fits,
         trainings=trainings,
-        charts=list(_charts(trainings)),
+        environments={
+            name: list(_charts(runs)) for name, runs in _by_environment(trainings).items()
+        },
         wording=wording,
         rules=rules,
         colours=plots.COLOURS,
@@ -80,14 +84,35 @@ def _training(path: Path, record: dict[str, Any], number: int) -> dict[str, Any]
         "result": record.get("result"),
         "colour": plots.COLOURS[number % len(plots.COLOURS)],
         "metrics": metrics,
-        "diagnosis": diagnose(metrics),
+        "diagnosis": _diagnosis(record, metrics),
         "seconds": total,
         "time": {name: seconds / total for name, seconds in spent.items()},
     }
 
 
+def _diagnosis(record: dict[str, Any], metrics: dict[str, np.ndarray]) -> list[str]:
+    result, target = record.get("result") or {}, record.get("solved_at")
+    if result and target is not None and result["return_mean"] >= target:
+        found = [f"The policy passes {target:,.4g}, the return that counts as solving this task."]
+    else:
+        found = diagnose(metrics)
+    return [*found, *result.get("notes", [])]
+
+
+def _by_environment(trainings: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    """Returns of different tasks have nothing to say on one axis."""
+    groups = defaultdict(list)
+    for run in trainings:
+        arguments = (f"{name}={value!r}" for name, value in run["env_kwargs"].items())
+        name = run["env"] or run.get("simulator") or "your environment"
+        groups[", ".join([name, *sorted(arguments), *run["wrappers"]])].append(run)
+    return groups
+
+
 def _charts(trainings: list[dict[str, Any]]) -> Iterator[dict[str, str]]:
-    for column, title, against, caption in CHARTS:
+    keys = dict.fromkeys(key for run in trainings for key in run["track"])
+    tracked = [(column_for(key), key, "steps", TRACKED) for key in keys]
+    for column, title, against, caption in [*CHARTS[:2], *tracked, *CHARTS[2:]]:
         runs = [run for run in trainings if column == "progress" or column in run["metrics"]]
         if not runs:
             continue

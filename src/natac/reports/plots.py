@@ -1,5 +1,6 @@
 """One look for every figure, and the learning curve."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from natac.reports import wording
 from natac.runs.files import replacing
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -27,6 +29,12 @@ def panels(columns: int = 1, rows: int = 1, size: tuple[float, float] = (4.8, 3.
 def save(figure: Figure, path: Path) -> None:
     with replacing(path) as partial:
         figure.savefig(partial, dpi=110)
+
+
+def as_png(figure: Figure) -> bytes:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=100)
+    return picture.getvalue()
 
 
 def steps_axis(axis: Any) -> None:
@@ -72,6 +80,23 @@ def gain_curve(result: dict[str, Any]) -> Figure:
     axis.set(xlim=(0, 1), xlabel="share of rows treated", ylabel="gain per decision")
     axis.xaxis.set_major_formatter(PercentFormatter(1))
     axis.legend(frameon=False)
+    return figure
+
+
+def estimates(result: dict[str, Any]) -> Figure:
+    """Each policy's value with its interval. As in `gain_curve`, no action is named."""
+    names = {
+        "policy": "new policy",
+        "logged": "logged policy",
+        "single_action": "best single action",
+    }
+    rows = [row.key for row in wording.estimates(result) if row.key in names]
+    figure, (axis,) = panels(size=(6.4, 1.9))
+    for place, key in enumerate(rows):
+        axis.hlines(-place, result[key]["low"], result[key]["high"], COLOURS[place], linewidth=2)
+        axis.plot(result[key]["value"], -place, "o", color=COLOURS[place])
+    axis.set_yticks(-np.arange(len(rows)), [names[key] for key in rows])
+    axis.set(ylim=(0.5 - len(rows), 0.5), xlabel=f"{wording.unit(result)}, with 95% intervals")
     return figure
 
 

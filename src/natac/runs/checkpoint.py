@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from natac.errors import NatacError
-from natac.online.loop import Snapshot
+from natac.online.loop import Best, Snapshot
 from natac.policies.arrays import prefixed, under
 from natac.policies.trained import TrainedPolicy
 from natac.runs.files import read_arrays, reading, write_arrays
@@ -22,8 +22,11 @@ def save_checkpoint(run: Path, snapshot: Snapshot, envs: int, seconds: float) ->
         "seconds": seconds,
         "policy": snapshot.policy.details(),
     }
+    if best := snapshot.best:
+        arrays |= prefixed("best", best.policy.arrays())
+        details["best"] = [best.steps, best.checked]
     write_arrays(run / CHECKPOINT, arrays, details)
-    save_policy(run, snapshot.policy)
+    save_policy(run, snapshot.kept)
 
 
 def load_checkpoint(run: Path, fresh: TrainedPolicy) -> tuple[Snapshot, float]:
@@ -40,7 +43,11 @@ def load_checkpoint(run: Path, fresh: TrainedPolicy) -> tuple[Snapshot, float]:
                     "resume it with the same environment and network."
                 )
         policy = fresh.with_arrays(arrays)
-        others = (*policy.arrays(), "learner.")
+        others = (*policy.arrays(), "learner.", "best.")
         collector = {name: array for name, array in arrays.items() if not name.startswith(others)}
         position = details["iteration"], details["steps"], details["drop"]
-        return Snapshot(*position, policy, under("learner", arrays), collector), details["seconds"]
+        best = None
+        if "best" in details:
+            best = Best(fresh.with_arrays(under("best", arrays)), *details["best"])
+        snapshot = Snapshot(*position, policy, under("learner", arrays), collector, best)
+        return snapshot, details["seconds"]

@@ -35,6 +35,8 @@ READY = ".ready"
 
 PathLike = str | os.PathLike[str]
 _LIBRARIES = ("natac", "numpy", "scipy", "polars", "jax", "gymnasium")
+_TRAINED_IN_FORMAT_1: dict[str, Any] = {"time": None, "start": None, "keep": "last", "track": []}
+_TRAINED_IN_FORMAT_1 |= {"eval_episodes": 20, "max_steps": None, "wrappers": []}
 _REQUIRED = {"train": ("env", "env_kwargs", "steps", "own"), "fit": ("log", "columns")}
 
 
@@ -163,7 +165,7 @@ def read_record(path: Path) -> dict[str, Any]:
                 raise KeyError(key)
         if "env_kwargs" in record and record["format"] > 1:
             record["env_kwargs"] = env_kwargs.from_json(record["env_kwargs"])
-    return record
+    return _TRAINED_IN_FORMAT_1 | record if record["kind"] == "train" else record
 
 
 def update_record(path: Path, **changes: Any) -> dict[str, Any]:

@@ -11,6 +11,16 @@ import numpy as np
 from natac.runs.files import reading, write_bytes, writing
 from natac.runs.folder import METRICS
 
+OWN_COLUMNS = frozenset(
+    {"iteration", "steps", "total_steps", "drop", "seconds", "sample_seconds", "update_seconds"}
+    | {"episodes", "episode_return", "episode_length", "step_reward", "greedy_return"}
+    | {"kl", "entropy", "step_accepted", "explained_variance", "td_error", "critic_distance"}
+)
+
+
+def column_for(info_key: str) -> str:
+    return f"info_{info_key}" if info_key in OWN_COLUMNS else info_key
+
 
 def append_row(run: Path, row: Mapping[str, float]) -> None:
     with writing(run / METRICS), (run / METRICS).open("a", newline="") as file:

@@ -15,6 +15,7 @@ from natac.simulators.collector import Batch, Collected, check_finite, forgettin
 from natac.simulators.environment import blame_simulator, close_env
 from natac.simulators.frames import Frames
 from natac.simulators.sampling import Sampling
+from natac.simulators.tracking import last_info, tracked
 from natac.simulators.vector import FirstOfBatch, Seen, Vector
 
 
@@ -57,8 +58,9 @@ class Batched:
     def collect(self, policy: TrainedPolicy, sampling: Sampling, number: int) -> Collected:
         vector, rng = self._vector, seeds.generator(self._seed, Stream.ACTIONS, number)
         assert vector
+        self._track = sampling.track
         rows, real, taken = [], [], np.zeros(vector.size, int)
-        episodes: list[tuple[float, int]] = []
+        episodes: list[tuple[float, ...]] = []
         frames = Frames(policy.observations, vector.size)
         while taken.min() < sampling.length:
             noise = policy.noise(rng, vector.size)
@@ -96,7 +98,7 @@ class Batched:
         policy: TrainedPolicy,
         frames: Frames,
         noise: np.ndarray,
-        episodes: list[tuple[float, int]],
+        episodes: list[tuple[float, ...]],
     ) -> tuple[Batch, np.ndarray]:
         rows, mask = self._observe(vector, vector.seen, vector.resetting)
         distribution, memory = policy.step(self._memory, rows, mask)
@@ -107,19 +109,18 @@ class Batched:
         self._totals += np.where(step.real, step.rewards, 0)
         self._lengths += step.real
         if step.ended.any():
-            totals, lengths = self._totals[step.ended], self._lengths[step.ended]
-            episodes += zip(totals.tolist(), lengths.tolist(), strict=True)
+            for row in np.flatnonzero(step.ended).tolist():
+                entries = self._track and tracked(last_info(step.info, row), self._track)
+                episodes.append((self._totals.item(row), self._lengths.item(row), *entries))
             self._totals[step.ended] = self._lengths[step.ended] = 0
         rows, mask = self._observe(vector, step.after, step.terminated)
         after, rewards = (frames.keep(policy.joined(memory, rows)), mask), np.float32(step.rewards)
         self._memory = forgetting(memory, step.ended | ~step.real)
         return Batch(*before, samples, rewards, *after, step.terminated, step.ended), step.real
 
-    def score(
-        self, policy: TrainedPolicy, episodes: int, greedy: bool = True
-    ) -> list[evaluation.Score]:
+    def score(self, policy: TrainedPolicy, trial: evaluation.Trial) -> list[evaluation.Score]:
         env = self._open_one()
-        scores = evaluation.score(env, policy, self._seed, range(episodes), greedy)
+        scores = evaluation.score(env, policy, self._seed, trial)
         assert isinstance(env, FirstOfBatch)
         if self._vector and env.vector.env.unwrapped is self._vector.env.unwrapped:
             self._reset(self._vector)  # The user lent the only one.

@@ -8,7 +8,7 @@ import numpy as np
 
 from natac.errors import SimulatorError
 from natac.policies.trained import TrainedPolicy
-from natac.simulators.evaluation import Score
+from natac.simulators.evaluation import Score, Trial
 from natac.simulators.sampling import Sampling
 
 
@@ -46,8 +46,8 @@ def check_finite(batch: Batch) -> None:
 
 class Collected(NamedTuple):
     batch: Batch
-    episodes: list[tuple[float, int]]
-    """The return and length of each episode that ran to its own end."""
+    episodes: list[tuple[float, ...]]
+    """The return, length and tracked entries of each episode that ran to its own end."""
     frames: np.ndarray | None = None
     """Observations with pictures, once each."""
 
@@ -77,7 +77,7 @@ class Collector(Protocol):
     def state(self) -> dict[str, np.ndarray]:
         """Arrays that later steps do not change."""
 
-    def score(self, policy: TrainedPolicy, episodes: int, greedy: bool = True) -> list[Score]:
+    def score(self, policy: TrainedPolicy, trial: Trial) -> list[Score]:
         """Play whole episodes, which leaves the next batch as it would have been."""
 
     def stop(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from natac.errors import SimulatorError, warn
 from natac.policies.trained import TrainedPolicy
 from natac.simulators.collector import Collected, side_by_side
-from natac.simulators.evaluation import Score
+from natac.simulators.evaluation import Score, Trial
 from natac.simulators.hosts.processes import ChildProcess, Host, ThisProcess, WorkerLost
 from natac.simulators.rollout import Bookmark, RolloutWorker
 from natac.simulators.sampling import Sampling
@@ -101,14 +101,13 @@ class Copies:
         self._bookmarks = list(map(Bookmark.extended, self._bookmarks, chain(*places)))
         return side_by_side(parts)
 
-    def score(self, policy: TrainedPolicy, episodes: int, greedy: bool = True) -> list[Score]:
+    def score(self, policy: TrainedPolicy, trial: Trial) -> list[Score]:
         """On fresh copies. A run with one environment never has a second open."""
         if waiting := self.state() if len(self._bookmarks) == 1 else {}:
             self.stop()
-        shares = _share_out(episodes, len(self._hosts))
-        replies = self._ask(
-            "score", [(policy.weights, policy.normaliser, x, greedy) for x in shares]
-        )
+        shares = _share_out(len(trial.episodes), len(self._hosts))
+        trials = [trial._replace(episodes=[trial.episodes[x] for x in share]) for share in shares]
+        replies = self._ask("score", [(policy.weights, policy.normaliser, x) for x in trials])
         if waiting:
             self.restore(waiting)
         return list(chain(*replies))

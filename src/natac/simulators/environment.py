@@ -48,6 +48,19 @@ def time_limit(env: gym.Env) -> int | None:
     return env.spec.max_episode_steps if env.spec else None
 
 
+def reward_threshold(env: gym.Env) -> float | None:
+    """The return that counts as solved, if the task says, and is the one that was registered."""
+    ours = env.unwrapped.spec
+    registered = ours and gym.registry.get(ours.id)
+    if not (ours and registered) or registered.reward_threshold is None:
+        return None
+    arguments = ours.kwargs.items()
+    is_changed = any(repr(value) != repr(registered.kwargs.get(key)) for key, value in arguments)
+    if is_changed or time_limit(env) != registered.max_episode_steps:
+        return None
+    return float(registered.reward_threshold)
+
+
 @contextmanager
 def blame_simulator() -> Iterator[None]:
     """Report an environment's own error in a form that can cross between processes."""

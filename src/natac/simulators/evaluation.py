@@ -1,7 +1,7 @@
 """Playing whole episodes, one step at a time."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -14,6 +14,7 @@ from natac.seeds import Stream
 from natac.simulators.environment import as_reward, blame_simulator, close_env, time_limit
 from natac.simulators.mask_sources import mask_reader
 from natac.simulators.mujoco_hooks import without_profiler
+from natac.simulators.tracking import tracked
 
 EPISODES = 20
 STEP_CAP = 10_000
@@ -23,6 +24,16 @@ STEP_CAP = 10_000
 class Score(NamedTuple):
     total: float
     capped: bool
+    tracked: tuple[float, ...] = ()
+
+
+class Trial(NamedTuple):
+    """Which episodes to play, by their numbers, and how."""
+
+    episodes: Sequence[int]
+    greedy: bool = True
+    max_steps: int | None = None
+    track: tuple[str, ...] = ()
 
 
 def step_cap(env: gym.Env, max_steps: int | None) -> int:
@@ -54,6 +65,7 @@ class Episode:
             self.observation, reward, self.terminated, self.truncated, info = self.env.step(action)
             if self.read_mask and not self.terminated:
                 self.mask = self.read_mask(self.observation, info)
+        self.info = info
         if not self.steps and not self.read_mask and masks.KEY in info:
             warn(f"info[{masks.KEY!r}] is ignored, since reset gives none: give it there too.")
         reward = as_reward(reward)
@@ -73,6 +85,7 @@ def play(
     episodes: Iterable[int],
     max_steps: int | None = None,
     watch: Callable[[], None] | None = None,
+    track: Sequence[str] = (),
 ) -> Iterator[Score]:
     """The seed and its number decide an episode."""
     cap = step_cap(env, max_steps)
@@ -87,16 +100,15 @@ def play(
             distribution, memory, _ = policy.decide(episode.observation, episode.mask, memory)
             sample = distribution.sample(rng, policy.is_greedy(greedy))
             total += episode.step(policy.decode(sample, single=True))
-        yield Score(total, episode.capped)
+        yield Score(total, episode.capped, tracked(episode.info, track))
 
 
-def score(
-    env: gym.Env, policy: Policy, seed: int, episodes: Iterable[int], greedy: bool
-) -> list[Score]:
-    """Play these episodes, and close the environment."""
+def score(env: gym.Env, policy: Policy, seed: int, trial: Trial) -> list[Score]:
+    """Play its episodes, and close the environment."""
+    episodes, greedy, max_steps, track = trial
     try:
         with without_profiler():
-            return list(play(env, policy, greedy, seed, episodes))
+            return list(play(env, policy, greedy, seed, episodes, max_steps, track=track))
     finally:
         close_env(env)
 
@@ -105,5 +117,5 @@ def warn_if_capped(capped: int, episodes: int, cap: int) -> None:
     if capped:
         warn(
             f"{capped} of {episodes} episodes were cut at the cap of {cap:,} steps: "
-            "give the environment a time limit, or pass --max-steps to eval or collect."
+            "give the environment a time limit, or choose the cap with --max-steps."
         )

@@ -71,6 +71,10 @@ class Recipe:
         with mujoco_hooks.without_warnings():
             return self.open()
 
+    @property
+    def leaves_copies_open(self) -> bool:
+        return self._default_copies() == 1 and "num_envs" not in self.kwargs
+
     def _default_copies(self) -> int | None:
         try:
             default = inspect.signature(self.maker).parameters["num_envs"].default

@@ -19,6 +19,7 @@ from natac.simulators.frames import Frames
 from natac.simulators.mask_sources import MaskReader, mask_reader
 from natac.simulators.mujoco_hooks import without_profiler
 from natac.simulators.sampling import Sampling
+from natac.simulators.tracking import tracked
 
 
 class Bookmark(NamedTuple):
@@ -123,7 +124,7 @@ class RolloutWorker:
     ) -> tuple[Collected, list[Bookmark]]:
         """The bookmarks have only this batch's actions: see `Bookmark.extended`."""
         policy = replace(self.policy, weights=weights, normaliser=normaliser)
-        length = sampling.length
+        length, self.track = sampling.length, sampling.track
         rngs = [seeds.generator(self.seed, Stream.ACTIONS, x.index, iteration) for x in self.lanes]
         noise = np.stack([policy.noise(rng, length) for rng in rngs], axis=1)
         restarts = np.stack([rng.random(length) for rng in rngs], 1) < sampling.restart_probability
@@ -131,7 +132,7 @@ class RolloutWorker:
 
         frames = Frames(policy.observations, len(self.lanes))
         batch = self._empty_batch(length, frames.blank)
-        episodes: list[list[tuple[float, int]]] = [[] for _ in self.lanes]
+        episodes: list[list[tuple[float, ...]]] = [[] for _ in self.lanes]
         memories = []
         with blame_simulator(), without_profiler():
             for time, restart in enumerate(restarts.tolist()):
@@ -179,7 +180,7 @@ class RolloutWorker:
         time: int,
         noise: np.ndarray,
         restart: list[bool],
-        episodes: list[list[tuple[float, int]]],
+        episodes: list[list[tuple[float, ...]]],
     ) -> Any:
         """Returns the policy's memory after it."""
         rows = np.array([lane.observation for lane in self.lanes])
@@ -209,7 +210,7 @@ class RolloutWorker:
                 batch.terminated[time, number] = bool(terminated)
                 batch.ended[time, number] = True
                 if terminated or truncated:
-                    episodes[number].append((lane.total, lane.length))
+                    episodes[number].append((lane.total, lane.length, *tracked(info, self.track)))
                 _check_finite(lane)
                 lane.reset(lane.episode + 1)
         batch.next_observations[time] = frames.keep(next_rows)
@@ -222,10 +223,10 @@ class RolloutWorker:
             _check_finite(lane)
 
     def score(
-        self, weights: np.ndarray, normaliser: Normaliser, episodes: Sequence[int], greedy: bool
+        self, weights: np.ndarray, normaliser: Normaliser, trial: evaluation.Trial
     ) -> list[evaluation.Score]:
         policy = replace(self.policy, weights=weights, normaliser=normaliser)
-        return evaluation.score(self.make_env(), policy, self.seed, episodes, greedy)
+        return evaluation.score(self.make_env(), policy, self.seed, trial)
 
     def close(self) -> None:
         while self.lanes:

@@ -13,3 +13,5 @@ class Sampling(NamedTuple):
     """Above 1, workers drop samples before they send them."""
     joined: bool = False
     """The learner reads on from one batch into the next, so a gap between them is an end."""
+    track: tuple[str, ...] = ()
+    """Entries of `info` to report for each episode."""

@@ -14,30 +14,34 @@ from natac.simulators import evaluation, mask_sources
 from natac.simulators.batched import Batched
 from natac.simulators.collector import Collector
 from natac.simulators.copies import Copies
-from natac.simulators.environment import check_separate, close_env
+from natac.simulators.environment import check_separate, close_env, reward_threshold
 from natac.simulators.objects import copier
 from natac.simulators.recipe import EnvSource, Recipe, as_env
 from natac.spaces import leaves, unusable
 
+SAMPLE_COPIES = 3
+"""Asked of a batch, to see whether it leaves its size open."""
+
 
 class Simulator:
-    def __init__(
-        self, source: EnvSource, recipe: Recipe, envs: int | None, seed: int, wish: int = 1
-    ) -> None:
-        """`envs` is the number of copies that the run must have, if any. Failing that, a batch
-        that leaves its size open gets `wish`."""
+    def __init__(self, source: EnvSource, recipe: Recipe, envs: int | None, seed: int) -> None:
+        """`envs` is the number of copies that the run must have, if any."""
         self.recipe, self.seed = recipe, seed
         self.envs = envs
         """The same, or the number that this simulator fixes."""
         if isinstance(source, gym.Env) and not isinstance(source, VectorEnv) and envs != 1:
             self._copy_or_borrow(source)
-        made = self.recipe.make(envs or wish, insist=envs is not None)
+        made = self.recipe.make(envs or SAMPLE_COPIES, insist=envs is not None)
         self.is_compiled = isinstance(made, tuple)
         self.in_batches = isinstance(made, VectorEnv | tuple)
         sample = as_env(made)
-        self._sample: Any = sample
+        self.sample: Any = sample
+        """Closed: for its spaces and its spec."""
+        self.solved_at = reward_threshold(sample)
+        inner = made[0] if isinstance(made, tuple) else made.unwrapped
+        self.label = getattr(getattr(made, "spec", None), "id", None) or type(inner).__name__
         try:
-            if isinstance(made, VectorEnv):
+            if isinstance(made, VectorEnv) and (envs or not self._is_open(made.num_envs)):
                 self._take_size(made.num_envs)
             self.observation_space = sample.observation_space
             self.action_space = sample.action_space
@@ -61,6 +65,9 @@ class Simulator:
         warn(f"{cause}, so it is stepped alone: pass a function that makes one, to use every core.")
         self.envs = 1
 
+    def _is_open(self, size: int) -> bool:
+        return size == SAMPLE_COPIES and self.recipe.leaves_copies_open
+
     def _take_size(self, size: int) -> None:
         if self.envs not in (None, size):
             raise NatacError(
@@ -74,7 +81,7 @@ class Simulator:
             raise NatacError("A simulator that steps in batches runs here: leave out --ray.")
         if envs > 1 and not self.in_batches:
             close_env(second := self.recipe.open_another())
-            check_separate([self._sample, second])
+            check_separate([self.sample, second])
 
     def collector(
         self, policy: TrainedPolicy, envs: int, workers: int, host: Callable[..., Any] | None
@@ -83,7 +90,7 @@ class Simulator:
         if self.is_compiled:
             from natac.simulators.compiled.collector import Compiled  # It loads JAX.
 
-            return Compiled(self._sample, policy, envs, self.seed)
+            return Compiled(self.sample, policy, envs, self.seed)
         if self.in_batches:
             return Batched(
                 partial(self.recipe.make, envs, insist=True), open_one, policy, self.seed

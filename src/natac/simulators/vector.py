@@ -11,6 +11,7 @@ from natac.errors import SimulatorError, warn
 from natac.policies import masks
 from natac.policies.actions import Actions
 from natac.simulators.mask_sources import batch_mask_reader, from_info, from_observation
+from natac.simulators.tracking import last_info
 from natac.spaces import leaves, nest
 
 FINAL_KEYS = ("final_obs", "final_observation")
@@ -40,6 +41,7 @@ class Step(NamedTuple):
     ended: np.ndarray
     real: np.ndarray
     """False where the environment spent the call on a reset."""
+    info: dict[str, Any]
 
 
 class Vector:
@@ -80,7 +82,7 @@ class Vector:
             self._reset_only(ended)
         else:
             self.resetting = ended & real
-        return Step(after, rewards, terminated & real, ended & real, real)
+        return Step(after, rewards, terminated & real, ended & real, real, info)
 
     def _one_each(self, values: Any, kind: type) -> np.ndarray:
         if np.size(values) != self.size:
@@ -177,6 +179,8 @@ class FirstOfBatch(gym.Env):
         step = self.vector.step(everyone)
         observation, info = self._first(step.after)
         terminated = bool(step.terminated[0])
+        if step.ended[0]:
+            info = {x: y for x, y in last_info(step.info, 0).items() if x != masks.KEY} | info
         return observation, step.rewards[0], terminated, bool(step.ended[0]) > terminated, info
 
     def _first(self, seen: Seen) -> tuple[Any, dict[str, Any]]:

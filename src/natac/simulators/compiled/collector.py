@@ -108,6 +108,8 @@ class Compiled:
                 recurrence = network.recurrence(weights[: weight_count(network)])
                 memory = next_memory(recurrence, observations, normalised)
             carried, outcome, episodes = self._advance(keys, restart, carried, samples)
+            *episodes, info = episodes
+            episodes += [info.get(key, jnp.full(self._envs, jnp.nan)) for key in sampling.track]
             row = Batch(rows, mask, samples, *outcome)
             row = row._replace(next_observations=policy.joined(memory, row.next_observations))
             return (carried, forgetting(memory, row.ended)), (row, episodes)
@@ -118,13 +120,18 @@ class Compiled:
     def _advance(self, keys: Array, restart: Any, carried: Any, samples: Array) -> Any:
         """`keys` has a row for the steps, and one for the resets."""
         (places, totals), actions = carried, _decoded(self._policy.actions, samples)
-        after, rewards, terminated, finished = jax.vmap(self._env.step)(keys[0], places, actions)
+        stepped = jax.vmap(self._env.step)(keys[0], places, actions)
+        after, rewards, terminated, finished, info = stepped
         ended, totals = finished | restart, totals + rewards
         choose = jax.vmap(lambda flag, *pair: jax.tree.map(partial(jnp.where, flag), *pair))
         places = choose(ended, jax.vmap(self._env.reset)(keys[1]), after)
         rows, mask = self._observe(after)
         outcome = rewards, rows, mask | terminated[:, None], terminated, ended
-        return (places, jnp.where(ended, 0, totals)), outcome, (finished, totals, after.length)
+        return (
+            (places, jnp.where(ended, 0, totals)),
+            outcome,
+            (finished, totals, after.length, info),
+        )
 
     def _observe(self, places: Place) -> tuple[Array, Array]:
         observations = self._policy.observations
@@ -134,10 +141,8 @@ class Compiled:
                 flags.append(leaf.pick(places.observation).reshape(self._envs, -1).astype(bool))
         return _encoded(observations, places.observation), jnp.hstack(flags)
 
-    def score(
-        self, policy: TrainedPolicy, episodes: int, greedy: bool = True
-    ) -> list[evaluation.Score]:
-        return evaluation.score(self._one, policy, self._seed, range(episodes), greedy)
+    def score(self, policy: TrainedPolicy, trial: evaluation.Trial) -> list[evaluation.Score]:
+        return evaluation.score(self._one, policy, self._seed, trial)
 
     def stop(self) -> None:
         """Nothing is open."""
@@ -145,9 +150,9 @@ class Compiled:
     close = stop
 
 
-def finished_episodes(episodes: Any) -> list[tuple[float, int]]:
-    finished, totals, lengths = map(np.asarray, episodes)
-    return list(zip(totals[finished].tolist(), lengths[finished].tolist(), strict=True))
+def finished_episodes(episodes: Any) -> list[tuple[float, ...]]:
+    finished, *columns = map(np.asarray, episodes)
+    return list(zip(*(column[finished].tolist() for column in columns), strict=True))
 
 
 def _encoded(observations: Observations, stacked: Any) -> Array:

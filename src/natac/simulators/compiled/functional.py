@@ -38,8 +38,9 @@ class Functional:
         observation, state = self.env.reset(key, self.params)
         return Place(state, observation, jnp.int32(0))
 
-    def step(self, key: Array, place: Place, action: Any) -> tuple[Place, Array, Array, Array]:
-        """Where it really led, the reward, terminated and ended. After an end, `reset`."""
+    def step(self, key: Array, place: Place, action: Any) -> tuple[Any, ...]:
+        """Where it really led, the reward, terminated, ended, and the single numbers in `info`.
+        After an end, `reset`."""
         arguments, length = (key, place.state, action, self.params), place.length + 1
         observation, state, reward, *flags, info = self.env.step(*arguments)
         if len(flags) == 2:
@@ -52,7 +53,8 @@ class Functional:
             truncated = _flag(self.time_limit is not None and length >= self.time_limit)
             terminated = _flag(flags[0]) & ~truncated
         after = Place(state, info.get("final_observation", observation), length)
-        return after, jnp.float32(reward).reshape(()), terminated, terminated | truncated
+        numbers = {key: _number(value) for key, value in info.items() if _is_a_number(value)}
+        return after, _number(reward), terminated, terminated | truncated, numbers
 
     @staticmethod
     def _before_a_reset(before: Any, after: Any, done: Array) -> Any:
@@ -61,6 +63,16 @@ class Functional:
             'the one before: give it in info["final_observation"].'
         )
         return jax.tree.map(lambda old, new: jnp.where(done, old, new), before, after)
+
+
+def _is_a_number(value: Any) -> bool:
+    dtype = getattr(value, "dtype", None)
+    is_array = isinstance(dtype, np.dtype) and value.size == 1
+    return is_array or isinstance(value, int | float)
+
+
+def _number(value: Any) -> Array:
+    return jnp.asarray(value, jnp.float32).reshape(())
 
 
 def _flag(value: Any) -> Array:
@@ -112,6 +124,6 @@ class OneByOne(gym.Env):
         return jax.device_get(self._place.observation), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._place, reward, terminated, ended = self._step(self._seed, self._place, action)
+        self._place, reward, terminated, ended, info = self._step(self._seed, self._place, action)
         observation = jax.tree.map(np.asarray, self._place.observation)
-        return observation, float(reward), bool(terminated), bool(ended) > bool(terminated), {}
+        return observation, float(reward), bool(terminated), bool(ended) > bool(terminated), info

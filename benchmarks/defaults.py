@@ -1,0 +1,142 @@
+"""One set of defaults against RL Baselines3 Zoo's PPO, which was tuned for each task.
+
+It needs Box2D and MiniGrid. What results/defaults.csv holds is not run again: delete rows to redo
+them. Runs are kept under --out, and go on from their checkpoints.
+"""
+
+import argparse
+import csv
+import os
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from statistics import mean
+from typing import NamedTuple
+
+import gymnasium as gym
+from command import trained
+from race_tables import number
+
+RESULTS = Path(__file__).parent / "results" / "defaults.csv"
+COLUMNS = ("task", "seed", "return")
+RANDOM, RANDOM_EPISODES = "random", 100
+MATCHED, FAILED = 0.95, 0.5
+"""Shares of the way from random play to the Zoo's return."""
+
+
+class Task(NamedTuple):
+    env: str
+    steps: str
+    zoo: float | None = None
+    seeds: int = 3
+    continuous: bool = False
+
+
+# Returns from the Zoo's benchmark.md (Raffin): one run each, on older versions of the tasks.
+PUBLISHED = {
+    "CartPole": Task("CartPole-v1", "100k", 500),
+    "Acrobot": Task("Acrobot-v1", "1M", -73.5),
+    "MountainCar": Task("MountainCar-v0", "1M", -110.4),
+    "MountainCarContinuous": Task("MountainCarContinuous-v0", "20k", 88.3),
+    "Pendulum": Task("Pendulum-v1", "100k", -172),
+    "LunarLander": Task("LunarLander-v3", "1M", 242),
+    "LunarLander, continuous": Task("LunarLander-v3", "1M", 271, continuous=True),
+    "Hopper": Task("Hopper-v5", "1M", 2410, seeds=5),
+    "HalfCheetah": Task("HalfCheetah-v5", "1M", 5819, seeds=5),
+    "Walker2d": Task("Walker2d-v5", "1M", 3479, seeds=5),
+    "Ant": Task("Ant-v5", "1M", 1327),
+    "Swimmer": Task("Swimmer-v5", "1M", 282),
+    "DoorKey-5x5": Task("minigrid:MiniGrid-DoorKey-5x5-v0", "100k", 0.964),
+    "Empty-Random-5x5": Task("minigrid:MiniGrid-Empty-Random-5x5-v0", "100k", 0.968),
+    "KeyCorridorS3R1": Task("minigrid:MiniGrid-KeyCorridorS3R1-v0", "500k", 0.949),
+    "RedBlueDoors-6x6": Task("minigrid:MiniGrid-RedBlueDoors-6x6-v0", "1M", 0.860),
+}
+# Never run these while tuning.
+HELD_OUT = {
+    "InvertedDoublePendulum": Task("InvertedDoublePendulum-v5", "300k"),
+    "Reacher": Task("Reacher-v5", "500k"),
+    "BipedalWalker": Task("BipedalWalker-v3", "1M"),
+    "Unlock": Task("minigrid:MiniGrid-Unlock-v0", "200k"),
+}
+TASKS = PUBLISHED | HELD_OUT
+
+
+def random_return(task):
+    env, total = gym.make(task.env, **{"continuous": True} if task.continuous else {}), 0.0
+    env.action_space.seed(0)
+    for episode in range(RANDOM_EPISODES):
+        over = not env.reset(seed=episode)
+        while not over:
+            _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+            total, over = total + reward, terminated or truncated
+    return total / RANDOM_EPISODES
+
+
+def measure(name, seed, out):
+    task = TASKS[name]
+    if seed == RANDOM:
+        return random_return(task)
+    flags = (
+        "--steps",
+        task.steps,
+        "--seed",
+        seed,
+        *["--env-arg=continuous=true"] * task.continuous,
+    )
+    return trained(out / f"{name}-{seed}", task.env, *flags)["return_mean"]
+
+
+def stored():
+    if not RESULTS.exists():
+        return {}
+    with RESULTS.open(newline="") as file:
+        return {(task, seed): float(value) for task, seed, value in list(csv.reader(file))[1:]}
+
+
+def store(key, value):
+    with RESULTS.open("a", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        if not file.tell():
+            writer.writerow(COLUMNS)
+        writer.writerow((*key, f"{value:.5g}"))
+
+
+def print_table(results):
+    print("| task | steps | random | each seed | the Zoo | share of the way |\n" + "|---" * 6 + "|")
+    shares = []
+    for name, task in TASKS.items():
+        returns = [results[key] for key in keys_of(name)[1:] if key in results]
+        if not returns or (random := results.get((name, RANDOM))) is None:
+            continue
+        cells = [name, task.steps, number(random), " / ".join(map(number, returns)), "", ""]
+        if task.zoo is not None:
+            shares.append([(x - random) / (task.zoo - random) for x in returns[:3]])
+            cells[-2:] = number(task.zoo), f"{mean(shares[-1]):.0%}"
+        print(f"| {' | '.join(cells)} |")
+    matched, runs = sum(mean(x) >= MATCHED for x in shares), [x for row in shares for x in row]
+    print(
+        f"\nOn seeds 0 to 2, {matched} of {len(shares)} tasks get {MATCHED:.0%} of the way, and "
+        f"{sum(x < FAILED for x in runs)} of {len(runs)} runs end under {FAILED:.0%}."
+    )
+
+
+def keys_of(name):
+    return [(name, str(seed)) for seed in (RANDOM, *range(TASKS[name].seeds))]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", nargs="*", choices=TASKS, default=list(TASKS), metavar="TASK")
+    parser.add_argument("--jobs", type=int, default=2, help="runs at a time, one core each")
+    parser.add_argument("--out", type=Path, default=Path("runs/defaults"))
+    args = parser.parse_args()
+    os.environ["NPROC"] = "1"  # XLA's thread count, on which its rounding depends.
+    waiting = [key for name in args.tasks for key in keys_of(name) if key not in stored()]
+    with ThreadPoolExecutor(args.jobs) as pool:
+        started = {pool.submit(measure, *key, args.out): key for key in waiting}
+        for future in as_completed(started):
+            store(started[future], future.result())
+    print_table(stored())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""`--track`: entries of the `info` that an episode's last step gives."""
+
+import math
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from natac.errors import SimulatorError
+
+
+def tracked(info: Mapping[str, Any], keys: Sequence[str]) -> tuple[float, ...]:
+    """NaN for one that is missing."""
+    return tuple(_as_number(key, info.get(key, math.nan)) for key in keys)
+
+
+def _as_number(key: str, value: Any) -> float:
+    array = np.asarray(value)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise SimulatorError(
+            f"info[{key!r}] is {reprlib.repr(value)}: --track needs a number, or true or false."
+        )
+    return float(array.item())
+
+
+def last_info(info: Mapping[str, Any], row: int) -> dict[str, Any]:
+    """From a `VectorEnv`'s, the one of an environment whose episode has just ended."""
+    final = info.get("final_info", info)
+    if not isinstance(final, Mapping):  # Older batches have a dict for each environment.
+        return dict(final[row] or {})
+    each = {key: x for key, x in final.items() if isinstance(x, np.ndarray) and x.ndim}
+    given = {key: values[row] for key, values in each.items() if len(values) > row}
+    return {key: value for key, value in given.items() if given.get(f"_{key}", True)}
+
+
+def means(rows: Sequence[Sequence[float]], count: int) -> list[float]:
+    """Of each column, over the rows that have it."""
+    columns = np.array(rows, float).reshape(len(rows), count).T
+    known = (column[~np.isnan(column)] for column in columns)
+    return [float(values.mean()) if len(values) else math.nan for values in known]

@@ -1,0 +1,34 @@
+"""Defaults that follow from the simulator."""
+
+import pytest
+from peers.tasks import Catch
+
+from natac.api.train import settle
+
+
+def settled(env, steps, algo="nac", env_kwargs=None, **given):
+    record = {"algo": algo, "settings": given, "steps": steps, "seed": 0}
+    return settle(env, record | {"env_kwargs": env_kwargs}, given)[1]
+
+
+def batched(steps, **given):
+    return settled("gymnasium:make_vec", steps, env_kwargs={"id": "CartPole-v1"}, **given)
+
+
+@pytest.mark.parametrize(
+    ("make", "wanted"),
+    [
+        (lambda: settled("CartPole-v1", 10**7), (16, 2000, 15)),
+        (lambda: settled(Catch, 10**7), (16, 1000, 8)),
+        (lambda: settled(Catch, 10**7, memory=True), (16, 2000, 15)),
+        (lambda: settled("batches:PureDrift", 10**7), (64, 16_384, 10)),
+        (lambda: batched(10**5), (64, 2000, 15)),
+        (lambda: batched(10**7), (256, 16_384, 10)),
+        (lambda: batched(10**7, batch_size=500), (64, 500, 15)),
+        (lambda: batched(10**7, envs=2048, cg_steps=3), (2048, 32_768, 3)),
+        (lambda: batched(10**7, algo="nac-replay"), (4, 100, 5)),
+    ],
+)
+def test_they_suit_the_kind_of_simulator_and_yield_to_what_is_given(make, wanted):
+    settings = make()
+    assert (settings["envs"], settings["batch_size"], settings["cg_steps"]) == wanted

@@ -1,0 +1,73 @@
+"""A run that did not learn says so, and no other does."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from peers.tasks import Recall
+
+import natac
+from natac.reports.advice import advice
+from natac.simulators.environment import reward_threshold
+
+from support import SMALL, Constant
+
+RECORD = {"algo": "nac", "settings": {"memory": False}}
+
+
+def advice_on(returns, greedy, seed=0, **record):
+    rng = np.random.default_rng(seed)
+    noisy = np.interp(np.linspace(0, 1, 100), np.linspace(0, 1, len(returns)), returns)
+    noisy += rng.normal(size=100)
+    metrics = {"episode_return": noisy, "step_reward": noisy, "episodes": np.ones(100)}
+    return advice(RECORD | record, metrics | {"steps": np.arange(100)}, rng.normal(greedy, 3, 20))
+
+
+@pytest.mark.parametrize(
+    ("returns", "greedy", "record", "words"),
+    [
+        ([0, 0], 0, {}, "try --memory"),
+        ([0, 0], 0, {"settings": {"memory": True}}, "may need longer"),
+        ([0, 20, 20, 20], 20, {"solved_at": 500}, "far from the 500"),
+        ([0, 30], 30, {"solved_at": 500}, "ended too soon"),
+        ([0, 50, 50, 0], 0, {}, "--keep best"),
+        ([50, 20], 20, {"start": "run"}, "--keep best"),
+    ],
+)
+def test_each_failure_gets_its_cause(returns, greedy, record, words):
+    given = [advice_on(returns, greedy, seed, **record) for seed in range(100)]
+    assert sum(words in (x or "") for x in given) >= 90
+
+
+@pytest.mark.parametrize(
+    ("returns", "greedy", "record"),
+    [
+        ([0, 20], 20, {}),
+        ([0, 20, 20, 20], 20, {}),
+        ([0, 0], 20, {}),
+        ([50, 50], 50, {"start": "run"}),
+        ([50, 50], 50, {"solved_at": 40}),
+        ([0, 300], 300, {"solved_at": 500}),
+    ],
+)
+def test_a_run_that_learned_or_had_no_need_gets_none(returns, greedy, record):
+    assert not any(advice_on(returns, greedy, seed, **record) for seed in range(20))
+
+
+@pytest.mark.parametrize(
+    ("env", "steps", "words"),
+    [
+        (Recall, 8000, "try --memory"),
+        (lambda: Constant("terminated"), 4000, "Nothing that it tried changed the reward"),
+        ("CartPole-v1", 400, "ended too soon"),
+        ("Drift-v0", 6000, None),
+    ],
+)
+def test_real_runs(env, steps, words):
+    notes = natac.train(env, steps=steps, **SMALL).result["notes"]
+    assert words in notes[-1] if words else not notes
+
+
+def test_a_changed_task_has_no_known_goal():
+    assert reward_threshold(gym.make("CartPole-v1")) == 475
+    assert reward_threshold(gym.make("CartPole-v1", max_episode_steps=100)) is None
+    assert reward_threshold(gym.make("FrozenLake-v1", map_name="8x8")) is None

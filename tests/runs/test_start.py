@@ -1,0 +1,89 @@
+"""`--start`: from a trained policy, or from one fitted to a log."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import natac
+from natac.policies.actions import Actions
+from natac.runs.metrics import read_metrics
+
+from support import SMALL, SMALL_REPLAY, Everything
+
+UNTRAINED, TRAINED = -25, -15
+"""Drift's returns lie on either side of these."""
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    return natac.train("Drift-v0", steps=4000, hidden=16, out=tmp_path_factory.mktemp("r"), **SMALL)
+
+
+def stop_after(updates):
+    return lambda row: row["iteration"] < updates
+
+
+def test_the_policy_is_the_start_s_until_the_critic_has_caught_up(trained):
+    options = SMALL | {"start": trained.path, "steps": 6000, "seed": 1}
+    held = natac.train("Drift-v0", callback=stop_after(3), **options)
+    assert_array_equal(held.policy.weights, trained.policy.weights)
+    assert held.policy.normaliser.seen == 4600
+    moved = natac.resume(held.path, workers=1)
+    assert (read_metrics(moved.path)["kl"][:4] > 0).tolist() == [False, False, False, True]
+    assert_array_equal(moved.policy.weights, natac.train("Drift-v0", **options).policy.weights)
+    assert moved.result["return_mean"] > TRAINED
+
+
+@pytest.mark.parametrize("changes", [SMALL | {"hidden": 8}, SMALL_REPLAY])
+def test_another_network_imitates_it(trained, changes):
+    options = changes | {"steps": 10_000, "callback": stop_after(1)}
+    with pytest.warns(natac.NatacWarning, match="starts by imitating"):
+        run = natac.train("Drift-v0", start=trained, **options)
+    assert run.result["steps"] > 1000
+    assert run.result["return_mean"] == pytest.approx(trained.result["return_mean"], rel=0.05)
+
+
+def test_a_fitted_policy_gives_a_head_start():
+    natac.collect("Drift-v0", episodes=200, out="log.csv")
+    fitted, options = (
+        natac.fit("log.csv", gamma=0.5),
+        SMALL | {"steps": 10_000, "callback": stop_after(1)},
+    )
+    started = natac.train("Drift-v0", start=fitted.path, **options)
+    first_returns = (
+        read_metrics(run.path)["episode_return"][0]
+        for run in (started, natac.train("Drift-v0", **options))
+    )
+    assert next(first_returns) > TRAINED > UNTRAINED > next(first_returns)
+
+
+def test_box_actions_are_imitated_and_their_noise_can_be_set():
+    teacher = natac.train(Everything, steps=4000, **SMALL)
+    options = SMALL | {"start": teacher, "callback": stop_after(1), "steps": 10_000}
+    assert_array_equal(natac.train(Everything, **options).policy.weights, teacher.policy.weights)
+    with pytest.warns(natac.NatacWarning, match="imitating"):
+        pupil = natac.train(Everything, hidden=32, initial_std=0.7, **options)
+    assert_allclose(np.exp(pupil.policy.weights[-2:]), 0.7, rtol=1e-6)
+    assert pupil.result["return_mean"] == pytest.approx(teacher.result["return_mean"], rel=0.05)
+
+
+@pytest.mark.parametrize("squash", [False, True])
+def test_an_action_gives_back_its_sample(squash):
+    actions, sample = Actions(Everything.action_space, squash), np.float32([0.3, -0.8, 2, 1, 0, 1])
+    assert_allclose(actions.sample_of(actions.each(sample[None])[0]), sample, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "message"),
+    [
+        ("CartPole-v1", {}, "which this environment does not"),
+        (lambda: gym.make("Drift-v0"), {"memory": True}, "can't imitate"),
+    ],
+)
+def test_a_start_that_does_not_fit_is_refused_before_any_folder(
+    trained, tmp_path, env, options, message
+):
+    with pytest.raises(natac.NatacError, match=message):
+        natac.train(env, start=trained, **options)
+    assert not list(tmp_path.iterdir())
