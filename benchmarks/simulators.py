@@ -26,7 +26,8 @@ HERE = Path(__file__).parent.resolve()
 RESULTS = HERE / "results" / "simulators.csv"
 COLUMNS = ("part", "task", "contender", "seed", "steps", "seconds", "value")
 SEEDS = range(3)
-RELEASE = "7c7d8ae"
+EARLIER = "73db559"
+"""The last commit whose only collector stepped copy by copy."""
 
 
 class Race(NamedTuple):
@@ -95,11 +96,11 @@ def whole_command(*arguments):
 
 
 def robot(task, contender, seed):
-    """With a warm cache, in today's code or the release's."""
+    """With a warm cache, in today's code or the earlier."""
     with tempfile.TemporaryDirectory() as folder:
         source = HERE.parent / "src"
-        if contender == RELEASE:
-            archive = subprocess.check_output(["git", "-C", HERE.parent, "archive", RELEASE, "src"])
+        if contender == EARLIER:
+            archive = subprocess.check_output(["git", "-C", HERE.parent, "archive", EARLIER, "src"])
             subprocess.run(["tar", "-xC", folder], input=archive, check=True)
             source = Path(folder, "src")
         for steps in (1, 200_000):
@@ -127,7 +128,7 @@ def jobs(seed):
         ("compiled", COMPILED, compiled_race, ("natac", "Rejax PPO")),
         ("memory", MEMORY, race, ("natac", "RecurrentPPO")),
         ("pictures", PICTURES, race, ("natac", "PPO")),
-        ("robots", ("Hopper-v5", "HalfCheetah-v5"), robot, ("natac", RELEASE)),
+        ("robots", ("Hopper-v5", "HalfCheetah-v5"), robot, ("natac", EARLIER)),
     ):
         for task in tasks:
             for contender in contenders:

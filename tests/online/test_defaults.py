@@ -3,7 +3,7 @@
 import pytest
 from peers.tasks import Catch
 
-from natac.api.train import settle
+from natac.api.request import settle
 
 
 def settled(env, steps, algo="nac", env_kwargs=None, **given):

@@ -13,7 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from natac.api.train import resume, settle, train
+from natac.api.request import settle
+from natac.api.train import resume, train
 from natac.errors import NatacError
 from natac.interrupts import stopped_by
 from natac.online.other_names import settings_for

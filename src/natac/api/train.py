@@ -1,7 +1,7 @@
 """`train` and `resume`: check what was asked, and hand it to a `Training`."""
 
 import signal
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from datetime import timedelta
@@ -9,24 +9,31 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from natac.api.first_policy import sees_pictures
+from natac.api.request import (
+    facts_of,
+    made_with,
+    opened_start,
+    read_budget,
+    read_keys,
+    recipe_of,
+    settle,
+)
 from natac.api.run import Run, load
 from natac.api.start import inherited
 from natac.api.training import Callback, Training
 from natac.errors import NatacError, collecting_notes, import_extra, warn
 from natac.interrupts import stopped_by
-from natac.online import defaults
 from natac.online.budget import USUAL_STEPS
 from natac.online.other_names import settings_for
-from natac.online.settings import ALGORITHMS, as_trained
+from natac.online.settings import as_trained
 from natac.reports.notebook import showing_progress
 from natac.runs import folder
 from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.folder import PathLike
-from natac.settings import COUNT, DURATION, SEED, flag_name, one_of
+from natac.settings import COUNT, SEED, flag_name, one_of
 from natac.simulators.evaluation import EPISODES
 from natac.simulators.hosts.cluster import connect
-from natac.simulators.recipe import EnvSource, Recipe, Wrappers, wrapper_names
+from natac.simulators.recipe import EnvSource, Wrappers, wrapper_names
 from natac.simulators.simulator import Simulator
 
 
@@ -77,7 +84,7 @@ def train(
         settings: The algorithm's settings, such as gamma=0.95 or drop=3.
     """
     began = perf_counter()
-    began_from = _opened(start, network)
+    began_from = opened_start(start, network)
     is_trained = began_from and began_from.config["kind"] == "train"
     algo = algo or (began_from.config["algo"] if began_from and is_trained else "nac")
     settings = {**inherited(began_from, algo), **settings} if began_from else settings
@@ -85,15 +92,15 @@ def train(
     record = {
         "kind": "train",
         "algo": algo,
-        **_made_with(env, network, critic),
+        **made_with(env, network, critic),
         "env_kwargs": from_json(to_json(dict(env_kwargs or {}))),
         "wrappers": wrapper_names(wrapper),
-        **_budget(USUAL_STEPS if steps is None and time is None else steps, time),
+        **read_budget(USUAL_STEPS if steps is None and time is None else steps, time),
         "start": began_from and str(began_from.path),
         "keep": one_of("last", "best").parse("keep", keep),
         "eval_episodes": COUNT.parse("eval_episodes", eval_episodes),
         "max_steps": None if max_steps is None else COUNT.parse("max_steps", max_steps),
-        "track": _keys(track),
+        "track": read_keys(track),
         "seed": SEED.parse("seed", seed),
         "settings": chosen,
         "tensorboard": tensorboard,
@@ -102,7 +109,7 @@ def train(
         import_extra("tensorboardX", "tensorboard")
     with collecting_notes() as notes, connect(ray) if ray else nullcontext() as cluster:
         simulator, record["settings"] = settle(env, record, given=settings)
-        record |= _facts(simulator)
+        record |= facts_of(simulator)
         training = Training(
             record, simulator, workers, cluster, network, critic, callback, began, began_from
         )
@@ -139,10 +146,11 @@ def resume(
         if (draft := path / folder.DRAFT).exists():
             warn(f"This is the old run. `natac resume {draft}` carries on with its replacement.")
         if steps is not None or time is not None:
-            asked = _budget(steps, time)
+            asked = read_budget(steps, time)
             for name, total in asked.items():
                 if total and record[name] and total < record[name]:
-                    raise NatacError(f"--{name} is the new total: give at least {record[name]:,}.")
+                    least = f"{record[name]:,.0f}{'s' * (name == 'time')}"
+                    raise NatacError(f"--{name} is the new total: give at least {least}.")
             unchanged = asked == {name: record[name] for name in asked}
             record |= asked | {"finished": record.get("finished") and unchanged}
         result, total = record.get("result"), record["steps"]
@@ -161,69 +169,14 @@ def resume(
                 f"{env if isinstance(env, str) else 'your own environment'}."
             )
         record["settings"] = as_trained(record["algo"], record["settings"])
-        record |= _made_with(source, network, critic)
+        record |= made_with(source, network, critic)
         not_begun = not (path / folder.CHECKPOINT).exists()
-        start = _opened(record["start"], network) if not_begun else None
+        start = opened_start(record["start"], network) if not_begun else None
         with connect(ray) if ray else nullcontext() as cluster:
-            recipe, envs = _recipe(source, record), record["settings"]["envs"]
+            recipe, envs = recipe_of(source, record), record["settings"]["envs"]
             simulator = Simulator(source, recipe, envs, record["seed"])
-            record |= _facts(simulator)
+            record |= facts_of(simulator)
             training = Training(
                 record, simulator, workers, cluster, network, critic, callback, began, start
             )
             return training.run(path, notes)
-
-
-def settle(
-    env: EnvSource, record: dict[str, Any], given: Collection[str]
-) -> tuple[Simulator, dict[str, Any]]:
-    """The simulator, and the record's settings with those not `given` suited to it."""
-    chosen, steps = ALGORITHMS[record["algo"]](**record["settings"]), record["steps"] or USUAL_STEPS
-    asked = chosen.envs if "envs" in given else None
-    simulator = Simulator(env, _recipe(env, record), asked, record["seed"])
-    sees = sees_pictures(simulator, chosen, {"network", "critic"} & set(record.get("own", ())))
-    situation = defaults.Situation(
-        steps,
-        simulator.envs,
-        simulator.in_batches,
-        simulator.is_compiled,
-        sees_pictures=sees,
-        batch_is_given="batch_size" in given,
-        has_start=bool(record.get("start")),
-    )
-    suited = asdict(defaults.suited(chosen, situation))
-    return simulator, suited | {name: record["settings"][name] for name in given}
-
-
-def _opened(start: Run | PathLike | None, network: Any) -> Run | None:
-    return start if start is None or isinstance(start, Run) else load(start, network=network)
-
-
-def _budget(steps: Any, time: Any) -> dict[str, Any]:
-    return {
-        "steps": None if steps is None else COUNT.parse("steps", steps),
-        "time": None if time is None else DURATION.parse("time", time),
-    }
-
-
-def _keys(track: str | Sequence[str]) -> list[str]:
-    given = ",".join([track] if isinstance(track, str) else track)
-    return list(dict.fromkeys(filter(None, map(str.strip, given.split(",")))))
-
-
-def _facts(simulator: Simulator) -> dict[str, Any]:
-    """For the report, which opens no environment."""
-    return {"simulator": simulator.label, "solved_at": simulator.solved_at}
-
-
-def _recipe(env: EnvSource, record: dict[str, Any]) -> Recipe:
-    return Recipe.of(env, record["env_kwargs"], record.get("wrappers"))
-
-
-def _made_with(env: EnvSource, network: Any, critic: Any) -> dict[str, Any]:
-    """A run stores no code, so its record lists what must be passed again."""
-    own = {"env": not isinstance(env, str), "network": network, "critic": critic}
-    return {
-        "env": env if isinstance(env, str) else None,
-        "own": [name for name, given in own.items() if given],
-    }

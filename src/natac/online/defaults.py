@@ -42,8 +42,8 @@ class Situation(NamedTuple):
 
 def suited(settings: S, situation: Situation) -> S:
     are_cheap = situation.in_batches and isinstance(settings, ActorCritic)
-    wanted = min(situation.steps // UPDATES_WANTED, LARGEST_BATCH)
-    wanted *= are_cheap and not (situation.sees_pictures or situation.batch_is_given)
+    grows = are_cheap and not (situation.sees_pictures or situation.batch_is_given)
+    wanted = min(situation.steps // UPDATES_WANTED, LARGEST_BATCH) if grows else 0
     envs = FEWEST_COPIES if are_cheap else settings.envs
     if are_cheap and not situation.is_compiled:  # A call from Python costs about the same for more.
         envs = max(envs, wanted // USUAL_ROLLOUT)

@@ -1,5 +1,6 @@
 """From a batch in the simulator's units to what an algorithm learns from."""
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -12,8 +13,8 @@ from natac.policies.convolutional import Convolutional
 from natac.policies.normaliser import Scaling
 from natac.simulators.collector import Batch, Collected
 
-USUAL_FRAMES, MOST_FRAMES = 1.25, 2
-"""For each step. They are padded to one or the other, since each new size would compile again."""
+USUAL_FRAMES = 1.25
+"""For each step. They are padded to this or a whole number, since each size compiles again."""
 
 
 class Steps(NamedTuple):
@@ -26,8 +27,9 @@ class Steps(NamedTuple):
         """On the device, so that the halves of an update share one copy."""
         batch, _, frames = collected
         if frames is not None:
-            usual = int(USUAL_FRAMES * batch.rewards.size)
-            room = usual if len(frames) <= usual else MOST_FRAMES * batch.rewards.size
+            steps = batch.rewards.size
+            room = int(USUAL_FRAMES * steps)
+            room = room if len(frames) <= room else steps * math.ceil(len(frames) / steps)
             frames = jax.device_put(np.pad(frames, [(0, room - len(frames)), (0, 0)]))
         return cls(batch, scaling, frames)
 

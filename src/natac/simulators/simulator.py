@@ -19,7 +19,7 @@ from natac.simulators.objects import copier
 from natac.simulators.recipe import EnvSource, Recipe, as_env
 from natac.spaces import leaves, unusable
 
-SAMPLE_COPIES = 3
+SAMPLE_COPIES = 8
 """Asked of a batch, to see whether it leaves its size open."""
 
 

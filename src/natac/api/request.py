@@ -1,0 +1,70 @@
+"""What `train` was asked for, as the entries of a run's record."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from natac.api.first_policy import sees_pictures
+from natac.api.run import Run, load
+from natac.online import defaults
+from natac.online.budget import USUAL_STEPS
+from natac.online.settings import ALGORITHMS
+from natac.runs.folder import PathLike
+from natac.settings import COUNT, DURATION
+from natac.simulators.recipe import EnvSource, Recipe
+from natac.simulators.simulator import Simulator
+
+
+def settle(
+    env: EnvSource, record: dict[str, Any], given: Collection[str]
+) -> tuple[Simulator, dict[str, Any]]:
+    """The simulator, and the record's settings with those not `given` suited to it."""
+    chosen, steps = ALGORITHMS[record["algo"]](**record["settings"]), record["steps"] or USUAL_STEPS
+    asked = chosen.envs if "envs" in given else None
+    simulator = Simulator(env, recipe_of(env, record), asked, record["seed"])
+    sees = sees_pictures(simulator, chosen, {"network", "critic"} & set(record.get("own", ())))
+    situation = defaults.Situation(
+        steps,
+        simulator.envs,
+        simulator.in_batches,
+        simulator.is_compiled,
+        sees_pictures=sees,
+        batch_is_given="batch_size" in given,
+        has_start=bool(record.get("start")),
+    )
+    suited = asdict(defaults.suited(chosen, situation))
+    return simulator, suited | {name: record["settings"][name] for name in given}
+
+
+def opened_start(start: Run | PathLike | None, network: Any) -> Run | None:
+    return start if start is None or isinstance(start, Run) else load(start, network=network)
+
+
+def read_budget(steps: Any, time: Any) -> dict[str, Any]:
+    return {
+        "steps": None if steps is None else COUNT.parse("steps", steps),
+        "time": None if time is None else DURATION.parse("time", time),
+    }
+
+
+def read_keys(track: str | Sequence[str]) -> list[str]:
+    given = ",".join([track] if isinstance(track, str) else track)
+    return list(dict.fromkeys(filter(None, map(str.strip, given.split(",")))))
+
+
+def facts_of(simulator: Simulator) -> dict[str, Any]:
+    """For the report, which opens no environment."""
+    return {"simulator": simulator.label, "solved_at": simulator.solved_at}
+
+
+def recipe_of(env: EnvSource, record: dict[str, Any]) -> Recipe:
+    return Recipe.of(env, record["env_kwargs"], record.get("wrappers"))
+
+
+def made_with(env: EnvSource, network: Any, critic: Any) -> dict[str, Any]:
+    """A run stores no code, so its record lists what must be passed again."""
+    own = {"env": not isinstance(env, str), "network": network, "critic": critic}
+    return {
+        "env": env if isinstance(env, str) else None,
+        "own": [name for name, given in own.items() if given],
+    }
