@@ -164,6 +164,29 @@ class Doors(gym.Env):
 gym.register("Doors-v0", Doors)
 
 
+class Spot(gym.Env):
+    """Name the half that the spot is in. The other parts say nothing."""
+
+    observation_space = spaces.Dict(
+        frame=spaces.Box(0, 1, (2, 16, 18)),
+        grey=spaces.Box(0, 255, (16, 16), np.uint8),
+        switch=spaces.Box(-9, 9, (1,)),
+    )
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        side, switched, top = self.np_random.integers([2, 2, 12])
+        frame, self.answer = np.zeros((2, 16, 18), np.float32), side
+        frame[1, top : top + 4, 10 * side : 10 * side + 5] = 0.7
+        grey = self.np_random.integers(50, size=(16, 16), dtype=np.uint8)
+        self.seen = {"frame": frame, "grey": grey, "switch": np.float32([3 - 6 * switched])}
+        return self.seen, {}
+
+    def step(self, action):
+        return self.seen, float(action == self.answer), True, False, {}
+
+
 def saved(text, name="log.csv"):
     Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
     return name

@@ -72,3 +72,13 @@ def test_in_format_1_a_new_cell_still_gives_its_row_to_the_logged_policy():
     policy = natac.load(STORED / "fit-radial").policy
     with pytest.warns(natac.NatacWarning, match="logged policy's choice"):
         assert_allclose(policy.probabilities({"plan": "Pro", "age": 900}), 1 / 3, atol=0.2)
+
+
+@pytest.mark.filterwarnings("ignore::natac.NatacWarning")
+@pytest.mark.parametrize("name", ["train-memory", "train-pictures", "train-replay", "train-best"])
+def test_a_training_of_format_2_scores_as_it_did_and_carries_on(name):
+    shutil.copytree(STORED.parent / "format-2" / name, "run")
+    then = natac.load("run").result
+    assert natac.evaluate("run")["return_mean"] == pytest.approx(then["return_mean"], rel=1e-4)
+    steps = read_metrics(natac.resume("run", steps=600, workers=1).path)["steps"]
+    assert steps.tolist() == [200, 400, 600]
