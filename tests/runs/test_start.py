@@ -61,7 +61,9 @@ def test_a_fitted_policy_gives_a_head_start():
 def test_box_actions_are_imitated_and_their_noise_can_be_set():
     teacher = natac.train(Everything, steps=4000, **SMALL)
     options = SMALL | {"start": teacher, "callback": stop_after(1), "steps": 10_000}
-    assert_array_equal(natac.train(Everything, **options).policy.weights, teacher.policy.weights)
+    copied, taught = natac.train(Everything, **options).policy.weights, teacher.policy.weights
+    assert_array_equal(copied[:-2], taught[:-2])
+    assert taught[-2] < 0 and copied[-2] == pytest.approx(taught[-2] / 2)
     with pytest.warns(natac.NatacWarning, match="imitating"):
         pupil = natac.train(Everything, hidden=32, initial_std=0.7, **options)
     assert_allclose(np.exp(pupil.policy.weights[-2:]), 0.7, rtol=1e-6)

@@ -48,7 +48,9 @@ class Start:
         count = weight_count(self.fresh.network)
         if self.is_same_form:
             used, policy = 0, self.fresh.with_arrays(self.run.policy.arrays())
-            log_std = policy.weights[count:]
+            # What noise a finished run has left is too little to find a changed task's answer.
+            theirs, fresh = policy.weights[count:], self.fresh.weights[count:]
+            log_std = np.maximum(theirs, (theirs + fresh) / 2)
         else:
             used = int(np.clip(SHOWN_SHARE * steps, FEWEST_SHOWN, MOST_SHOWN))
             policy = self._imitator(used, seed)
