@@ -57,7 +57,7 @@ def test_a_run_that_learned_or_had_no_need_gets_none(returns, greedy, record):
     ("env", "steps", "words"),
     [
         (Recall, 8000, "try --memory"),
-        (lambda: Constant("terminated"), 4000, "Nothing that it tried changed the reward"),
+        (lambda: Constant("terminated"), 6000, "Nothing that it tried changed the reward"),
         ("CartPole-v1", 400, "ended too soon"),
         ("Drift-v0", 6000, None),
     ],

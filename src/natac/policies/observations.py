@@ -33,7 +33,8 @@ class Observations:
         if not self.size + len(apart) > 0 or self.size > MAX_FEATURES:
             raise NatacError(
                 f"An observation takes {self.size:,} numbers, and natac needs 1 to "
-                f"{MAX_FEATURES:,}: give a picture as uint8, or split a large Discrete."
+                f"{MAX_FEATURES:,}: split a large Discrete, or shrink a picture. One in uint8 has "
+                "no such limit, except with --memory, nac-replay, JAX or your own networks."
             )
         self.is_box = isinstance(space, spaces.Box)
         is_box = np.array([isinstance(leaf.space, spaces.Box) for leaf in self.leaves], bool)

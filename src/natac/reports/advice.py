@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-FEW_UPDATES = 10
+FEW_UPDATES, FEWEST_FOR_A_TREND = 25, 10
 SIGNIFICANT = 2.3
 """Standard errors. Few, since advice to a run that did learn is the worse mistake."""
 LEAST_SHARE = 0.25
@@ -49,7 +49,7 @@ def advice(record: Mapping[str, Any], metrics: Any, greedy: np.ndarray | None) -
 
 
 def _has_upward_trend(series: np.ndarray) -> bool:
-    if len(series) < FEW_UPDATES or _is_constant(series):
+    if len(series) < FEWEST_FOR_A_TREND or _is_constant(series):
         return False
     correlation = np.corrcoef(np.arange(len(series)), series)[0, 1]
     return correlation * (len(series) - 2) ** 0.5 > SIGNIFICANT * max(1 - correlation**2, 0) ** 0.5
@@ -68,7 +68,8 @@ def _cause(record: Mapping[str, Any], metrics: Any, rising: bool) -> str:
     more = "more --steps" if record["algo"] == "nac-replay" else MORE_STEPS
     can_remember = record["settings"].get("memory") is False
     if len(metrics["steps"]) < FEW_UPDATES or rising:
-        return f"It likely ended too soon: try {more}."
+        hidden = ", and --memory if one observation does not show all that matters"
+        return f"It likely ended too soon: try {more}{hidden * (can_remember and not rising)}."
     if np.ptp(metrics["step_reward"]) == 0 and _is_constant(metrics["episode_return"]):
         return (
             f"Nothing that it tried changed the reward: try {more}, a reward for progress, "
