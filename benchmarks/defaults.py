@@ -5,7 +5,6 @@ them. Runs are kept under --out, and go on from their checkpoints.
 """
 
 import argparse
-import csv
 import os
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
@@ -14,10 +13,10 @@ from typing import NamedTuple
 
 import gymnasium as gym
 from command import trained
+from ledger import Ledger
 from race_tables import number
 
-RESULTS = Path(__file__).parent / "results" / "defaults.csv"
-COLUMNS = ("task", "seed", "return")
+RESULTS = Ledger("defaults.csv", ("task", "seed", "return"))
 RANDOM, RANDOM_EPISODES = "random", 100
 MATCHED, FAILED = 0.95, 0.5
 """Shares of the way from random play to the Zoo's return."""
@@ -86,18 +85,11 @@ def measure(name, seed, out):
 
 
 def stored():
-    if not RESULTS.exists():
-        return {}
-    with RESULTS.open(newline="") as file:
-        return {(task, seed): float(value) for task, seed, value in list(csv.reader(file))[1:]}
+    return {(task, seed): float(value) for task, seed, value in RESULTS.rows()}
 
 
 def store(key, value):
-    with RESULTS.open("a", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        if not file.tell():
-            writer.writerow(COLUMNS)
-        writer.writerow((*key, f"{value:.5g}"))
+    RESULTS.add((*key, f"{value:.5g}"))
 
 
 def print_table(results):

@@ -5,7 +5,6 @@ runs are kept under --out, and go on from their checkpoints. LunarLander needs B
 """
 
 import argparse
-import csv
 import math
 import os
 import subprocess
@@ -20,6 +19,7 @@ import gymnasium as gym
 import numpy as np
 import peers
 from command import measured, natac, trained
+from ledger import Ledger
 from peers.tasks import WAIT_SECONDS
 from race_tables import number
 
@@ -27,8 +27,7 @@ from natac import train
 from natac.simulators.hosts.processes import available_cores
 
 HERE = Path(__file__).parent
-RESULTS = HERE / "results" / "replay.csv"
-COLUMNS = ("part", "task", "contender", "seed", "value")
+RESULTS = Ledger("replay.csv", ("part", "task", "contender", "seed", "value"))
 REPLAY = ("--algo", "nac-replay")
 SEEDS = range(3)
 
@@ -158,19 +157,11 @@ def jobs(out):
 
 
 def stored():
-    if not RESULTS.exists():
-        return {}
-    with RESULTS.open(newline="") as file:
-        rows = list(csv.reader(file))[1:]
-    return {(*key, int(seed)): float(value) for *key, seed, value in rows}
+    return {(*key, int(seed)): float(value) for *key, seed, value in RESULTS.rows()}
 
 
 def store(key, value):
-    with RESULTS.open("a", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        if not file.tell():
-            writer.writerow(COLUMNS)
-        writer.writerow((*key, f"{value:.1f}"))
+    RESULTS.add((*key, f"{value:.1f}"))
 
 
 def print_tables(results):

@@ -5,7 +5,6 @@ compilation cache. What results/simulators.csv holds is not run again: delete ro
 """
 
 import argparse
-import csv
 import math
 import os
 import subprocess
@@ -20,11 +19,13 @@ from typing import NamedTuple
 import numpy as np
 import peers
 from command import command_line, measured, natac
+from ledger import Ledger
 from race_tables import number
 
 HERE = Path(__file__).parent.resolve()
-RESULTS = HERE / "results" / "simulators.csv"
-COLUMNS = ("part", "task", "contender", "seed", "steps", "seconds", "value")
+RESULTS = Ledger(
+    "simulators.csv", ("part", "task", "contender", "seed", "steps", "seconds", "value")
+)
 SEEDS = range(3)
 EARLIER = "73db559"
 """The last commit whose only collector stepped copy by copy."""
@@ -144,19 +145,13 @@ def jobs(seed):
 
 def stored():
     results = defaultdict(list)
-    if RESULTS.exists():
-        with RESULTS.open(newline="", encoding="utf-8") as file:
-            for *key, seed, steps, seconds, value in list(csv.reader(file))[1:]:
-                results[*key, int(seed)].append((int(steps), float(seconds), float(value)))
+    for *key, seed, steps, seconds, value in RESULTS.rows():
+        results[*key, int(seed)].append((int(steps), float(seconds), float(value)))
     return results
 
 
 def store(key, rows):
-    with RESULTS.open("a", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        if not file.tell():
-            writer.writerow(COLUMNS)
-        writer.writerows((*key, steps, f"{t:.2f}", f"{value:.4g}") for steps, t, value in rows)
+    RESULTS.add(*((*key, steps, f"{t:.2f}", f"{value:.4g}") for steps, t, value in rows))
 
 
 def print_tables(results):
