@@ -11,13 +11,13 @@ from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
-import gymnasium as gym
 from command import trained
 from ledger import Ledger
 from race_tables import number
+from random_play import random_return
 
 RESULTS = Ledger("defaults.csv", ("task", "seed", "return"))
-RANDOM, RANDOM_EPISODES = "random", 100
+RANDOM = "random"
 MATCHED, FAILED = 0.95, 0.5
 """Shares of the way from random play to the Zoo's return."""
 
@@ -59,28 +59,13 @@ HELD_OUT = {
 TASKS = PUBLISHED | HELD_OUT
 
 
-def random_return(task):
-    env, total = gym.make(task.env, **{"continuous": True} if task.continuous else {}), 0.0
-    env.action_space.seed(0)
-    for episode in range(RANDOM_EPISODES):
-        over = not env.reset(seed=episode)
-        while not over:
-            _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
-            total, over = total + reward, terminated or truncated
-    return total / RANDOM_EPISODES
-
-
 def measure(name, seed, out):
     task = TASKS[name]
+    arguments = {"continuous": True} if task.continuous else {}
     if seed == RANDOM:
-        return random_return(task)
-    flags = (
-        "--steps",
-        task.steps,
-        "--seed",
-        seed,
-        *["--env-arg=continuous=true"] * task.continuous,
-    )
+        return random_return(task.env, **arguments)
+    flags = ["--steps", task.steps, "--seed", seed]
+    flags += [f"--env-arg={name}={value}" for name, value in arguments.items()]
     return trained(out / f"{name}-{seed}", task.env, *flags)["return_mean"]
 
 

@@ -15,13 +15,13 @@ from functools import cache, partial
 from pathlib import Path
 from statistics import mean, median
 
-import gymnasium as gym
 import numpy as np
 import peers
 from command import measured, natac, trained
 from ledger import Ledger
 from peers.tasks import WAIT_SECONDS
 from race_tables import number
+from random_play import random_return
 
 from natac import train
 from natac.simulators.hosts.processes import available_cores
@@ -62,18 +62,6 @@ def adam_return(out, task, seed):
     script, run = HERE / "replay_adam.py", out / f"{task}-adam-{seed}"
     arguments = map(str, (script, task, TARGETS[task][0], seed, run))
     return float(subprocess.check_output([sys.executable, *arguments]).split()[-1])
-
-
-def random_return(task, episodes=100):
-    env, total = gym.make(task), 0.0
-    env.action_space.seed(0)
-    for episode in range(episodes):
-        info, over = env.reset(seed=episode)[1], False
-        while not over:
-            action = env.action_space.sample(mask=info.get("action_mask"))
-            _, reward, terminated, truncated, info = env.step(action)
-            total, over = total + reward, terminated or truncated
-    return total / episodes
 
 
 def sac(task, seed, steps, **more):

@@ -51,7 +51,7 @@ def grids(loops):
     """For each label, the arguments of `natac.compare`."""
     for label, (algo, own) in ENTRIES.items():
         settings = ALGORITHMS[algo](**AUTHORS | own)
-        steps = loops * settings.sampling().length * settings.envs
+        steps = loops * settings.batch_steps
         yield label, {"algo": algo, "steps": steps, **AUTHORS, **own}
     yield "nac", {"algo": "nac", "steps": 4000 * loops, "eval_every": 20}
 

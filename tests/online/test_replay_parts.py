@@ -19,6 +19,7 @@ from natac.online.settings import NacReplay
 from natac.policies.actions import Actions
 from natac.policies.distribution import Actor, Distribution
 from natac.policies.networks import Mlp
+from natac.policies.normaliser import Scaling
 from natac.policies.observations import Observations
 from natac.simulators.collector import Batch
 
@@ -157,7 +158,7 @@ def test_the_critic_finds_a_policy_s_q_from_another_policy_s_steps(n):
     batch = Batch(
         seen[:-1], masks[:-1], action[:-1, None], reward[:-1], seen[1:], masks[1:], never, never
     )
-    replay = buffer.Replay(buffer.Buffer(jax.tree.map(jnp.asarray, batch), rows), 0, 1, 5)
+    replay = buffer.Replay(buffer.Buffer(jax.tree.map(jnp.asarray, batch), rows), Scaling(0, 1, 5))
 
     settings = NacReplay(gamma=mdp.gamma, envs=1, critic_hidden=(32,), critic_step_size=0.02)
     actor = Actor(Mlp((4, 3), biased=False), Actions(spaces.Discrete(3)))

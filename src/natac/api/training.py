@@ -68,7 +68,7 @@ class Training:
         self.start = start and Start(start, self.first_policy, simulator)
         observations, actions = self.first_policy.observations, self.first_policy.actions
         simulator.check(self.settings.envs, on_a_cluster=cluster is not None)
-        steps_per_batch = self.settings.sampling().length * self.settings.envs
+        steps_per_batch = self.settings.batch_steps
         if steps_per_batch * (observations.size + actions.outputs) > MAX_BATCH_NUMBERS:
             raise NatacError(
                 f"A batch of {steps_per_batch:,} steps is past the limit of "

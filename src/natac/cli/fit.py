@@ -33,7 +33,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--algo", help=f"{', '.join(ALGORITHMS)} (default nac)")
     flags.add_seed(parser)
     flags.add_run_folder(parser)
-    parser.add_argument("--overwrite", action="store_true", help="replace an existing run")
+    parser.add_argument("--overwrite", **flags.OVERWRITE)
     flags.add_json(parser)
     group = parser.add_argument_group("the policy")
     meaning = "that action takes at most this share of decisions; repeatable"

@@ -11,6 +11,8 @@ from typing import Any
 
 from natac.settings import Flag, Settings, flag_name
 
+OVERWRITE: dict[str, Any] = {"action": "store_true", "help": "replace an existing run"}
+
 
 def add_command(
     commands: Any, name: str, function: Callable[..., str], example: str

@@ -19,7 +19,7 @@ OTHERS: dict[str, dict[str, Any]] = {
     "--max-steps": {"metavar": "N", "help": "where to cut each of those episodes"},
     "--workers": {"help": "sampling processes (default: one per core)"},
     "--ray": {"metavar": "ADDRESS", "help": "run them on the Ray cluster at HOST:PORT"},
-    "--overwrite": {"action": "store_true", "help": "replace an existing run"},
+    "--overwrite": flags.OVERWRITE,
     "--tensorboard": {"action": "store_true", "help": "also log to RUN/tensorboard"},
 }
 """Only named in `--help`, which fits one screen. `--settings` explains them."""

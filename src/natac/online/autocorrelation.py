@@ -28,7 +28,7 @@ def choose_drop(
     if frames is not None:
         observed = frames[:, :: -(-frames.shape[1] // (MAX_SERIES - 1))][observed[..., 0]]
     lag = decorrelation_lag(np.dstack([batch.rewards, observed]))
-    affordable = total_steps // (MIN_UPDATES * settings.sampling().length * settings.envs)
+    affordable = total_steps // (MIN_UPDATES * settings.batch_steps)
     return length * settings.envs, max(1, min(lag, affordable))
 
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from natac.policies.normaliser import Scaling
 from natac.simulators.collector import Batch
 
 RECENCY = 1.5
@@ -87,16 +88,11 @@ class Replay(NamedTuple):
     """What an algorithm learns from: the buffer, seen through today's normaliser."""
 
     buffer: Buffer
-    shift: Any
-    scale: Any
-    clip: Any
+    scaling: Scaling
 
     def draw(self, key: Array, count: int, n: int, gamma: float, short: Any = False) -> Windows:
-        def normalised(rows: Array) -> Array:
-            return jnp.clip((rows - self.shift) * self.scale, -self.clip, self.clip)
-
         raw = self.buffer.draw(key, count, n, gamma, short)
         return raw._replace(
-            observations=normalised(raw.observations),
-            next_observations=normalised(raw.next_observations),
+            observations=self.scaling.applied(raw.observations),
+            next_observations=self.scaling.applied(raw.next_observations),
         )

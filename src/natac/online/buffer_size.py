@@ -33,7 +33,7 @@ def batches_kept(settings: NacReplay, policy: TrainedPolicy, total_steps: int) -
     asked = settings.buffer_size
     if asked == "auto":
         asked = min(AUTO_STEPS, int(AUTO_BYTES / step_bytes))
-    batch_steps = settings.kept_per_env * settings.envs
+    batch_steps = settings.batch_steps
     batches = -(-min(asked, total_steps) // batch_steps)
     steps = batches * batch_steps
     most = min(MEMORY_SHARE * _memory() / step_bytes, MAX_ROWS * settings.envs)

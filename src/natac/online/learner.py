@@ -25,7 +25,7 @@ from natac.simulators.collector import Collected, Collector
 class Learner:
     def __init__(self, settings: Online, start: Snapshot, seed: int, critic: Network | None):
         self.policy, self.sampling, self._seed = start.policy, settings.sampling(), seed
-        self.batch_steps = self.sampling.length * settings.envs
+        self.batch_steps = settings.batch_steps
         self._algorithm = algorithm = RECORDS[type(settings)]
         actor = Actor(
             self.policy.network, self.policy.actions, settings.learn_std, settings.sequence

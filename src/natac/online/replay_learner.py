@@ -41,9 +41,7 @@ class ReplayLearner(Learner):
 
     def advance(self, collector: Collector, iteration: int, progress: float) -> Round:
         """JAX returns at once, and runs the update on threads of its own."""
-        inputs = self._inputs(
-            buffer.Replay(self._buffer, *self.policy.scaling), iteration, progress
-        )
+        inputs = self._inputs(buffer.Replay(self._buffer, self.policy.scaling), iteration, progress)
         under_way: Any
         if iteration > 1:
             under_way = self._update(*inputs)

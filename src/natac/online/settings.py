@@ -91,6 +91,11 @@ class Online(Settings):
         return -(-self.batch_size // self.envs)
 
     @property
+    def batch_steps(self) -> int:
+        """The simulator's steps for one update, dropped ones too."""
+        return self.sampling().length * self.envs
+
+    @property
     def keep_every(self) -> int:
         """M, the drop number."""
         return 1
