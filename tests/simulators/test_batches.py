@@ -169,6 +169,17 @@ def test_a_compiled_simulator_is_blamed_for_its_nan():
         natac.train(Broken, steps=400, **SMALL)
 
 
+def test_a_nan_in_a_dropped_step_is_blamed_too():
+    class Broken(PureDrift):
+        def step_env(self, key, state, action, params):
+            point, state, reward, *rest = super().step_env(key, state, action, params)
+            return point, state, jnp.where(state.time == 2, jnp.nan, reward), *rest
+
+    options = {"algo": "nac-dd-theory", "batch_size": 4, "drop": 2, "gamma": 0.999999}
+    with pytest.raises(natac.NatacError, match=r"reward holds NaN.*copy 0"):
+        natac.train(Broken, steps=1, **options)
+
+
 def test_replay_learns_from_a_compiled_simulator():
     run = natac.train((PureDrift(), PureDrift.default_params), steps=2000, **SMALL_REPLAY)
     assert natac.evaluate(run, env=gym.make("Drift-v0"))["return_mean"] > -15

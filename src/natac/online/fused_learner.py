@@ -33,7 +33,7 @@ class FusedLearner(Learner):
         if not outcome[-1]:  # If the simulator is to blame, this says how.
             collector.collect(policy, self.sampling, iteration)
         collector.carried = carried
-        count = self.sampling.length // self.sampling.send_every * self._task.settings.envs
+        count = self.batch_steps // self.sampling.send_every
         reward, mean, variance = map(np.asarray, summary)
         normaliser = policy.normaliser.merged(count, mean, variance, policy.is_quantity)
         metrics = self._adopt(outcome, normaliser, iteration)
@@ -42,14 +42,15 @@ class FusedLearner(Learner):
     def _compiled(self, collector: Compiled, place: Any, inputs: tuple[Any, ...]) -> Any:
         def program(place: Any, state: Any, scaling: Scaling, entropy: Any, progress: Any) -> Any:
             with blame_simulator():
-                carried, batch, episodes = collector.roll(
+                carried, whole, episodes = collector.roll(
                     self.sampling, place, state.actor, scaling
                 )
+            batch = whole.thinned(self.sampling.send_every)
             steps, key = Steps(batch, scaling), jax.random.key(entropy)
             state, metrics = self._learn(state, steps, key, progress)
             rows = batch.observations.reshape(-1, batch.observations.shape[-1])
             summary = batch.rewards.mean(), rows.mean(0), rows.var(0)
-            finite = is_finite((state, summary, batch.next_observations))
+            finite = is_finite((state, summary, whole.rewards, whole.next_observations))
             return carried, episodes, summary, (state, metrics, finite)
 
         with mending_cache():

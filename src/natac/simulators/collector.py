@@ -28,6 +28,9 @@ class Batch(NamedTuple):
     ended: Any
     """Terminated, truncated or restarted: the next row starts another episode."""
 
+    def thinned(self, every: int) -> "Batch":
+        return Batch(*(array[::every] for array in self))
+
 
 def forgetting(memory: Any, ended: Any) -> Any:
     """Cleared where an episode has ended. A policy without memory has None."""

@@ -154,7 +154,7 @@ class RolloutWorker:
                     list(map(policy.joined, after, batch.next_observations))
                 ),
             )
-        kept = Batch(*(array[:: sampling.send_every] for array in batch))
+        kept = batch.thinned(sampling.send_every)
         finished = [episode for lane in episodes for episode in lane]
         return Collected(kept, finished, frames.stacked()), bookmarks
 

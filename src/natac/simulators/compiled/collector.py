@@ -62,7 +62,7 @@ class Compiled:
             inputs = self.place(number), policy.weights, policy.scaling
             self.carried, batch, episodes = self._rollout(sampling, *inputs)
         check_finite(batch := jax.tree.map(np.asarray, batch))
-        return Collected(batch, finished_episodes(episodes))
+        return Collected(batch.thinned(sampling.send_every), finished_episodes(episodes))
 
     def place(self, number: int) -> tuple[Any, np.uint32]:
         """Where `roll` starts this batch."""
@@ -115,7 +115,7 @@ class Compiled:
             return (carried, forgetting(memory, row.ended)), (row, episodes)
 
         carried, (batch, episodes) = jax.lax.scan(step, carried, (keys, restarts))
-        return carried, Batch(*(array[:: sampling.send_every] for array in batch)), episodes
+        return carried, batch, episodes
 
     def _advance(self, keys: Array, restart: Any, carried: Any, samples: Array) -> Any:
         """`keys` has a row for the steps, and one for the resets."""
