@@ -1,7 +1,7 @@
 """One set of defaults against RL Baselines3 Zoo's PPO, which was tuned for each task.
 
-It needs Box2D and MiniGrid. What results/defaults.csv holds is not run again: delete rows to redo
-them. Runs are kept under --out, and go on from their checkpoints.
+It needs Box2D, MiniGrid and Gymnasium-Robotics. What results/defaults.csv holds is not run again:
+delete rows to redo them. Runs are kept under --out, and go on from their checkpoints.
 """
 
 import argparse
@@ -51,14 +51,20 @@ PUBLISHED = {
     "KeyCorridorS3R1": Task("minigrid:MiniGrid-KeyCorridorS3R1-v0", "500k", 0.949),
     "RedBlueDoors-6x6": Task("minigrid:MiniGrid-RedBlueDoors-6x6-v0", "1M", 0.860),
 }
-# Never run these while tuning.
-HELD_OUT = {
+ALSO_TUNED_ON = {
     "InvertedDoublePendulum": Task("InvertedDoublePendulum-v5", "300k"),
     "Reacher": Task("Reacher-v5", "500k"),
     "BipedalWalker": Task("BipedalWalker-v3", "1M"),
     "Unlock": Task("minigrid:MiniGrid-Unlock-v0", "200k"),
 }
-TASKS = PUBLISHED | HELD_OUT
+# Never run these while tuning.
+HELD_OUT = {
+    "Pusher": Task("Pusher-v5", "500k"),
+    "Humanoid": Task("Humanoid-v5", "500k"),
+    "PointMaze": Task("gymnasium_robotics:PointMaze_UMazeDense-v3", "300k"),
+    "LavaGapS6": Task("minigrid:MiniGrid-LavaGapS6-v0", "200k"),
+}
+TASKS = PUBLISHED | ALSO_TUNED_ON | HELD_OUT
 
 
 def measure(name, seed, out):
