@@ -49,3 +49,17 @@ def test_they_suit_the_kind_of_simulator_and_yield_to_what_is_given(make, wanted
 def test_they_suit_the_number_of_actuators(make, wanted):
     x = make()
     assert (x["stagger"], x["gamma"], x["slow_noise"], x["hidden"][0]) == wanted
+
+
+@pytest.mark.parametrize(
+    ("env", "given", "wanted"),
+    [
+        ("Hopper-v5", {}, ("auto", 0)),
+        ("Walker2d-v5", {}, (0.2, 0.001)),
+        ("Ant-v5", {}, (1, 0.005)),
+        ("Ant-v5", {"damping": 0.3}, (0.3, 0.005)),
+    ],
+)
+def test_many_inputs_get_more_damping_and_decay(env, given, wanted):
+    x = settled(env, 10**6, **given)
+    assert (x["damping"], x["policy_decay"]) == wanted

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import natac
 from natac.online.natural_gradient import damping_factor, independent_states
 from natac.online.schedules import slow_share
-from natac.online.settings import Nac, Trpo
+from natac.online.settings import Nac
 from natac.policies.actions import Actions
 from natac.policies.networks import Mlp
 from natac.policies.normaliser import Normaliser
@@ -31,17 +31,13 @@ class Clock(gym.Env):
     observation_space = spaces.Box(0, np.inf, (1,))
     action_space = spaces.Box(-1, 1, (6,))
 
-    def __init__(self, falls=False):
-        self.falls = falls
-
     def reset(self, *, seed=None, options=None):
         self.time = 0
         return np.zeros(1, np.float32), {}
 
     def step(self, action):
         self.time += 1
-        over = self.time == 40
-        return np.float32([self.time]), 0.0, over and self.falls, over and not self.falls, {}
+        return np.float32([self.time]), 0.0, False, self.time == 40, {}
 
 
 POLICY = TrainedPolicy(
@@ -70,7 +66,7 @@ def test_slow_noise_persists_and_keeps_the_policys_spread(share):
     [(0, 0, 0.5), (0.05, 50_000, 0.25), (0.1, 100_000, 0), (0.5, 10_000, 0.25), (0.5, 20_000, 0)],
 )
 def test_slow_noise_fades_by_a_tenth_of_the_run_or_20k_steps(progress, steps, share):
-    assert slow_share(Nac(), progress, steps) == pytest.approx(share)
+    assert slow_share(Nac(slow_noise=0.5), progress, steps) == pytest.approx(share)
 
 
 @pytest.mark.parametrize(("staggered", "times_shown"), [(True, 40), (False, 10)])
@@ -89,8 +85,8 @@ def test_a_staggered_batch_shows_every_part_of_an_episode(staggered, times_shown
 def test_repeated_states_count_once_and_few_of_them_raise_the_damping(repeats, factor):
     rows = np.random.default_rng(0).normal(size=(2400 // repeats, 200)).repeat(repeats, axis=0)
     assert independent_states(rows) == pytest.approx(2400 / repeats, rel=0.15)
-    assert damping_factor(rows, Nac(enough_states=150)) == pytest.approx(factor, rel=0.2)
-    assert damping_factor(rows, Trpo()) == damping_factor(np.ones((2400, 1)), Nac()) == 1
+    assert damping_factor(rows, 150) == pytest.approx(factor, rel=0.2)
+    assert damping_factor(rows, 0) == damping_factor(np.ones((2400, 1)), 120) == 1
 
 
 class Unpaid(Drift):
@@ -102,22 +98,3 @@ class Unpaid(Drift):
 def test_until_there_is_a_reward_the_policy_keeps_exploring(critic_init, explores):
     run = natac.train(Unpaid, steps=20_000, critic_init=critic_init, **SMALL)
     assert (read_metrics(run.path)["entropy"][-1] > 0.95 * np.log(3)) == explores
-
-
-@pytest.mark.parametrize(
-    ("falls", "given", "std"),
-    [(True, {}, 0.6), (False, {}, 0.4), (True, {"initial_std": 0.2}, 0.2)],
-)
-def test_a_robot_that_falls_gets_more_noise_unless_the_user_chose_it(falls, given, std):
-    run = natac.train(lambda: Clock(falls), steps=400, hidden="8", **given, **SMALL)
-    assert_allclose(np.exp(run.policy.weights[-6:]), std, rtol=1e-5)
-
-
-def test_that_noise_is_raised_only_once():
-    class Still(Clock):
-        def step(self, action):
-            observation, _, *rest = super().step(action)
-            return observation, -float(action @ action), *rest
-
-    run = natac.train(lambda: Still(True), steps=4000, hidden="8", scale_rewards=False, **SMALL)
-    assert np.exp(run.policy.weights[-6:]).mean() < 0.55

@@ -10,6 +10,7 @@ from natac.online import defaults
 from natac.online.budget import USUAL_STEPS
 from natac.online.settings import ALGORITHMS
 from natac.policies.actions import Actions
+from natac.policies.observations import Observations
 from natac.runs.folder import PathLike
 from natac.settings import COUNT, DURATION
 from natac.simulators.recipe import EnvSource, Recipe
@@ -30,6 +31,7 @@ def settle(
         simulator.in_batches,
         simulator.is_compiled,
         sees_pictures=sees,
+        inputs=0 if sees else Observations(simulator.observation_space).size,
         box_entries=Actions(simulator.action_space).continuous,
         has_start=bool(record.get("start")),
         given=given,

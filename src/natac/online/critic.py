@@ -59,11 +59,17 @@ class Critic:
         scale = state.scale.updated(batch, self.settings.gamma)
         return state._replace(scale=scale), batch._replace(rewards=batch.rewards / scale.deviation)
 
-    def assess(self, state: CriticState, batch: Batch, progress: Array | float) -> Samples:
+    def assess(
+        self,
+        state: CriticState,
+        batch: Batch,
+        progress: Array | float,
+        highest_gamma: Array | float = 1.0,
+    ) -> Samples:
         """Advantages come from the whole trajectory, and then one of every M is kept."""
         values = self.values(state.weights, batch.observations)
         next_values = self.values(state.weights, batch.next_observations)
-        gamma = schedules.gamma(self.settings, progress)
+        gamma = jnp.minimum(schedules.gamma(self.settings, progress), highest_gamma)
         gae_lambda = schedules.gae_lambda(self.settings, progress)
         advantages = generalised_advantages(batch, values, next_values, gamma, gae_lambda)
         targets = advantages + values

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from natac.online.settings import PLAIN_NAC, ActorCritic, Nac, NacReplay, Online
+from natac.online.settings import BOX_DAMPING, PLAIN_NAC, ActorCritic, Nac, NacReplay, Online
 
 S = TypeVar("S", bound=Online)
 
@@ -25,8 +25,10 @@ NAC_ON_PICTURES: dict[str, Any] = {
 """Each sample is costly, and a network this large learns the noise of a long horizon by heart.
 Tuned on the benchmarks' Fetch."""
 
-FEW_ACTUATORS, MANY_ACTUATORS, FALLING_NOISE_BUDGET = 2, 4, 3.6
-NAC_WITH_FEW_ACTUATORS: dict[str, Any] = {"gamma": 0.999, "first_gamma": 1.0}
+FEW_ACTUATORS, MANY_ACTUATORS = 2, 4
+SLOW_NOISE, FALLING_NOISE_BUDGET, MOST_FALLING_NOISE = 0.5, 3.6, 0.6
+POLICY_DECAY, USUAL_INPUTS, MOST_CAUTION = 0.001, 20, 5
+NAC_WITH_FEW_ACTUATORS: dict[str, Any] = {"gamma": 0.999, "first_gamma": 1.0, "weigh_batches": True}
 """Under a short horizon a swimmer settles for one long glide, and a lander for hovering."""
 NAC_WITH_MANY_ACTUATORS: dict[str, Any] = {
     "hidden": (128, 128),
@@ -34,7 +36,7 @@ NAC_WITH_MANY_ACTUATORS: dict[str, Any] = {
     "lambda_rise": 0.05,
     "critic_norm": False,
 }
-"""Tuned on HalfCheetah and Walker2d."""
+"""Tuned on HalfCheetah, Walker2d and Ant."""
 
 CATCH_UP_SHARE, LONGEST_CATCH_UP, LONGEST_WITH_REPLAY = 0.1, 40_000, 5000
 FINE_TUNING: dict[str, Any] = {"first_gamma": 1.0, "lambda_rise": 0.0}
@@ -48,6 +50,8 @@ class Situation(NamedTuple):
     in_batches: bool
     is_compiled: bool
     sees_pictures: bool
+    inputs: int
+    """The numbers in an observation, as a network gets it; 0 with pictures."""
     box_entries: int
     """Of an action."""
     has_start: bool
@@ -81,15 +85,28 @@ def _for_nac(settings: Nac, situation: Situation) -> dict[str, Any]:
         return PLAIN_NAC | NAC_ON_PICTURES
     if settings.memory or situation.in_batches:  # These were tuned, and raced, as plain `nac`.
         return PLAIN_NAC
-    entries, changes = situation.box_entries, {"slow_noise": 0.0, "falling_std": 0.0}
+    entries = situation.box_entries
+    if not entries:
+        return {}
+    changes: dict[str, Any] = {"limit_horizon": "gamma" not in situation.given}
     if entries >= MANY_ACTUATORS:
-        if not (situation.has_start or "initial_std" in situation.given):
-            changes["falling_std"] = min(settings.falling_std, FALLING_NOISE_BUDGET / entries)
-        return changes | NAC_WITH_MANY_ACTUATORS
-    if 0 < entries <= FEW_ACTUATORS:  # Slow noise would throw a robot with more on its back.
-        changes["slow_noise"] = 0.0 if situation.has_start else settings.slow_noise
+        return changes | _for_many_actuators(situation)
+    if entries <= FEW_ACTUATORS:  # Slow noise would throw a robot with more on its back.
+        changes["slow_noise"] = 0.0 if situation.has_start else SLOW_NOISE
         return changes | NAC_WITH_FEW_ACTUATORS
     return changes
+
+
+def _for_many_actuators(situation: Situation) -> dict[str, Any]:
+    """With more inputs, a step fits more of its batch's noise."""
+    caution = min(max(situation.inputs / USUAL_INPUTS, 1), MOST_CAUTION)
+    changes = NAC_WITH_MANY_ACTUATORS | {"damping": caution * BOX_DAMPING}
+    if situation.has_start:
+        return changes
+    if "initial_std" not in situation.given:
+        noise = FALLING_NOISE_BUDGET / situation.box_entries
+        changes["falling_std"] = min(noise, MOST_FALLING_NOISE)
+    return changes | {"policy_decay": caution * POLICY_DECAY}
 
 
 def _grown(settings: S, batch_size: int) -> S:

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from natac.online.samples import Samples
-from natac.online.settings import Nac, NacReplay, Natural
+from natac.online.settings import NacReplay, Natural
 from natac.policies.distribution import Actor, Distribution
+from natac.policies.networks import weight_count
 
 BACKTRACK = 0.8
 MAX_BACKTRACKS = 10
@@ -49,11 +50,18 @@ def conjugate_gradient(product: Callable[[Array], Array], target: Array, steps: 
 class Surrogate:
     """E[π_new/π_old · A]. Its gradient at the old weights is the policy gradient (Eq. 3).
 
-    `bonus` times the entropy of the discrete choices is added to it.
+    `bonus` times the entropy of the discrete choices is added to it. `decay` turns the gradient
+    towards smaller network weights. The Fisher matrix then spares what the batch relies on, and
+    lets the rest shrink: mostly the noise of earlier steps.
     """
 
     def __init__(
-        self, actor: Actor, weights: Array, samples: Samples, bonus: Array | float = 0.0
+        self,
+        actor: Actor,
+        weights: Array,
+        samples: Samples,
+        bonus: Array | float = 0.0,
+        decay: Array | float = 0.0,
     ) -> None:
         self.actor, self.weights, self.samples, self.bonus = actor, weights, samples, bonus
 
@@ -62,7 +70,8 @@ class Surrogate:
             gain = (distribution.log_density(samples.actions) * samples.advantages).mean()
             return gain + bonus * distribution.choice_entropy(), distribution
 
-        self.gradient, self.old = jax.grad(objective, has_aux=True)(weights)
+        gradient, self.old = jax.grad(objective, has_aux=True)(weights)
+        self.gradient = gradient - decay * weights.at[weight_count(actor.network) :].set(0)
 
     def gain_and_kl(self, weights: Array) -> tuple[Array, Array]:
         samples = self.samples
@@ -86,22 +95,23 @@ def independent_states(observations: Array) -> Array:
     return jnp.where(between > 1e-9, count * jnp.var(rows, 0).sum() / between, jnp.inf)
 
 
-def damping_factor(observations: Array, settings: Natural) -> Array | float:
+def damping_factor(observations: Array, enough_states: int) -> Array | float:
     """A batch of few independent states, such as a hovering lander's, has a Fisher matrix that is
     blind to all the others. A lightly damped step would wreck the policy there."""
-    if not isinstance(settings, Nac) or not settings.enough_states:
+    if not enough_states:
         return 1.0
-    enough = min(settings.enough_states, len(observations) / STRETCHES)  # Small batches have few.
+    enough = min(enough_states, len(observations) / STRETCHES)  # Small batches have few.
     return jnp.maximum(enough / independent_states(observations), 1) ** 2
 
 
-def natural_gradient(surrogate: Surrogate, settings: Natural) -> tuple[Array, Array]:
+def natural_gradient(
+    surrogate: Surrogate, settings: Natural, factor: Array | float = 1.0
+) -> tuple[Array, Array]:
     samples, every = surrogate.samples, settings.fisher_drop
     observations, masks = (
         surrogate.actor.thinned(x, every) for x in (samples.observations, samples.masks)
     )
     at = surrogate.actor, surrogate.weights, observations, masks
-    factor = damping_factor(samples.observations, settings)
     return precondition(*at, surrogate.gradient, settings, factor)
 
 
@@ -114,7 +124,10 @@ def precondition(
     settings: Natural | NacReplay,
     factor: Array | float = 1.0,
 ) -> tuple[Array, Array]:
-    """ω = (F + damping·I)⁻¹∇J, and the damped curvature ωᵀ(F + damping·I)ω."""
+    """ω = (F + damping·I)⁻¹∇J, and the damped curvature ωᵀ(F + damping·I)ω.
+
+    `factor` multiplies the settings' damping.
+    """
     product = fisher_product(actor, weights, observations, masks)
     damping = factor * settings.damping_for(actor.actions.continuous)
     direction = conjugate_gradient(
@@ -130,9 +143,10 @@ def step_of_kl(direction: Array, curvature: Array, kl: Array | float) -> Array:
 
 
 def checked_step(
-    surrogate: Surrogate, settings: Natural, kl: Array, limit: Array
+    surrogate: Surrogate, settings: Natural, kl: Array, limit: Array, factor: Array | float = 1.0
 ) -> tuple[Array, dict[str, Array]]:
-    return line_search(surrogate, step_of_kl(*natural_gradient(surrogate, settings), kl), limit)
+    step = step_of_kl(*natural_gradient(surrogate, settings, factor), kl)
+    return line_search(surrogate, step, limit)
 
 
 class Trial(NamedTuple):

@@ -14,6 +14,7 @@ GAMMA_RISES_FOR, GAMMA_RISES_UNTIL = 0.5, 0.6
 LAMBDA_PACE = 3
 """λ has risen after a third of the run."""
 SLOW_NOISE_SHARE, SLOW_NOISE_STEPS = 0.1, 20_000
+NOISE_HELD_UNTIL = 0.3
 WARM_UP_SHARE, LONG_WARM_UP, SHORT_WARM_UP = 0.08, 10_000, 1000
 """For nac-replay, tuned on HalfCheetah and Walker2d."""
 

@@ -201,12 +201,20 @@ class Nac(Dropping, Trpo):
         int, Flag(COUNT_OR_ZERO, "a batch with fewer independent states gets more damping")
     ] = 120
     stagger: Annotated[bool, Flag(SWITCH, "the copies' episodes are put out of step")] = True
-    slow_noise: Annotated[
-        float, Flag(FRACTION, "the share of early noise that persists; 0 past 2 Box entries")
-    ] = 0.5
+    # The rest are off unless `defaults.py` finds that they suit the task.
+    slow_noise: Annotated[float, Flag(FRACTION, "the share of early Box noise that persists")] = 0.0
     falling_std: Annotated[
-        float, Flag(NON_NEGATIVE, "auto noise is raised to this if the first episodes terminate")
-    ] = 0.6
+        float, Flag(NON_NEGATIVE, "the least Box noise, early on, while every episode terminates")
+    ] = 0.0
+    limit_horizon: Annotated[
+        bool, Flag(SWITCH, "γ is lowered to suit the time limit, though not below 0.99")
+    ] = False
+    weigh_batches: Annotated[
+        bool, Flag(SWITCH, "where episodes terminate, a quiet batch gets a shorter step")
+    ] = False
+    policy_decay: Annotated[
+        float, Flag(NON_NEGATIVE, "where episodes terminate, the decay of the policy's weights")
+    ] = 0.0
 
     def sampling(self) -> Sampling:
         return super().sampling()._replace(staggered=self.stagger)
@@ -347,8 +355,6 @@ PLAIN_NAC: dict[str, Any] = {
     "critic_norm": False,
     "enough_states": 0,
     "stagger": False,
-    "slow_noise": 0.0,
-    "falling_std": 0.0,
 }
 IN_FORMAT_1 = {"pictures": False, "entropy_bonus": 0.0, **PLAIN_NAC}
 """What runs did before these were settings."""

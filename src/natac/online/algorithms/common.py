@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from natac.online.critic import Critic, CriticState, LayerNormalised, zeroed_adam
+from natac.online.experience import Experience
 from natac.online.settings import ActorCritic, Online
 from natac.policies.convolutional import Convolutional
 from natac.policies.distribution import Actor
@@ -46,6 +47,7 @@ class State(NamedTuple):
     critic: CriticState
     optimiser: Any = None
     """The policy's, where it has one."""
+    experience: Experience | None = None
 
 
 def critic_of(task: Task[ActorCritic]) -> Critic:

@@ -1,0 +1,47 @@
+"""What `nac` has seen of its task so far, and how that changes an update."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from natac.simulators.collector import Batch
+
+SHORTEST_HORIZON = 100
+RECENT_SHARE, LARGEST_WEIGHT = 0.1, 2
+"""Tuned on InvertedDoublePendulum."""
+
+
+class Experience(NamedTuple):
+    batches: Any = np.float32(0)
+    cut_share: Any = np.float32(0)
+    """Of all steps, those that ended an episode without terminating it."""
+    has_terminated: Any = np.False_
+    has_lasted: Any = np.False_
+    """An episode has reached its time limit."""
+    usual_variance: Any = np.float32(0)
+    """Of a batch's advantages, lately."""
+
+    def with_endings(self, batch: Batch) -> "Experience":
+        cuts = batch.ended & ~batch.terminated
+        return self._replace(
+            batches=self.batches + 1,
+            cut_share=self.cut_share + (cuts.mean() - self.cut_share) / (self.batches + 1),
+            has_terminated=self.has_terminated | batch.terminated.any(),
+            has_lasted=self.has_lasted | cuts[:-1].any(),  # Staggering cuts the last step.
+        )
+
+    def with_variance(self, variance: Array) -> "Experience":
+        share = 1 / (1 + RECENT_SHARE * (self.batches - 1))
+        return self._replace(usual_variance=(1 - share) * self.usual_variance + share * variance)
+
+    @property
+    def highest_gamma(self) -> Array:
+        """Far past the time limit, a value is the critic's guess at its own guess."""
+        return 1 - jnp.minimum(self.cut_share, 1 / SHORTEST_HORIZON)
+
+    def weight(self, variance: Array) -> Array:
+        """Standardising would let the many quiet batches outvote the one that holds a fall."""
+        ratio = jnp.minimum(variance / self.usual_variance, LARGEST_WEIGHT)
+        return jnp.where(self.has_terminated & (self.usual_variance > 0), ratio, 1)
