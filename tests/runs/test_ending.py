@@ -103,3 +103,9 @@ def test_the_command_says_how_it_scored():
     done = command("train", "support:Drift-v0", "--steps", 400, *SMALL_FLAGS, *flags)
     assert "on 2 fresh episodes of at most 9 steps" in done.stdout
     assert "--keep best chose the policy of step" in done.stdout
+
+
+@pytest.mark.parametrize("log", [None, "log.csv"])
+def test_an_unknown_keyword_of_evaluate_is_answered_with_the_known_ones(log):
+    with pytest.raises(natac.NatacError, match=r"no sample=: it takes .*greedy"):
+        natac.evaluate("absent", log=log, sample=True)

@@ -28,7 +28,7 @@ def test_the_policy_is_the_start_s_until_the_critic_has_caught_up(trained):
     options = SMALL | {"start": trained.path, "steps": 6000, "seed": 1}
     held = natac.train("Drift-v0", callback=stop_after(3), **options)
     assert_array_equal(held.policy.weights, trained.policy.weights)
-    assert held.policy.normaliser.seen == 4600
+    assert held.policy.scaling == trained.policy.scaling
     moved = natac.resume(held.path, workers=1)
     assert (read_metrics(moved.path)["kl"][:4] > 0).tolist() == [False, False, False, True]
     assert_array_equal(moved.policy.weights, natac.train("Drift-v0", **options).policy.weights)
@@ -41,7 +41,10 @@ def test_another_network_imitates_it(trained, changes):
     with pytest.warns(natac.NatacWarning, match="starts by imitating"):
         run = natac.train("Drift-v0", start=trained, **options)
     assert run.result["steps"] > 1000
-    assert run.result["return_mean"] == pytest.approx(trained.result["return_mean"], rel=0.1)
+    points = np.linspace(-1.5, 1.5, 200)[:, None]
+    pupil, teacher = run.policy.act(points), trained.policy.act(points)
+    assert (pupil == teacher).mean() > 0.95 and len(set(teacher)) > 1
+    assert run.result["return_mean"] == pytest.approx(trained.result["return_mean"], rel=0.05)
 
 
 def test_a_fitted_policy_gives_a_head_start():

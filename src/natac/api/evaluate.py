@@ -31,4 +31,8 @@ def evaluate(run: Run | PathLike, *, log: Any = None, **options: Any) -> dict[st
 def _check_options(options: Mapping[str, Any], known: tuple[str, ...], problem: str) -> None:
     for name in options:
         if name not in known:
+            from natac.api import evaluate_env, evaluate_log
+
+            if name not in evaluate_env.OPTIONS + evaluate_log.OPTIONS:
+                raise NatacError(f"evaluate has no {name}=: it takes {', '.join(known)}.")
             raise NatacError(f"{flag_name(name)} {problem}: see `natac eval --help`.")

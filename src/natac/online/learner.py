@@ -78,6 +78,8 @@ class Learner:
             )
         if (iteration - 1) * self.batch_steps < self._task.settings.catch_up:
             state, metrics = state._replace(actor=self._state.actor), metrics | {"kl": 0}
+            if policy.normaliser.seen:  # New statistics would move the policy too.
+                normaliser = policy.normaliser
         self._state = state
         self.policy = replace(policy, weights=np.asarray(state.actor), normaliser=normaliser)
         return {name: float(value) for name, value in metrics.items()}
