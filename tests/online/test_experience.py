@@ -66,25 +66,33 @@ def test_a_short_time_limit_lowers_the_default_gamma_and_never_a_given_one():
 
 
 @pytest.mark.parametrize(
-    ("terminated", "variance", "weight"),
-    [(True, 4, 1), (True, 0.04, 0.01), (True, 400, 2), (False, 0.04, 1)],
+    ("terminated", "pay", "variance", "weight"),
+    [
+        (True, 1, 4, 1),
+        (True, 1, 0.04, 0.01),
+        (True, 1, 400, 2),
+        (False, 1, 0.04, 1),
+        (True, 0, 0.04, 1),
+    ],
 )
-def test_a_batch_weighs_as_its_variance_beside_the_usual_one(terminated, variance, weight):
+def test_in_a_balancing_task_a_batch_weighs_as_its_variance(terminated, pay, variance, weight):
     seen = after_batches(5, terminated)._replace(usual_variance=4.0)
-    assert seen.weight(variance) == pytest.approx(weight)
+    rewards, falls = np.array([1, pay, -5]), np.array([False, False, True])
+    batch = Batch(*[None] * 8)._replace(rewards=rewards, terminated=falls)
+    assert seen.weight(batch, variance) == pytest.approx(weight)
 
 
 class Fading(Effort):
     def step(self, action):
-        self.cost = 1.0 if self.steps < 900 else 0.01
-        return super().step(action)
+        observation, reward, *rest = super().step(action)
+        return observation, (2 + reward) * (1 if self.steps <= 900 else 0.01), *rest
 
 
 @pytest.mark.parametrize("weighs", [True, False])
 def test_the_steps_shorten_when_the_signal_fades(weighs):
     options = {"final_share": 1, "gamma": 0.1, "critic_step_size": 1e-9, "weigh_batches": weighs}
     kl = read_metrics(natac.train(lambda: Fading(1), steps=4000, **options, **SMALL).path)["kl"]
-    assert (0 < kl[-1] < kl[:18].mean() / 100) == weighs
+    assert (0 < kl[-1] < kl[:18].mean() / 20) == weighs
 
 
 @pytest.mark.parametrize(

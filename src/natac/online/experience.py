@@ -9,7 +9,7 @@ from jax import Array
 from natac.simulators.collector import Batch
 
 SHORTEST_HORIZON = 100
-RECENT_SHARE, LARGEST_WEIGHT = 0.1, 2
+FORGETTING, LARGEST_WEIGHT = 0.05, 2
 """Tuned on InvertedDoublePendulum."""
 
 
@@ -33,7 +33,7 @@ class Experience(NamedTuple):
         )
 
     def with_variance(self, variance: Array) -> "Experience":
-        share = 1 / (1 + RECENT_SHARE * (self.batches - 1))
+        share = jnp.where(self.usual_variance > 0, FORGETTING, 1)
         return self._replace(usual_variance=(1 - share) * self.usual_variance + share * variance)
 
     @property
@@ -41,7 +41,10 @@ class Experience(NamedTuple):
         """Far past the time limit, a value is the critic's guess at its own guess."""
         return 1 - jnp.minimum(self.cut_share, 1 / SHORTEST_HORIZON)
 
-    def weight(self, variance: Array) -> Array:
-        """Standardising would let the many quiet batches outvote the one that holds a fall."""
+    def weight(self, batch: Batch, variance: Array) -> Array:
+        """In a balancing task, where every step pays until a fall, standardising would let the many
+        quiet batches outvote the one with a fall. Elsewhere a quiet batch may be a rut, such as a
+        lander's hovering, and needs its whole step."""
+        balances = self.has_terminated & ((batch.rewards > 0) | batch.terminated).all()
         ratio = jnp.minimum(variance / self.usual_variance, LARGEST_WEIGHT)
-        return jnp.where(self.has_terminated & (self.usual_variance > 0), ratio, 1)
+        return jnp.where(balances & (self.usual_variance > 0), ratio, 1)

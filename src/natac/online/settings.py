@@ -210,7 +210,7 @@ class Nac(Dropping, Trpo):
         bool, Flag(SWITCH, "γ is lowered to suit the time limit, though not below 0.99")
     ] = False
     weigh_batches: Annotated[
-        bool, Flag(SWITCH, "where episodes terminate, a quiet batch gets a shorter step")
+        bool, Flag(SWITCH, "where every step pays until a fall, a quiet batch steps less")
     ] = False
     policy_decay: Annotated[
         float, Flag(NON_NEGATIVE, "where episodes terminate, the decay of the policy's weights")

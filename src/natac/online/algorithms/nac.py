@@ -37,7 +37,7 @@ def update_nac(
     seen = seen.with_variance(variance := samples.advantages.var())
 
     kl = settings.kl * step_share(settings, progress)
-    kl *= seen.weight(variance) if settings.weigh_batches else 1
+    kl *= seen.weight(batch, variance) if settings.weigh_batches else 1
     # With no advantages the decay would be the whole gradient, and take a whole step.
     decay = settings.policy_decay * (seen.has_terminated & (variance > 0))
     surrogate = _surrogate(task, state, samples, progress, decay)
