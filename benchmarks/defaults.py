@@ -43,7 +43,7 @@ PUBLISHED = {
     "LunarLander, continuous": Task("LunarLander-v3", "1M", 271, continuous=True),
     "Hopper": Task("Hopper-v5", "1M", 2410, seeds=5),
     "HalfCheetah": Task("HalfCheetah-v5", "1M", 5819, seeds=5),
-    "Walker2d": Task("Walker2d-v5", "1M", 3479, seeds=5),
+    "Walker2d": Task("Walker2d-v5", "1M", 3479, seeds=6),
     "Ant": Task("Ant-v5", "1M", 1327),
     "Swimmer": Task("Swimmer-v5", "1M", 282),
     "DoorKey-5x5": Task("minigrid:MiniGrid-DoorKey-5x5-v0", "100k", 0.964),

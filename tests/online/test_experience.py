@@ -113,6 +113,12 @@ def test_noise_is_held_until_an_episode_lasts_or_for_three_tenths_of_the_run(fal
     assert np.flatnonzero(std > 0.5999).tolist() == list(range(1, 1 + updates))
 
 
+@pytest.mark.parametrize(("falls_for", "std"), [(np.inf, 0.2), (0, 0.4)])
+def test_a_robot_that_can_fall_ends_with_little_noise(falls_for, std):
+    run = trained({"cost": 0, "falls_for": falls_for})
+    assert_allclose(np.exp(run.policy.weights[-6:]), std, rtol=1e-5)
+
+
 def test_noise_that_the_user_chose_is_not_raised():
     run = trained({"cost": 0}, 400, initial_std=0.2)
     assert_allclose(np.exp(run.policy.weights[-6:]), 0.2, rtol=1e-5)

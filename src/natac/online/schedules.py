@@ -14,7 +14,7 @@ GAMMA_RISES_FOR, GAMMA_RISES_UNTIL = 0.5, 0.6
 LAMBDA_PACE = 3
 """λ has risen after a third of the run."""
 SLOW_NOISE_SHARE, SLOW_NOISE_STEPS = 0.1, 20_000
-NOISE_HELD_UNTIL = 0.3
+NOISE_HELD_UNTIL, NOISE_FALLEN_BY, LAST_STD = 0.3, 0.9, 0.2
 WARM_UP_SHARE, LONG_WARM_UP, SHORT_WARM_UP = 0.08, 10_000, 1000
 """For nac-replay, tuned on HalfCheetah and Walker2d."""
 
@@ -42,6 +42,15 @@ def slow_share(settings: Nac, progress: float, steps: int) -> float:
     """Slow noise biases the gradient, so it fades once it has had a chance to find something."""
     faded = min(progress / SLOW_NOISE_SHARE, steps / SLOW_NOISE_STEPS, 1)
     return settings.slow_noise * (1 - faded)
+
+
+def log_std_bounds(settings: Nac, progress: Array, has_lasted: Array) -> tuple[Array, Array]:
+    """With little noise at first, a robot settles for a lunge. With much at the end, its gait
+    relies on it, and the greedy policy falls."""
+    is_early = progress < NOISE_HELD_UNTIL
+    least = jnp.where(is_early & ~has_lasted, jnp.log(settings.falling_std), -jnp.inf)
+    fallen = jnp.minimum((progress - NOISE_HELD_UNTIL) / (NOISE_FALLEN_BY - NOISE_HELD_UNTIL), 1)
+    return least, jnp.where(is_early, jnp.inf, fallen * jnp.log(LAST_STD))
 
 
 def is_warm(settings: NacReplay, progress: Array, steps_per_env: Array, terminates: Array) -> Array:

@@ -204,7 +204,8 @@ class Nac(Dropping, Trpo):
     # The rest are off unless `defaults.py` finds that they suit the task.
     slow_noise: Annotated[float, Flag(FRACTION, "the share of early Box noise that persists")] = 0.0
     falling_std: Annotated[
-        float, Flag(NON_NEGATIVE, "the least Box noise, early on, while every episode terminates")
+        float,
+        Flag(NON_NEGATIVE, "the least early Box noise while all episodes fall; 0 is no bounds"),
     ] = 0.0
     limit_horizon: Annotated[
         bool, Flag(SWITCH, "γ is lowered to suit the time limit, though not below 0.99")

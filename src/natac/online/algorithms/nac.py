@@ -11,8 +11,9 @@ from natac.online.algorithms.common import Algorithm, Metrics, State, Task, crit
 from natac.online.experience import Experience
 from natac.online.natural_gradient import Surrogate, checked_step, damping_factor
 from natac.online.samples import Samples
-from natac.online.schedules import NOISE_HELD_UNTIL, step_share
+from natac.online.schedules import log_std_bounds, step_share
 from natac.online.settings import Nac, Trpo
+from natac.policies.networks import weight_count
 from natac.simulators.collector import Batch
 
 OVERSHOOT = 1.5
@@ -43,8 +44,8 @@ def update_nac(
     surrogate = _surrogate(task, state, samples, progress, decay)
     factor = damping_factor(samples.observations, settings.enough_states)
     weights, actor_metrics = checked_step(surrogate, settings, kl, OVERSHOOT * kl, factor)
-    always_falls = seen.has_terminated & ~seen.has_lasted & (progress < NOISE_HELD_UNTIL)
-    weights = jnp.where(always_falls, _with_more_noise(task, weights), weights)
+    if settings.falling_std:
+        weights = _with_bounded_noise(task, weights, seen, progress)
 
     critic_state, critic_metrics = critic.fit(critic_state, samples, key)
     state = State(weights, critic_state, experience=state.experience and seen)
@@ -73,13 +74,14 @@ def _surrogate(
     return Surrogate(task.actor, state.actor, samples.standardised(), bonus, decay)
 
 
-def _with_more_noise(task: Task[Nac], weights: Array) -> Array:
-    """With little noise, a robot that can fall settles for a lunge. With much, one that can't
-    settles for sliding on its back."""
-    settings, entries = task.settings, task.actor.actions.continuous
-    if not (settings.falling_std and entries):
-        return weights
-    return weights.at[-entries:].max(jnp.log(settings.falling_std))
+def _with_bounded_noise(
+    task: Task[Nac], weights: Array, seen: Experience, progress: Array
+) -> Array:
+    """Only for a robot that can fall: with much noise, one that can't ends up on its back."""
+    least, most = log_std_bounds(task.settings, progress, seen.has_lasted)
+    first = weight_count(task.actor.network)
+    bounded = weights.at[first:].set(jnp.clip(weights[first:], least, most))
+    return jnp.where(seen.has_terminated, bounded, weights)
 
 
 NAC = Algorithm(Nac, init_nac, update_nac)
