@@ -111,11 +111,9 @@ def draw(results, path):
         dots = {"color": plots.COLOURS[0], "marker": "o", "linestyle": ""}
         [full] = axis.plot(greedy, [row] * len(greedy), alpha=0.7, **dots)
         [hollow] = axis.plot(sampled, [row] * len(sampled), fillstyle="none", **dots)
-    axis.legend([full, hollow], ["one run", "with --sample, where it said so"], loc="upper left")
+    axis.legend([full, hollow], ["one run", "with --sample, where it said so"], loc="lower right")
     axis.set_yticks(range(len(names)), names)
-    axis.set_xticks(
-        [0, 0.5, 1, 1.5], ["random play", "half-way", "PPO, tuned for each task", "150%"]
-    )
+    axis.set_xticks(range(4), ["random play", "PPO, tuned for each task", "200%", "300%"])
     axis.set_title("natac's return with default settings, in the same steps", loc="left")
     plots.save(figure, path)
 

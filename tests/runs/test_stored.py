@@ -77,7 +77,8 @@ def test_in_format_1_a_new_cell_still_gives_its_row_to_the_logged_policy():
 
 @pytest.mark.filterwarnings("ignore::natac.NatacWarning")
 @pytest.mark.parametrize(
-    "name", ["train-memory", "train-pictures", "train-replay", "train-best", "train-staggered"]
+    "name",
+    [f"train-{x}" for x in ("memory", "pictures", "replay", "best", "staggered", "experience")],
 )
 def test_a_training_of_format_2_scores_as_it_did_and_carries_on(name):
     shutil.copytree(STORED.parent / "format-2" / name, "run")
