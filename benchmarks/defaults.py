@@ -51,7 +51,7 @@ PUBLISHED = {
     "KeyCorridorS3R1": Task("minigrid:MiniGrid-KeyCorridorS3R1-v0", "500k", 0.949),
     "RedBlueDoors-6x6": Task("minigrid:MiniGrid-RedBlueDoors-6x6-v0", "1M", 0.860),
 }
-ALSO_TUNED_ON = {
+FURTHER = {
     "InvertedDoublePendulum": Task("InvertedDoublePendulum-v5", "300k"),
     "Reacher": Task("Reacher-v5", "500k"),
     "BipedalWalker": Task("BipedalWalker-v3", "1M"),
@@ -64,7 +64,7 @@ HELD_OUT = {
     "PointMaze": Task("gymnasium_robotics:PointMaze_UMazeDense-v3", "300k"),
     "LavaGapS6": Task("minigrid:MiniGrid-LavaGapS6-v0", "200k"),
 }
-TASKS = PUBLISHED | ALSO_TUNED_ON | HELD_OUT
+TASKS = PUBLISHED | FURTHER | HELD_OUT
 
 
 def measure(name, seed, out):
