@@ -10,6 +10,7 @@ NO_ACTION = -1
 FOLDS = 3
 MAX_GROUPS = 3000
 CHUNK_ROWS = 20_000
+MOST_MASK_FLAGS = 50
 
 
 class States(NamedTuple):
@@ -57,9 +58,11 @@ class Rows:
     """Known when the decision was made, but not to the policy. A proposed action comes last:
     among the quantities if it is an amount."""
     ids: np.ndarray
-    """(rows, columns): other groupings, by ids that repeat and were not named as the unit."""
+    """(rows, columns): hashes of the ids that repeat and were not named as the unit."""
     unit: np.ndarray
     """(rows, 1): a hash of the named unit. No columns if there is none."""
+    position: np.ndarray
+    """In the file, of the episode's first row. In one long trajectory, of the row itself."""
 
     def __len__(self) -> int:
         return len(self.action)
@@ -67,6 +70,17 @@ class Rows:
     @property
     def states(self) -> States:
         return States(self.quantities, self.categories)
+
+    @property
+    def covariates(self) -> States:
+        """All that was known at each decision, in the order of the log's `names`. Flags for the
+        open actions follow the quantities."""
+        return States(
+            np.hstack(
+                [self.quantities, self.context_quantities, self.allowed[:, :MOST_MASK_FLAGS]]
+            ),
+            np.hstack([self.categories, self.context_categories]),
+        )
 
     @property
     def complete(self) -> np.ndarray:
@@ -111,6 +125,8 @@ class Log:
     """Whether the context ends with a proposed action."""
     amounts: np.ndarray | None = None
     """Where the action is an amount: the one that each action's code stands for, rising."""
+    carries_over: bool = False
+    """Whether the context holds counts of past actions."""
 
     @property
     def folds(self) -> range:
@@ -139,6 +155,22 @@ class Log:
         rows, following = (Rows.join(side) for side in zip(*parts, strict=True))
         order = rng.permutation(len(rows))
         return Chunk(rows.take(order), following.take(order))
+
+
+def smallest_propensities(counts: np.ndarray) -> np.ndarray:
+    """From the rows that each action has. Where its propensity is estimated below this, the log
+    does not cover it: 1%, or for a rare action a tenth of its share."""
+    return np.minimum(0.01, np.maximum(counts / 10, 3) / max(counts.sum(), 1))
+
+
+def hashed(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """A 64-bit hash for each row. Equal numbers hash alike, whatever their type."""
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        bits = np.nan_to_num(np.add(column, 0, dtype=float), nan=np.inf).view(np.uint64)
+        hashes = (hashes ^ bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    return hashes
 
 
 def assign_groups(units: np.ndarray, earlier_units: int, rng: np.random.Generator) -> np.ndarray:

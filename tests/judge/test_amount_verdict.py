@@ -8,9 +8,9 @@ from scipy.stats import norm
 
 import natac
 from natac.judge.amounts.cells import Cells
-from natac.judge.amounts.logger import AmountLogger
+from natac.judge.amounts.density import Density
 from natac.judge.drift import slow_drift
-from natac.judge.linear import Examples
+from natac.models.stack import Examples
 
 from support import read_log
 
@@ -129,12 +129,12 @@ def test_the_loggers_model_finds_its_distribution():
     log = doses(rows=6000)
     x, amounts = log["x"].to_numpy(), log["action"].to_numpy()
     cells = Cells(amounts)
-    logger = AmountLogger(Examples(x[:, None], np.arange(len(x)) % 5), amounts, cells)
-    states = np.array([[-0.8], [0], [0.8]])
-    chances = logger(states, logger.usual(states))
+    density = Density(Examples.of(np.c_[x**0, x], np.arange(len(x)) % 5), amounts, cells)
+    states = np.array([[1, -0.8], [1, 0], [1, 0.8]])
+    chances = density(density.usual(states))
     for limit in (8, 10, 11.5):
         below = chances[:, cells.centres < cells.place(np.array(limit))].sum(axis=1)
-        assert below == pytest.approx(norm.cdf(limit, 10 + 2 * states[:, 0], 1.5), abs=0.04)
+        assert below == pytest.approx(norm.cdf(limit, 10 + 2 * states[:, 1], 1.5), abs=0.04)
 
 
 def tank(kept, pushed=1.0, episodes=100, steps=150):
@@ -164,12 +164,3 @@ def test_drift_is_measured_where_the_amount_moves_a_slow_state(kept, pushed, gam
 def test_amounts_that_add_up_for_long_hold_the_verdict_back():
     result = natac.score(tank(0.99, episodes=20, steps=100), always=0.5, amount=True)
     assert "changes add up" in result["held_back"]
-
-
-@pytest.mark.parametrize(("noise", "unlearned"), [(0.02, True), (2.0, False)])
-def test_a_rule_that_is_half_learned_is_told_from_noise(noise, unlearned):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(1500, 4))
-    amounts = np.sin(3 * x).sum(axis=1) + noise * rng.normal(size=len(x))
-    logger = AmountLogger(Examples(x, np.arange(len(x)) % 5), amounts, Cells(amounts))
-    assert logger.still_learning == unlearned

@@ -8,6 +8,8 @@ from scipy import stats
 import natac
 from natac.judge import counted, verdict
 from natac.judge.intervals import Estimate
+from natac.judge.widening import Terms, bias
+from natac.logs.structure import carry_over
 
 from support import offers
 
@@ -18,8 +20,7 @@ def widened_by(result):
     """The terms that matter, besides the sampling noise."""
     terms = result["widening"]
     total = np.linalg.norm(list(terms.values()))
-    assert result["gain"]["high"] - result["gain"]["low"] == pytest.approx(2 * total, rel=0.05)
-    return {name for name, term in terms.items() if term > 0.05 * total} - {"sampling"}
+    return {name for name, term in terms.items() if abs(term) > 0.25 * total} - {"sampling"}
 
 
 def calls(log, **options):
@@ -55,23 +56,51 @@ def test_cross_fitting():
     assert widened_by(result) == {"cross_fitting"}
 
 
-def test_model_error():
-    assert widened_by(calls(offers().drop("propensity"))) == {"model_error"}
+def test_the_noises_add_in_squares_and_each_bias_moves_one_end():
+    estimate = Estimate.mean(np.random.default_rng(0).normal(size=50), np.ones(50))
+    terms = Terms(sampling=estimate.margin, unseen=4 * estimate.margin)
+    noise = 17**0.5 * estimate.margin
+    assert terms.reach(estimate) == pytest.approx([noise, noise])
+    biased = terms._replace(bias=1, imbalance=-2, refit=4)
+    assert biased.reach(estimate) == pytest.approx([noise + 1, noise + 6])
 
 
-def test_extrapolation():
-    log = offers().with_columns(episode=np.arange(3000) // 2)
-    result = natac.score(log, policy=lambda x: np.where(x["plan"] == "Pro", "call", "none"))
-    assert widened_by(result) - {"window"} == {"model_error", "extrapolation"}
+def test_models_that_are_still_learning_a_cause_get_an_allowance_on_its_side():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 6))
+    cause = np.sin(2.5 * x).sum(axis=1)
+    action = rng.random(2000) < 0.5 + 0.4 * np.tanh(cause)
+    log = pl.DataFrame(x).with_columns(action=action, reward=rng.normal(cause, 0.3))
+    for sign in (1, -1):
+        result = natac.score(log, always=sign > 0, one_step=True)
+        assert sign * result["widening"]["bias"] > result["widening"]["sampling"]
+        assert result["gain"]["low"] < 0 < result["gain"]["high"]
 
 
-def test_bounded_sample(monkeypatch):
+def test_a_wild_quarter_adds_little():
+    rng, ones = np.random.default_rng(0), np.ones(100)
+    scores = rng.normal(size=100)
+    steady, wild = (
+        bias(Estimate.mean(scores, ones), Estimate.mean(scores + 0.3 + noise - noise.mean(), ones))
+        for noise in rng.normal(size=(2, 100)) * [[0.1], [30]]
+    )
+    assert wild < 0.03 < 0.29 < steady < 0.3
+
+
+def test_a_pilot_that_by_luck_has_no_rare_loss_is_no_win():
+    pilot, row = np.arange(3000) < 120, np.arange(3000)
+    log = pl.DataFrame({"action": pilot, "reward": 1.0 * (pilot | (row % 60 > 0))})
+    log = log.with_columns(propensity=np.where(pilot, 0.04, 0.96))
+    result = natac.score(log, always=True, one_step=True)
+    assert result["gain"]["value"] > result["widening"]["sampling"]
+    assert result["verdict"] == "undecided"
+
+
+def test_rows_past_the_models_sample_are_still_scored(monkeypatch):
     log = offers(12_000).drop("propensity")
     whole = calls(log)
     monkeypatch.setattr(verdict, "SAMPLE_ROWS", 3000)
     sampled = calls(log)
-    assert widened_by(sampled) - widened_by(whole) == {"bounded_sample"}
-    # Every row is still scored.
     assert sampled["logged"]["value"] == pytest.approx(log["reward"].mean())
     assert sampled["widening"]["sampling"] == pytest.approx(whole["widening"]["sampling"], rel=0.1)
 
@@ -87,7 +116,7 @@ def test_unseen_choices_widen_and_hold_back_and_name_their_column(cause, given):
     result = calls(
         log.with_columns(reward=offers()["reward"] / 9 + 5 * (log["action"] == "call").cast(int))
     )
-    assert widened_by(result) == {"unseen"} or widened_by(result) == {"unseen", "model_error"}
+    assert widened_by(result) == {"unseen"}
     assert result["verdict"] == "undecided"
     assert repr(cause) in result["held_back"]
     assert result["thin_share"] == pytest.approx(0.5, abs=0.07)
@@ -122,27 +151,30 @@ def delayed(delay, place, episodes=4000, steps=8):
     )
 
 
-def test_the_window_grows_to_see_a_cost_that_the_state_forgets():
+@pytest.fixture
+def past_actions_unnoticed(monkeypatch):
+    monkeypatch.setattr(carry_over, "CARRY_Z", np.inf)
+
+
+def test_the_window_grows_to_see_a_cost_that_the_state_forgets(past_actions_unnoticed):
     result = natac.score(delayed([1], place=False), always=1, gamma=1)
     assert result["window"] == 3
     assert result["gain"]["low"] < 0.5 * (8 - 2 * 7) < result["gain"]["high"] < 0
 
 
-def test_an_estimate_that_does_not_settle_is_held_back_and_widened():
+def test_an_estimate_that_does_not_settle_is_held_back(past_actions_unnoticed):
     result = natac.score(delayed([1, 2, 3, 4, 5], place=True, episodes=3000), always=1, gamma=1)
     assert result["verdict"] == "undecided"
     assert "does not settle" in result["held_back"]
-    assert result["widening"]["window"] > 0.5
 
 
-def test_logged_miss():
+def test_a_model_that_misjudges_episodes_lengths_sees_no_gain():
     """Episodes last 2 steps or 30, where the counted model has them end at a steady rate."""
     rng = np.random.default_rng(0)
     lengths = np.where(np.arange(3000) % 20, 2, 30)
     episode = np.repeat(np.arange(3000), lengths)
     log = pl.DataFrame({"episode": episode, "action": rng.integers(2, size=len(episode))})
     result = natac.score(log.with_columns(reward=1.0), always=1, gamma=0.9)
-    assert "logged_miss" in widened_by(result)
     assert result["verdict"] == "undecided"
 
 

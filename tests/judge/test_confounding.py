@@ -11,7 +11,7 @@ from scipy.special import expit
 import natac
 from benchmarks import confounded_logs as families
 from benchmarks.known_logs import Table
-from natac.judge import boosted
+from natac.judge import labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::natac.NatacWarning")
 
@@ -37,8 +37,10 @@ def test_a_logged_cause_is_adjusted_for_and_only_that_saves_the_verdict(make, ca
     family = make()
     result = scored(family)
     assert result["verdict"] != "better" and not result["held_back"]
-    assert covers(result["gain"], true_gain(family))
-    assert scored(family, ignore=cause)["verdict"] == "better"
+    blind = scored(family, ignore=cause)
+    assert blind["verdict"] == "better"
+    errors = [abs(x["gain"]["value"] - true_gain(family)) for x in (result, blind)]
+    assert errors[0] < min(errors[1] / 2, 1.5 * result["widening"]["sampling"])
 
 
 def test_a_cause_that_the_policy_may_not_use_can_be_named():
@@ -65,7 +67,7 @@ def test_one_customers_rows_count_as_one():
     assert kept["logged"]["high"] - kept["logged"]["value"] == pytest.approx(margin, rel=0.03)
     assert kept["widening"]["sampling"] > 3 * unknown["widening"]["sampling"]
     assert noticed["gain"] == pytest.approx(kept["gain"], abs=0.04)
-    assert noticed["widening"]["repeated_id"] > 0 == kept["widening"]["repeated_id"]
+    assert "repeated id" in noticed["found"] and "repeated id" not in kept["found"]
     assert any("--unit customer" in note for note in noticed["notes"])
 
 
@@ -94,12 +96,17 @@ def test_an_effect_that_takes_fifty_steps_is_seen_whatever_the_rewards_mean():
     assert shifted["gain"] == pytest.approx(result["gain"], rel=0.1)
 
 
+def flat_values(_, decisions):
+    table = np.full((len(decisions.rows), 2), 0.5)
+    return labels.LabelValues(decisions.rows, table[:, 0], table)
+
+
 @pytest.mark.parametrize("broken", [("Q",), ("logger",), ("Q", "logger")])
 def test_either_model_alone_is_enough(broken, monkeypatch):
     if "Q" in broken:
-        monkeypatch.setattr(boosted.ByAction, "__call__", lambda _, x: np.full((len(x), 2), 0.5))
+        monkeypatch.setattr(labels.ByAction, "__call__", flat_values)
     if "logger" in broken:
-        monkeypatch.setattr(boosted.Logger, "__call__", lambda _, x, __: np.full((len(x), 2), 0.5))
+        monkeypatch.setattr(labels.Logistic, "__call__", lambda _, __, x: np.full((len(x), 2), 0.5))
     result = natac.score(families.threshold().log(0), always=1, one_step=True)
     assert (abs(result["gain"]["value"] + 0.025) < 0.06) == (len(broken) == 1)
 
@@ -117,7 +124,7 @@ def test_given_propensities_undo_a_cause_that_the_log_lacks_in_episodes_too(stat
     told = log.with_columns(propensity=np.where(action, chance, 1 - chance))
     result = natac.score(told, always=True)
     assert abs(result["gain"]["value"]) < 0.25
-    assert result["models"] == ("counts" if state == "few" else "boosted trees")
+    assert result["models"] == ("counts" if state == "few" else "stacked regressions")
 
 
 def test_a_logger_that_follows_the_step_is_noticed_among_few_states():
@@ -203,8 +210,8 @@ def test_a_unit_that_stands_for_a_cause_is_noticed():
         return natac.score(pl.DataFrame(columns), always=True, one_step=True, **options)
 
     favoured = verdict(0.25 + 0.5 * keen, 0, unit="customer")
-    assert favoured["gain"]["low"] > 0
-    assert "--adjust customer" in favoured["held_back"]
+    assert covers(favoured["gain"], 0) and favoured["found"] == ["unit means"]
+    assert verdict(0.25 + 0.5 * keen, 0, ignore="customer")["verdict"] == "better"
     assert covers(verdict(0.25 + 0.5 * keen, 0, adjust="customer")["gain"], 0)
     assert verdict(0.5, 0.5, unit="customer")["verdict"] == "better"
     assert verdict(customer % 4 < 2, 0.5, unit="customer")["verdict"] == "better"

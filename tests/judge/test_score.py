@@ -28,7 +28,7 @@ def test_the_command_judges_a_column_against_the_log_and_the_best_single_action(
         offer_value(plan, age, advice(LOG)).mean(), abs=0.03
     )
     assert result["verdict"] == "better"
-    assert result["single_action"].keys() == {"action", "value", "low", "high"}
+    assert result["single_action"].keys() == {"action", "by_fold", "value", "low", "high"}
     assert result["single_action"]["low"] < 0.02 < 0.4 < result["gain_over_single_action"]["low"]
     assert result["notes"] == []
     refused = command("score", "log.csv", "--one-step", "--always", "text")
@@ -83,8 +83,8 @@ def test_a_policy_that_only_finds_the_best_single_action_is_said_to():
     flat = LOG.with_columns(reward=pl.col("reward") / 100 + (pl.col("action") == "call"))
     dull, useful = (describe_verdict(natac.fit(x, one_step=True).result) for x in (flat, LOG))
     assert "Verdict: better" in dull
-    assert re.search("than always choosing 'call'|Always choosing 'call' does better", dull)
-    assert "It beats the best single action" in useful
+    assert re.search("(worse|shows,) than always choosing 'call'", dull)
+    assert "It beats always choosing" in useful
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-10, 0), (1, 1e5), (1e9, 0)])

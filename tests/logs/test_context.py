@@ -34,11 +34,13 @@ def test_a_unit_that_changes_within_an_episode_is_refused():
         read(CUSTOMERS.with_columns(episode=np.arange(600) // 3), unit="customer")
 
 
-def test_an_id_that_repeats_and_is_left_out_gets_a_note():
-    opened, _, notes = read(CUSTOMERS, one_step=True, state="plan")
+def test_an_id_that_is_left_out_gets_a_note_if_it_matters():
+    assert not read(CUSTOMERS, one_step=True, state="plan")[0].log.names.ids
+    alike = CUSTOMERS.with_columns(reward=pl.col("customer").hash() % 5)
+    opened, _, notes = read(alike, one_step=True, state="plan")
     assert opened.log.names.ids == ["customer"]
     assert ["--unit customer" in note for note in notes] == [True]
-    one_episode_each = CUSTOMERS.with_columns(episode="customer")
+    one_episode_each = alike.with_columns(episode="customer")
     assert not read(one_episode_each, state="plan")[0].log.names.ids
 
 

@@ -46,7 +46,8 @@ def dated(*dates):
 def assert_same_as_clean(source, **columns):
     rows, clean = read(source, **columns)[0], read(saved(CLEAN, "clean.csv"))[0]
     for name, array in clean.arrays().items():
-        if not name.startswith("context"):  # Steps that are times also adjust the verdict.
+        # Steps that are times also adjust the verdict, and the rows may be in any order.
+        if not name.startswith(("context", "position")):
             assert_array_equal(getattr(rows, name), array, err_msg=name)
 
 
@@ -64,6 +65,7 @@ def test_the_clean_file():
         "closing_rows": 1,
         "rows_without_outcome": 0,
         "missing": {"dose": 1},
+        "found": [],
         "adjusted": [],
         "unit": None,
     }

@@ -13,7 +13,7 @@ from scipy.special import expit
 import natac
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
-from natac.offline import boosting
+from natac.models import boosting
 from natac.offline import fit as offline
 from natac.offline.learners import learner_for
 from natac.offline.settings import Nac
@@ -153,9 +153,11 @@ def test_an_amount_stays_within_what_such_a_state_was_given_also_in_onnx():
 
 
 def test_the_arrays_answer_as_lightgbm_does(monkeypatch):
-    rng, boosters, train = np.random.default_rng(0), [], lightgbm.train
+    rng, models, as_text = np.random.default_rng(0), [], lightgbm.Booster.model_to_string
     monkeypatch.setattr(
-        lightgbm, "train", lambda *a, **k: boosters.append(train(*a, **k)) or boosters[0]
+        lightgbm.Booster,
+        "model_to_string",
+        lambda *a, **k: models.append(as_text(*a, **k)) or models[0],
     )
     x = np.c_[rng.normal(size=(3000, 4)), rng.integers(2, size=3000)]
     target = np.sin(3 * x[:, 1]) * x[:, 4] + (x[:, 2] > 1)
@@ -164,7 +166,7 @@ def test_the_arrays_answer_as_lightgbm_does(monkeypatch):
     forest = boosting.boost(binned, target, np.ones(3000), held_out, boosting.CAREFUL, output=1)
     assert len(forest) > 20
     new = np.vstack([x, 5 * rng.normal(size=(500, 5))])
-    expected = boosters[0].predict(new[:, 1:] + boosting.SHIFT)
+    expected = lightgbm.Booster(model_str=models[0]).predict(new[:, 1:] + boosting.SHIFT)
     assert_allclose(forest(new, 3), np.c_[0 * expected, expected, 0 * expected], atol=1e-9)
 
 

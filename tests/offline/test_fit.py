@@ -70,17 +70,19 @@ def test_intervals_cover_the_truth_with_continuous_states():
 
 
 def noise_log(seed):
-    """Many states and few rows: a policy scored on the rows that it learned from would shine."""
     rng = np.random.default_rng(seed)
     columns = {"state": rng.integers(40, size=2000), "action": rng.integers(3, size=2000)}
     return pl.DataFrame(columns | {"reward": rng.normal(size=2000)})
 
 
-def test_noise_is_not_called_better_although_its_own_rows_would_flatter_it():
+def test_noise_is_not_called_better():
     runs = [natac.fit(noise_log(seed), one_step=True) for seed in range(10)]
     assert sum(run.result["verdict"] == "better" for run in runs) <= 1
-    disguised = noise_log(0).with_columns(pl.col("reward") + 0.01)
-    assert natac.evaluate(runs[0], log=disguised)["verdict"] == "better"
+    # A policy that is scored on the rows that it learned from does shine.
+    means = noise_log(0).group_by("state", "action").mean().sort("reward")
+    luckiest = dict(means.select("state", "action").iter_rows())
+    rule = noise_log(0).with_columns(pick=pl.col("state").replace_strict(luckiest))
+    assert natac.score(rule, proposed="pick", one_step=True)["verdict"] == "better"
 
 
 @pytest.mark.parametrize("form", [lambda log: log.reverse(), lambda log: log.head(2000)])

@@ -130,7 +130,7 @@ def test_a_fold_s_policy_is_cut_down_on_the_other_folds_alone(monkeypatch):
 
     monkeypatch.setattr(Constraints, "apply", spy)
     natac.fit(segments(), one_step=True, limit="call=20%", depth=1)
-    assert seen == [{0, 1, 2}] + [{1, 2}, {0, 2}, {0, 1}] * 2
+    assert seen == [{0, 1, 2}, {1, 2}, {0, 2}, {0, 1}] * 2
 
 
 @pytest.mark.parametrize("depth", [None, 1])

@@ -130,8 +130,9 @@ def test_it_acts_as_its_rules_say_in_python_and_in_onnx(ruled):
 
 def test_a_tree_has_its_own_verdict_and_says_what_it_gives_up():
     found = natac.fit(offers(), one_step=True, depth=1).result
-    # Calling Pro is worth 0.5. The young of Basic would add a quarter of 0.5 with a discount.
-    assert found["policy"]["low"] < 0.5 < found["policy"]["high"] < 0.6
+    # Calling Pro is worth 1 each. The young of Basic would add a quarter of 0.5 with a discount.
+    pro = (offers()["plan"] == "Pro").mean()
+    assert found["policy"]["low"] < pro < found["policy"]["high"] < 0.6
     given_up = found["full_policy"]["given_up"]
     assert 0.05 < given_up["low"] < 0.125 < given_up["high"] < 0.2
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from natac.judge.checks import Weighted
 from natac.judge.curve import gain_curve
+from natac.judge.sample import Weighted
 from natac.logs.labels import label_key
 from natac.offline.limits import Limits
 from natac.offline.preferences import preferences

@@ -24,23 +24,24 @@ def decide(
         for model in (learned.model, *learned.by_fold)
     )
 
-    def for_each_fold(own: Constraints) -> Judgement:
+    def for_each_fold(own: Constraints, saved: FittedPolicy) -> Judgement:
         policies = []
         for fold, policy in enumerate(full_by_fold):
             if own.depth:
                 progress.report("choosing rules", fold, len(full_by_fold))
             policies.append(own.apply(policy, sample.take(sample.fold != fold)))
-        return judged(opened, policies, gamma, seed, barred=barred(constraints.limits, log.actions))
+        closed = barred(constraints.limits, log.actions)
+        return judged(opened, policies, gamma, seed, barred=closed, saved=saved)
 
     policy = constraints.apply(full, sample)
     shares = constraints.check(policy, sample)
-    judgement = for_each_fold(constraints)
+    judgement = for_each_fold(constraints, policy)
     result = limited_verdict(opened, judgement, constraints.limits, shares)
     result |= describe_changes(policy, sample, log.amounts)
     result |= {"depth": constraints.depth, "full_policy": None, "gain_curve": None}
     if constraints.depth:
         unbounded = Constraints(constraints.limits, None)
-        rival = for_each_fold(unbounded)
+        rival = for_each_fold(unbounded, unbounded.apply(full, sample))
         result["full_policy"] = {
             **{key: rival.verdict[key] for key in ("policy", "gain", "held_back")},
             "given_up": rival.policy.gain_over(judgement.policy),

@@ -33,15 +33,21 @@ def judged(
     seed: int,
     greedy: bool | None = None,
     barred: Collection[int] = (),
+    saved: TablePolicy | None = None,
 ) -> Judgement:
     on_rows = [_for_the_judge(opened, policy, greedy) for policy in policies]
-    return judge(opened.log, on_rows, gamma, seed, barred)
+    whole = _for_the_judge(opened, saved, greedy) if saved else None
+    return judge(opened.log, on_rows, gamma, seed, barred, whole)
 
 
 def in_users_terms(opened: OpenLog, judgement: Judgement) -> dict[str, Any]:
     layout, log, verdict = opened.layout, opened.log, judgement.verdict
     single = verdict["single_action"]
-    single["action"] = opened.schema.actions.labels[single["action"]]
+    labels = opened.schema.actions.labels
+    single |= {
+        "action": labels[single["action"]],
+        "by_fold": [labels[x] for x in single["by_fold"]],
+    }
     if verdict["held_back"]:
         warn(f"The verdict is held back: {verdict['held_back']}.")
     estimated = not (layout.probabilities or "propensity" in layout.roles)

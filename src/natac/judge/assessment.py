@@ -1,4 +1,4 @@
-"""One policy's value and gains, with their widened intervals."""
+"""One policy's value and gains, with their intervals."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from natac.judge import widening
 from natac.judge.counted import LARGEST_GAMMA
 from natac.judge.intervals import Estimate
 from natac.judge.scores import Tally
-from natac.judge.widening import EXTRAPOLATION, MODEL_ERROR, Terms
+from natac.judge.widening import Terms
 
 POOR_OVERLAP = 0.2
 MOSTLY_THIN = 0.5
@@ -21,8 +21,6 @@ class Setting(NamedTuple):
     gamma: float
     counted: bool
     estimated_logger: bool
-    sampled_share: float
-    """Of the log's rows, those that trees were fitted on."""
 
     @property
     def possible_values(self) -> tuple[float, float]:
@@ -36,8 +34,16 @@ class Setting(NamedTuple):
         return 1e-12 if self.log.one_step else steps * (1e-8 + max(self.gamma - LARGEST_GAMMA, 0))
 
     @property
-    def weights_from_trees(self) -> bool:
+    def weights_are_fitted(self) -> bool:
         return not self.counted and (self.estimated_logger or not self.log.one_step)
+
+
+class Refit(NamedTuple):
+    """How the saved policy stands to the folds' policies, which are the ones that are scored."""
+
+    cross_fitted: bool = False
+    gain: float = 0.0
+    thin_share: float = 0.0
 
 
 class Assessment:
@@ -45,62 +51,60 @@ class Assessment:
         self,
         setting: Setting,
         tally: Tally,
-        cross_fitted: bool = False,
+        curve: tuple[Tally, Tally] | None,
+        refit: Refit = Refit(),  # noqa: B008
         logged: "Assessment | None" = None,
     ) -> None:
-        """Without `logged`, this is the logged policy, whose own returns need no allowances."""
-        self.setting, self.tally, self.cross_fitted = setting, tally, cross_fitted
+        """`curve` is a sample's scores by the models, and by models of a quarter of their rows.
+        Without `logged`, this is the logged policy, whose own returns need no allowances."""
+        self.setting, self.tally, self._refit = setting, tally, refit
         first = tally.estimate()
         rounding = setting.precision(tally.mean("visits", "starts")) * abs(first.value)
         # Where outcomes have no noise, a window can differ surely, and yet by next to nothing.
         noise = first.minus(logged.tally.estimate()).standard_error if logged else 0.0
-        self.window, self.settled, drift = widening.choose_window(tally, noise + rounding)
+        self.window, self.settled = widening.choose_window(tally, noise + rounding)
         self.value = float(np.clip(self._estimate().value, *setting.possible_values))
         self.effective_rows = tally.effective_rows(self.window)
+        self._curve = [x.estimate(self.window) for x in curve or ()]
+        self._imbalance = widening.imbalance(tally, self.window) * setting.estimated_logger
 
         never_logged = 0.0 if setting.counted else widening.shortfall(tally)
-        self.thin_share = min(max(tally.mean("thin_visits", "visits"), never_logged), 1.0)
-        unseen_share = max(tally.mean("unseen_visits", "visits"), never_logged)
+        thin, unseen = (
+            max(tally.mean(x, "visits") + refit.thin_share, never_logged)
+            for x in ("thin_visits", "unseen_visits")
+        )
+        self.thin_share = min(thin, 1.0)
         most_thin = MOSTLY_THIN if setting.counted else POOR_OVERLAP
-        self.overlap_is_poor = unseen_share > POOR_OVERLAP or self.thin_share > most_thin
+        self.overlap_is_poor = unseen > POOR_OVERLAP or thin > most_thin
         by_noise = not setting.counted or self.overlap_is_poor
-        self._modelled = logged is not None and setting.weights_from_trees
-        self._logged_value = logged.value if logged else self.value
-        self._biases = Terms(
-            sampling=0.0,
-            window=drift if self._modelled else 0.0,
-            unseen=widening.unseen_risk(tally, unseen_share, by_noise),
-            logged_miss=widening.logged_miss(logged.tally) if logged and setting.counted else 0.0,
-            rounding=rounding,
+        self._own = Terms(
+            rare_outcomes=widening.rare_outcomes(tally) if logged else 0.0,
+            unseen=widening.unseen_risk(tally, unseen, by_noise),
             smoothing=widening.smoothing(tally),
+            rounding=rounding,
         )
 
     def _estimate(self, other: "Assessment | None" = None, grouping: int = 0) -> Estimate:
         own = self.tally.estimate(self.window, grouping)
         return own.minus(other._estimate(None, grouping)) if other else own
 
-    def id_excess(self, other: "Assessment | None") -> dict[str, float]:
-        return {
-            name: widening.id_excess(self._estimate(other), self._estimate(other, grouping))
-            for grouping, name in enumerate(self.setting.log.names.ids, 1)
-        }
+    def _widest(self, other: "Assessment | None") -> Estimate:
+        """Among the log's own groups, and those by each id that matters."""
+        groupings = range(1 + len(self.setting.log.names.ids))
+        return max((self._estimate(other, x) for x in groupings), key=lambda x: x.margin)
 
     def terms(self, other: "Assessment | None" = None) -> Terms:
         """Of the value, or of the gain over `other`."""
-        both, margin = [self, other] if other else [self], self._estimate(other).margin
-        model_error = MODEL_ERROR * margin * self._modelled
-        gain = self.value - (other.value if other else self._logged_value)
-        drifts = self._modelled and not self.setting.log.one_step
-        return Terms(*np.linalg.norm([x._biases for x in both], axis=0).tolist())._replace(
-            sampling=margin,
+        both = [self, other] if other else [self]
+        curve = list(map(Estimate.minus, self._curve, other._curve)) if other else self._curve
+        return Terms(*np.linalg.norm([x._own for x in both], axis=0).tolist())._replace(
+            sampling=self._widest(other).margin,
             # Each fold's policy learned from the rows that score the others. At worst that doubles
             # the variance, and the worst case is the one that matters: when nothing can be gained.
-            cross_fitting=margin * any(x.cross_fitted for x in both),
-            model_error=model_error,
-            # More rows shrink the noise, but not the errors of models that never saw them.
-            bounded_sample=model_error * float(np.sqrt(1 / self.setting.sampled_share - 1)),
-            extrapolation=EXTRAPOLATION * abs(gain) * drifts,
-            repeated_id=max(self.id_excess(other).values(), default=0.0),
+            cross_fitting=self._estimate(other).margin * any(x._refit.cross_fitted for x in both),
+            bias=widening.bias(*curve) if curve else 0.0,
+            imbalance=self._imbalance - (other._imbalance if other else 0),
+            refit=self._refit.gain,
         )
 
     def interval(self) -> dict[str, float]:
@@ -114,7 +118,7 @@ class Assessment:
         self, other: "Assessment | None", value: float, lowest: float, highest: float
     ) -> dict[str, float]:
         """An estimate past what is possible is moved back, and keeps its whole reach."""
-        below, above = self.terms(other).reach(self._estimate(other))
+        below, above = self.terms(other).reach(self._widest(other))
         return {
             "value": value,
             "low": float(max(value - below, lowest)),

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from natac.episodes import ColumnNames, Rows
-from natac.judge.models import known_columns
 
 BINS = 10
 ROWS_PER_LEVEL = 3
@@ -24,11 +23,11 @@ class Imbalance(NamedTuple):
 
 def binned_columns(rows: Rows, names: ColumnNames) -> Iterator[tuple[str, np.ndarray]]:
     """Each column as codes from 0: its deciles, and its levels if they repeat. The step is one."""
-    quantities, categories = known_columns(rows)
+    quantities, categories = rows.covariates
     for name, codes in zip(names.categories, categories.T, strict=True):
         yield name, np.unique(codes, return_inverse=True)[1]
     steps = [("step", rows.step)] if rows.step.any() else []
-    for name, values in [*zip(names.quantities, quantities.T, strict=True), *steps]:
+    for name, values in [*zip(names.quantities, quantities.T, strict=False), *steps]:
         present = values[~np.isnan(values)]
         if len(present):
             edges = np.unique(np.quantile(present, np.arange(1, BINS + 1) / BINS, method="lower"))

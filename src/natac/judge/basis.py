@@ -3,9 +3,9 @@
 import numpy as np
 
 from natac.episodes import Rows
-from natac.judge.linear import Examples, ridge
 from natac.judge.parts import has_horizon, returns_to_go
-from natac.judge.regression import Regression
+from natac.models.ridge import ridge_on_all
+from natac.models.stack import Examples, Regression
 
 TELLING_COLUMNS = 4
 MOVED_COLUMNS = 8
@@ -15,8 +15,8 @@ STEP_KNOTS = 8
 
 
 class Basis:
-    """The logged return as trees and as a line predict it; the columns that tell most about it, and
-    those that actions move; and the steps left, if episodes have a fixed length.
+    """The logged return as regressions predict it; the columns that tell most about it, and those
+    that actions move; and the steps left, if episodes have a fixed length.
 
     Every further feature would add noise to the visits, so there are a few dozen at most.
     """
@@ -25,11 +25,12 @@ class Basis:
         self,
         rows: Rows,
         features: np.ndarray,
+        covariates: np.ndarray,
         examples: Examples,
         contrasts: np.ndarray,
         gamma: float,
     ) -> None:
-        """`features` ends with the step. `contrasts` (rows, policies) are ratios less 1."""
+        """`covariates` are columns of the `features`. `contrasts` (rows, a few) average 0."""
         self._step_knots = _knots(rows.step, STEP_KNOTS) if has_horizon(rows) else np.zeros(0)
         self._steps_left = np.cumsum(gamma ** np.arange(rows.step.max() + 1))[::-1]
         targets = np.column_stack([rows.reward, returns_to_go(rows)])[rows.complete]
@@ -38,9 +39,12 @@ class Basis:
             targets -= np.column_stack([_mean_by(step, target) for target in targets.T])
         self._return = Regression(examples, targets[:, 1])
         spread = targets.std(axis=0) + 1e-9 * abs(targets).max(axis=0) + 1e-300
-        self._lines = ridge(examples, targets / spread)[0][:-1]
+        plain, ones = examples.matrix[:, covariates], np.ones(len(targets))
+        scaled = (targets - targets.sum(axis=0) / max(len(targets), 1)) / spread
+        self._lines = np.column_stack([ridge_on_all(plain, x, ones) for x in scaled.T])
         telling = np.argsort(-abs(self._lines).max(axis=1), stable=True)[:TELLING_COLUMNS]
-        self._columns = np.union1d(telling, _moved_columns(rows, features[:, :-1], contrasts))
+        moved = _moved_columns(rows, features[:, covariates], rows.complete[:, None] * contrasts)
+        self._covariates, self._columns = covariates, covariates[np.union1d(telling, moved)]
         self._return_knots = _knots(self._return(features), RETURN_KNOTS)
         unscaled = self._unscaled(rows, features)
         self._mean, self._spread = unscaled.mean(axis=0), unscaled.std(axis=0) + 1e-9
@@ -58,7 +62,7 @@ class Basis:
             columns += [_ramps(rows.step, self._step_knots)[:, 1:], left * own]
             columns.append(left * worth.sum(axis=1, keepdims=True))
         if len(self._columns) < len(self._lines):
-            columns.append(features[:, :-1] @ self._lines)
+            columns.append(features[:, self._covariates] @ self._lines)
         return np.hstack(columns)
 
 

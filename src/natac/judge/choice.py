@@ -1,4 +1,4 @@
-"""Which models judge a log: counts where states are few, and otherwise boosted trees."""
+"""Which models judge a log: counts where states are few, and otherwise regressions."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -53,7 +53,7 @@ def few_states(log: Log, sample: Rows) -> States | None:
     # Times tell every row apart. They, and the step, may be left out if the logger ignored them.
     for key in (Key(True, False), Key(False, False), Key(True, not log.continuing)):
         lone_id = is_state_id and not key.step and not (key.context and has_context)
-        if key.context or not log.proposed:
+        if key.context or not (log.proposed or log.carries_over):
             states = count(key, most if lone_id else limit)
             if states and _explains_the_logger(log, sample, states):
                 return states
@@ -92,16 +92,16 @@ def counted_models(
     ]
 
 
-def boosted_models(
-    log: Log, sample: Rows, policies: Sequence[Policy], gamma: float, barred: np.ndarray
+def fitted_models(
+    log: Log, sample: Rows, policies: Sequence[Policy], gamma: float, barred: Sequence[np.ndarray]
 ) -> list[FoldModel]:
-    from natac.judge.amounts.model import AmountModel  # scikit-learn takes a second to load.
-    from natac.judge.boosted import BoostedModel
+    from natac.judge.covariates import Covariates  # LightGBM takes a while to load.
+    from natac.judge.fitted import FittedModel
 
-    kind = AmountModel if between_levels(log) else BoostedModel
+    covariates = Covariates(log, sample, policies[0], between_levels(log))
     models: list[FoldModel] = []
-    for fold, policy in zip(log.folds, policies, strict=True):
+    for fold, policy, own in zip(log.folds, policies, barred, strict=True):
         progress.report("fitting the judge's models", fold, len(policies))
         others = parts.part(sample, sample.fold != fold)
-        models.append(kind(log, others, policy, gamma, barred))
+        models.append(FittedModel(log, others, covariates, policy, gamma, own))
     return models

@@ -130,8 +130,6 @@ class Valued:
 
 
 class CountedModel:
-    still_learning = False
-
     def __init__(
         self, log: Log, states: States, policy: Valued, single_action: Valued, values: np.ndarray
     ) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from natac.episodes import Log, Rows
+from natac.episodes import Log, Rows, hashed
 from natac.judge import parts
 
 MAX_STATE_ACTIONS = 5_000_000
@@ -25,12 +25,7 @@ class Key(NamedTuple):
         columns = [*rows.quantities.T, *rows.categories.T, *np.packbits(rows.allowed, axis=1).T]
         if self.context:
             columns += [*rows.context_quantities.T, *rows.context_categories.T]
-        hashes = (rows.step * self.step).astype(np.uint64)
-        for column in columns:
-            bits = np.nan_to_num(column + 0.0, nan=np.inf).view(np.uint64)
-            hashes = (hashes ^ bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-            hashes ^= hashes >> np.uint64(29)
-        return hashes
+        return hashed([rows.step * self.step, *columns])
 
 
 class States:

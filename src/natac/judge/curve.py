@@ -4,9 +4,8 @@ import numpy as np
 
 from natac.episodes import MAX_GROUPS
 from natac.judge.assessment import POOR_OVERLAP
-from natac.judge.checks import Weighted
 from natac.judge.intervals import Estimate
-from natac.judge.models import of_taken
+from natac.judge.sample import Weighted
 
 SHARES = np.arange(1, 21) / 20
 
@@ -33,7 +32,7 @@ def gain_curve(
     def scored(shares: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         if shares is None:
             return rows.reward, np.ones(len(rows))
-        ratio = of_taken(shares, rows) / sample.propensity
+        ratio = sample.ratios(shares)
         return np.vecdot(shares, sample.q_table) + ratio * (rows.reward - sample.q), ratio
 
     (with_it, first_ratio), (without, second_ratio) = scored(treated), scored(untreated)

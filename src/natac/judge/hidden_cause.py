@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 
 from natac.episodes import ColumnNames, Rows
 from natac.judge.balance import binned_columns
-from natac.judge.design import level_means
+from natac.models.levels import level_means
 
 STRONGEST = 100.0
 STRATA = 10

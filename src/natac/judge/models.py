@@ -79,8 +79,6 @@ class FoldModel(Protocol):
     action_values: np.ndarray
     """How good it is always to take each action, as the other folds see it. −∞ if barred."""
     converged: bool
-    still_learning: bool
-    """Whether its model of the logged amounts would be much better for more rows."""
 
     def predict(self, rows: Rows) -> Predictions: ...
 
@@ -110,9 +108,17 @@ def of_taken(table: np.ndarray, rows: Rows) -> np.ndarray:
     return table[np.arange(len(rows)), rows.action]
 
 
-def known_columns(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """Quantities and categories, in the order of the log's `names`."""
-    return (
-        np.hstack([rows.quantities, rows.context_quantities]),
-        np.hstack([rows.categories, rows.context_categories]),
-    )
+class WithRegressionsOf:
+    """A model's V and visits, with another's ratios and advantages."""
+
+    def __init__(self, model: FoldModel, other: FoldModel) -> None:
+        self._model, self._other = model, other
+        self.action_values, self.converged = model.action_values, model.converged
+
+    def predict(self, rows: Rows) -> Predictions:
+        own, theirs = self._model.predict(rows), self._other.predict(rows)
+        policy, single = (
+            x._replace(ratio=y.ratio, taken=y.taken, expected=y.expected)
+            for x, y in zip(own[:2], theirs[:2], strict=True)
+        )
+        return Predictions(policy, single, *own[2:])

@@ -52,54 +52,68 @@ def scores(
     )
 
 
+def _earlier_mean(values: np.ndarray, rows: Rows) -> np.ndarray:
+    """Over the earlier rows of each episode, and 0 at its first."""
+    place, sums = np.arange(len(rows)), np.cumsum(values) - values
+    first = np.maximum.accumulate(place * ~np.roll(rows.linked, 1))
+    return (sums - sums[first]) / np.maximum(place - first, 1)
+
+
 class Tally:
     """One policy's sums over a log."""
 
     def __init__(self, windows: tuple[int, ...], gamma: float, ids: int) -> None:
         self.windows, self._gamma = windows, gamma
         self._scores = np.zeros((1 + ids, len(Estimate._fields), len(windows), MAX_GROUPS))
-        self._by_group: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((1 + ids, MAX_GROUPS)))
+        self._by_group: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(MAX_GROUPS))
+        self._used = np.zeros((1 + ids, MAX_GROUPS), bool)
         self._weights, self._squared_weights = np.zeros((2, len(windows)))
+        self.largest_residual = 0.0
 
     def add(self, rows: Rows, starts: np.ndarray, found: Prediction) -> None:
         weights = window_weights(rows, starts, found, self._gamma, self.windows)
         by_row = np.array(scores(rows, starts, found, weights, self._gamma))
         errors, visits = td_errors(rows, found.value, self._gamma), abs(weights[0])
+        residuals, weighted = rows.complete * (errors - found.taken), visits * found.ratio
+        self.largest_residual = max(self.largest_residual, abs(residuals).max())
         others = {
             "starts": starts,
-            "start_values": starts * found.value,
+            "weights": weighted,
+            "squared_weights": weighted**2,
+            "squared_residuals": residuals**2,
+            "weighted_squares": (weighted * residuals) ** 2,
             "rows": rows.complete,
             "ratios": found.ratio,
             "errors": errors,
             "squared_errors": errors**2,
             "squared_advantages": rows.complete * found.taken**2,
             "visits": visits,
+            "later_visits": visits * np.roll(rows.linked, 1),
+            "placebo": weights[0] * (found.ratio - 1) * _earlier_mean(residuals, rows),
             "thin_visits": visits * found.thin,
             "unseen_visits": visits * found.unseen,
             "smoothing": weights[0] * found.smoothing,
             "jump": weights[0] * found.jump,
         }
-        for grouping, groups in enumerate([rows.group, *rows.ids.T]):
+        for grouping, groups in enumerate([rows.group, *(rows.ids.T % MAX_GROUPS).astype(int)]):
             for index in np.ndindex(by_row.shape[:2]):
                 self._scores[grouping][index] += np.bincount(groups, by_row[index], MAX_GROUPS)
-            for name, values in others.items():
-                self._by_group[name][grouping] += np.bincount(groups, values, MAX_GROUPS)
+            self._used[grouping, groups[rows.complete | starts]] = True
+        for name, values in others.items():
+            self._by_group[name] += np.bincount(rows.group, values, MAX_GROUPS)
         self._weights += abs(weights * found.ratio).sum(axis=1)
         self._squared_weights += ((weights * found.ratio) ** 2).sum(axis=1)
 
-    def _used(self, grouping: int) -> np.ndarray:
-        return self._by_group["rows"][grouping] + self._by_group["starts"][grouping] > 0
-
-    def by_group(self, name: str, grouping: int = 0) -> np.ndarray:
-        """Grouping 0 is by the log's own groups, and the others are by its ids."""
-        return self._by_group[name][grouping, self._used(grouping)]
+    def by_group(self, name: str) -> np.ndarray:
+        return self._by_group[name][self._used[0]]
 
     def mean(self, name: str, per: str) -> float:
         return float(self.by_group(name).sum() / max(self.by_group(per).sum(), 1e-300))
 
     def estimate(self, window: int = 1, grouping: int = 0) -> Estimate:
+        """Grouping 0 is by the log's own groups, and the others are by its ids."""
         sums = self._scores[grouping, :, self.windows.index(window)]
-        return Estimate(*sums[:, self._used(grouping)])
+        return Estimate(*sums[:, self._used[grouping]])
 
     def effective_rows(self, window: int) -> float:
         place = self.windows.index(window)

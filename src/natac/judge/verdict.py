@@ -1,6 +1,7 @@
 """Policies and a log, to better, worse or undecided."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ from natac import progress
 from natac.episodes import Log
 from natac.errors import NatacError
 from natac.judge import checks, choice, parts
-from natac.judge.assessment import Assessment, Setting
+from natac.judge.assessment import Assessment, Refit, Setting
 from natac.judge.hidden_cause import strongest_column, undoing_strength
-from natac.judge.models import FoldModel, Policy, of_taken
+from natac.judge.models import FoldModel, Policy, WithRegressionsOf, of_taken
+from natac.judge.sample import Weighted
 from natac.judge.scores import WINDOWS, Tally
+from natac.judge.widening import REFIT
 from natac.seeds import Stream, generator
 
 SAMPLE_ROWS = 100_000
@@ -25,7 +28,7 @@ SAMPLE_CELLS_IN_EPISODES = 3_000_000
 class Judgement(NamedTuple):
     verdict: dict[str, Any]
     policy: Assessment
-    sample: checks.Weighted
+    sample: Weighted
 
 
 def check_can_be_judged(log: Log, gamma: float) -> None:
@@ -39,41 +42,53 @@ def check_can_be_judged(log: Log, gamma: float) -> None:
 
 
 def judge(
-    log: Log, policies: Sequence[Policy], gamma: float, seed: int, barred: Collection[int] = ()
+    log: Log,
+    policies: Sequence[Policy],
+    gamma: float,
+    seed: int,
+    barred: Collection[int] = (),
+    saved: Policy | None = None,
 ) -> Judgement:
-    """Judge one policy that never saw the log, or one for each fold that never saw that fold.
-    The best single action that is not `barred` comes back as its code."""
+    """Judge one policy that never saw the log. Or judge the `saved` one, which did, through one
+    for each fold that never saw that fold. The best single action that is not `barred` comes back
+    as its code."""
     check_can_be_judged(log, gamma)
-    cross_fitted = len(policies) > 1
     policies = [policies[fold % len(policies)] for fold in log.folds]
     width = len(log.names.quantities) + len(log.names.categories) + log.actions
     cells = SAMPLE_CELLS if log.one_step else SAMPLE_CELLS_IN_EPISODES
-    sample_rows = min(SAMPLE_ROWS, cells // width)
-    sample = parts.sample(log, sample_rows, generator(seed, Stream.JUDGE))
-
+    size = min(SAMPLE_ROWS, cells // width)
+    sample = parts.sample(log, size, generator(seed, Stream.JUDGE))
     states, is_barred = choice.few_states(log, sample), np.isin(range(log.actions), list(barred))
-    if not states:
-        import sklearn.ensemble  # noqa: F401  The limit only reaches thread pools that are loaded.
-    # These matrices and trees are too small for threads, which crawl when the cores are busy.
+    setting = Setting(log, gamma, bool(states), estimated := not sample.propensity.size)
+
+    # These matrices are too small for threads, which crawl when the cores are busy.
     with threadpool_limits(1):
         if states:
             models = choice.counted_models(log, states, policies, gamma, is_barred)
         else:
-            models = choice.boosted_models(log, sample, policies, gamma, is_barred)
+            models = choice.fitted_models(log, sample, policies, gamma, [is_barred] * len(policies))
+        chosen = [int(model.action_values.argmax()) for model in models]
         tallies = _score_every_row(log, models, gamma)
-        weighted = checks.weigh(sample, models, policies)
+        weighted = Weighted.of(log, sample, models, policies, gamma)
+        curves: Sequence[tuple[Tally, Tally] | None] = [None] * 3
+        if setting.weights_are_fitted and log.groups >= checks.MIN_GROUPS:
+            others = [np.arange(log.actions) != action for action in chosen]
+            quarter = parts.part(sample, sample.group % 4 == 0)
+            poorer = choice.fitted_models(log, quarter, policies, gamma, others)
+            poorer = list(map(WithRegressionsOf, models, poorer))
+            part = replace(log, shards=[sample])
+            own = tallies if log.rows <= size else _score_every_row(part, models, gamma)
+            curves = list(zip(own, _score_every_row(part, poorer, gamma), strict=True))
+        refit = _refit(weighted, saved) if saved else Refit()
 
-    estimated = not sample.propensity.size
-    setting = Setting(log, gamma, bool(states), estimated, min(sample_rows / log.rows, 1))
-    chosen = [int(model.action_values.argmax()) for model in models]
     best = max(chosen, key=lambda x: (chosen.count(x), sum(m.action_values[x] for m in models)))
-    logged = Assessment(setting, tallies[2])
-    policy = Assessment(setting, tallies[0], cross_fitted, logged)
-    single = Assessment(setting, tallies[1], len(set(chosen)) > 1, logged)
+    logged = Assessment(setting, tallies[2], curves[2])
+    policy = Assessment(setting, tallies[0], curves[0], refit, logged)
+    single = Assessment(setting, tallies[1], curves[1], Refit(len(set(chosen)) > 1), logged)
 
     gain = policy.gain_over(logged)
     verdict = "better" if gain["low"] > 0 else "worse" if gain["high"] < 0 else None
-    held_back = checks.reason_to_hold_back(policy, logged, weighted, models, decisive=bool(verdict))
+    held_back = checks.reason_to_hold_back(policy, weighted, models, decisive=bool(verdict))
     verdict = verdict if verdict and not held_back else "undecided"
     open_to_hidden_causes = log.one_step and estimated
     found = {
@@ -82,7 +97,7 @@ def judge(
         "logged": logged.interval(),
         "gain": gain,
         "held_back": held_back,
-        "single_action": {"action": best, **single.interval()},
+        "single_action": {"action": best, "by_fold": chosen, **single.interval()},
         "gain_over_single_action": policy.gain_over(single),
         "hidden_cause": (
             _hidden_cause(weighted, gain["low"])
@@ -95,10 +110,10 @@ def judge(
             else None
         ),
         "estimator": "doubly robust",
-        "models": "counts" if states else "boosted trees",
+        "models": "counts" if states else "stacked regressions",
         "window": policy.window,
         "widening": policy.terms(logged)._asdict(),
-        "cross_fitted": cross_fitted,
+        "cross_fitted": saved is not None,
         "thin_share": policy.thin_share,
         "effective_rows": policy.effective_rows,
     }
@@ -117,7 +132,13 @@ def _score_every_row(log: Log, models: Sequence[FoldModel], gamma: float) -> lis
     return tallies
 
 
-def _hidden_cause(weighted: checks.Weighted, lowest_gain: float) -> float:
+def _refit(sample: Weighted, saved: Policy) -> Refit:
+    own = saved(sample.rows)
+    gain = REFIT * max(sample.gain_of(own), 0)
+    return Refit(True, gain, sample.extra_thin_share(own))
+
+
+def _hidden_cause(weighted: Weighted, lowest_gain: float) -> float:
     rows = weighted.rows
     stand_in = of_taken(weighted.shares, rows) * np.maximum(1 / weighted.propensity - 1, 0)
     return undoing_strength(rows.action, rows.reward, weighted.q, stand_in, lowest_gain)

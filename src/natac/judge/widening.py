@@ -7,46 +7,41 @@ import numpy as np
 from natac.judge.intervals import Estimate
 from natac.judge.scores import Tally
 
-MODEL_ERROR = 0.75
-"""Where both Q and the weights come from trees, their errors multiply into a bias. It reached 0.9
-standard errors on the families that benchmarks/confounded_logs.py does not mark as held out."""
-EXTRAPOLATION = 0.15
-"""Over many steps a policy drifts to states that the log has few of, where V is extended in a
-straight line. That overstated the gain by this share on the benchmark's slow effect."""
+REFIT = 0.2
+"""A learner's regret is about c/n. On the log's own rows the saved policy then seems 2.5·c/n better
+than the folds' policies do on held-out rows, and it is 0.5·c/n better."""
+Z = 1.96
 SETTLED_Z = 3.0
 WINDOW_ROWS = 100
 """A window whose weights are worth fewer equal rows than this can't tell its own noise."""
-DEPENDENT = 1.3
-"""An id matters if grouping by it widens the interval by more than this factor."""
 
 
 class Terms(NamedTuple):
-    """Each is a half-width. They add in squares."""
+    """Half-widths. They add in squares, but for the last three, which move one end each."""
 
-    sampling: float
+    sampling: float = 0.0
     cross_fitting: float = 0.0
-    model_error: float = 0.0
-    bounded_sample: float = 0.0
-    extrapolation: float = 0.0
-    window: float = 0.0
+    rare_outcomes: float = 0.0
     unseen: float = 0.0
-    logged_miss: float = 0.0
-    repeated_id: float = 0.0
-    rounding: float = 0.0
     smoothing: float = 0.0
+    rounding: float = 0.0
+    bias: float = 0.0
+    """Positive if the estimate may be too high."""
+    imbalance: float = 0.0
+    """Likewise."""
+    refit: float = 0.0
 
     def reach(self, estimate: Estimate) -> np.ndarray:
-        """Below and above. The first three terms grow with the noise, so they share its skew."""
-        factor = np.linalg.norm(self[:3]) / self.sampling if self.sampling else 1.0
-        return np.hypot(estimate.reach(float(factor)), np.linalg.norm(self[3:]))
+        """Below and above. The first two terms grow with the noise, so they share its skew."""
+        factor = np.hypot(*self[:2]) / self.sampling if self.sampling else 1.0
+        noise = np.hypot(estimate.reach(float(factor)), np.linalg.norm(self[2:-3]))
+        biases = np.array([self.bias, self.imbalance, -self.refit])
+        return noise + np.array([biases.clip(0).sum(), -biases.clip(max=0).sum()])
 
 
 class Window(NamedTuple):
     steps: int
     settled: bool
-    drift: float
-    """How far its neighbour moves the estimate beyond noise, or half of how far growing did: the
-    growing may have been chance, or may not be over."""
 
 
 def choose_window(tally: Tally, negligible: float) -> Window:
@@ -61,11 +56,22 @@ def choose_window(tally: Tally, negligible: float) -> Window:
 
     place = next(place for place in range(len(windows)) if not is_contradicted(place))
     settled = place == 0 or place + 1 < len(windows)
-    place += settled and place > 0
-    neighbour = estimates[place + 1 if place + 1 < len(windows) else place - 1]
-    drift = _beyond_noise(estimates[place].objection_of(neighbour), 1)
-    moved = abs(estimates[place].value - estimates[0].value)
-    return Window(windows[place], settled, max(drift, moved / 2))
+    return Window(windows[place + (settled and place > 0)], settled)
+
+
+def bias(whole: Estimate, quarter: Estimate) -> float:
+    """How far the estimate rises when the models learn from a quarter of their rows. If their bias
+    falls as the root of the rows, or faster, no more than that is left. A quarter can also give
+    wild weights, so the shift is a posterior mean, under a prior as wide as the interval."""
+    shift, prior = whole.objection_of(quarter), (2 * whole.margin) ** 2
+    return shift.value * prior / (prior + shift.standard_error**2 + 1e-300)
+
+
+def imbalance(tally: Tally, window: int) -> float:
+    """No action can sway an earlier reward. So if the ratios go with an episode's earlier
+    residuals, a lasting cause is left in both. Each ratio in the window adds that covariance."""
+    found = Estimate.mean(tally.by_group("placebo"), tally.by_group("starts"))
+    return window * _shrunk(found) / (tally.mean("later_visits", "visits") or 1)
 
 
 def shortfall(tally: Tally) -> float:
@@ -92,17 +98,22 @@ def smoothing(tally: Tally) -> float:
     return max(2 * _beyond_noise(moved, 1), _beyond_noise(jump, 2))
 
 
-def logged_miss(logged: Tally) -> float:
-    """The counted model's error on the logged policy, whose return is known."""
-    modelled = Estimate.mean(logged.by_group("start_values"), logged.by_group("starts"))
-    return _beyond_noise(modelled.minus(logged.estimate()), 2)
+def rare_outcomes(tally: Tally) -> float:
+    """The rows that stand for the policy may by luck lack a rare outcome that the others show, and
+    then seem to have little noise. So their variance is raised towards that of all rows, by no more
+    than Wilson's interval allows an outcome that was never seen."""
+    weights, squares = (tally.mean(x, "starts") for x in ("weights", "squared_weights"))
+    pooled = squares * tally.mean("squared_residuals", "rows")
+    starts = max(tally.by_group("starts").sum(), 1)
+    lacking = (pooled - tally.mean("weighted_squares", "starts")) / starts
+    one_row = tally.largest_residual * squares / max(weights, 1e-300) / starts
+    return Z * min(max(lacking, 0) ** 0.5, Z * one_row)
 
 
-def id_excess(plain: Estimate, by_id: Estimate) -> float:
-    """What the margin lacks, if rows that share an id are not independent."""
-    if by_id.standard_error <= DEPENDENT * plain.standard_error:
-        return 0.0
-    return float(np.sqrt(max(by_id.margin**2 - plain.margin**2, 0)))
+def _shrunk(estimate: Estimate) -> float:
+    """By James and Stein's rule, so that noise alone adds little."""
+    value, error = estimate.value, estimate.standard_error
+    return value - error**2 / value if abs(value) > error else 0.0
 
 
 def _beyond_noise(estimate: Estimate, z: float) -> float:

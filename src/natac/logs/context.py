@@ -1,6 +1,5 @@
 """Columns that the verdict uses and the policy may not: causes, times, units and proposals."""
 
-import re
 from collections import Counter
 from typing import Any
 
@@ -14,14 +13,13 @@ from natac.logs.columns import Columns, Layout, not_a_state, quantity_cure
 from natac.logs.labels import Label, Labels, count_labels, id_text, label_column
 from natac.logs.leaks import leaks_by_content
 from natac.logs.schema import amount_cells, category_cells, side_by_side
-from natac.logs.tables import Table, find_column, require, same_name
+from natac.logs.tables import Table, find_column, require
 from natac.logs.times import DAY, Times, holds_times, looks_like_time
 
 HOUR = DAY // 24
 DAY_CODES = 4096
 MAX_EMPTY_TIMES = 0.05
 """A time that is often empty, such as that of a purchase, is likely to follow the decision."""
-ID_NAME = r"(.*_)?(id|customer|user|client|account|member|patient|subject|person)(_?(id|no))?"
 
 
 class Clusters:
@@ -75,21 +73,13 @@ class Context:
         self._counts: dict[str, Counter[Label]] = {x: Counter() for x in self.categories}
         self._labels: dict[str, Labels] = {}
 
-        suspects = [x for x in spare if not holds_times(first.frame[x])]
-        suspects += [x for x in layout.quantities if re.fullmatch(ID_NAME, same_name(x))]
-        suspects = [x for x in suspects if not find_column([*columns.quantity], x)]
-        episode = None if columns.one_step else layout.roles.get("episode")
         independent = not (self.unit or columns.continuing)
-        self.ids = [x for x in suspects if independent and _is_repeating_id(first, x, episode)]
-        for name in self.ids:
-            warn(
-                f"Column {name!r} looks like an id that repeats. If rows that share it are not "
-                f"independent, as one customer's are not, say --unit {name}."
-            )
+        self.ids = [x for x in spare if independent and _may_be_an_id(first.frame[x])]
+        self._numbered = [x for x in self.ids if number_share(first.frame[x]) >= 0.5]
         unused = [x for x in spare if x not in self.times and not not_a_state(first.frame[x])]
         leaks = leaks_by_content(first, unused, layout.roles, numbers, columns.one_step)
         self.unused = [name for name in unused if name not in leaks or not leaks[name].certain]
-        self.clusters = {x: Clusters(seed) for x in (self.unit, *self.ids) if x}
+        self.units = Clusters(seed)
 
     @property
     def adjusted(self) -> list[str]:
@@ -121,8 +111,12 @@ class Context:
             if needed:
                 empty = table.frame[needed].is_null().to_numpy()
                 table.refuse(empty & decided, needed, f"{{}} {what}; fill it in")
-        for name, clusters in self.clusters.items():
-            parsed[f"id:{name}"] = clusters.hashes(table.frame[name])
+        if self.unit:
+            parsed["unit"] = self.units.hashes(table.frame[self.unit])
+        for name in self.ids:  # Numbers keep their order, which tells an age from an id.
+            cells = id_text(table.frame[name])
+            ids = cells.cast(pl.UInt64, strict=False) if name in self._numbered else cells.hash()
+            parsed[f"id:{name}"] = ids.fill_null(cells.hash())
         if self.proposed and self._amount:
             parsed["proposed"] = amount_cells(table, self.proposed, self._numbers, "mend the cell")
             problem = "{} proposes no amount; write 0 for none"
@@ -168,20 +162,16 @@ class Context:
             causes.append(frame["proposed"].fill_nan(None).forward_fill().to_numpy())
         elif self.proposed:
             codes.append(self._proposals(table, actions, action))
-        numbers = {
-            name: clusters.numbers(frame[f"id:{name}"].to_numpy()[start])
-            for name, clusters in self.clusters.items()
-        }
-        hashes = [frame[f"id:{self.unit}"].to_numpy()] if self.unit else []
+        hashes = [frame["unit"].to_numpy()] if self.unit else []
         for units in hashes:
             problem = f"the episode's {self.unit!r} changes here; name a --unit that does not"
             table.refuse((units != units[start]) & (action != NO_ACTION), None, problem)
         return {
             "context_quantities": side_by_side(causes, count, float),
             "context_categories": side_by_side(codes, count, np.int32),
-            "ids": side_by_side([numbers[name] for name in self.ids], count, np.int16),
+            "ids": side_by_side([frame[f"id:{x}"].to_numpy() for x in self.ids], count, np.uint64),
             "unit": side_by_side(hashes, count, np.uint64),
-            "group": numbers[self.unit] if self.unit else np.zeros(count, np.int16),
+            "group": self.units.numbers(hashes[0][start]) if hashes else np.zeros(count, np.int16),
         }
 
     def _proposals(self, table: Table, actions: Labels, action: np.ndarray) -> np.ndarray:
@@ -213,17 +203,9 @@ def _dates_rows(first: Table, name: str) -> bool:
     return empty <= MAX_EMPTY_TIMES
 
 
-def _is_repeating_id(first: Table, name: str, episode: str | None) -> bool:
-    column = first.frame[name]
-    if episode:
-        pairs = pl.DataFrame([column, first.frame[episode]]).drop_nulls().unique()
-        if pairs[episode].n_unique() < len(pairs):
-            return False
-        column = pairs[name]
-    cells = column.drop_nulls().cast(pl.String)
-    numeric = number_share(column) >= 0.5
-    if numeric and not cells.str.contains(r"^\d+(\.0+)?$").all():
+def _may_be_an_id(column: pl.Series) -> bool:
+    if holds_times(column):
         return False
-    fewest = 100 if numeric and not re.fullmatch(ID_NAME, same_name(name)) else 20
-    counts = cells.unique_counts().to_numpy()
-    return fewest <= len(counts) <= 0.9 * len(cells) and counts.max() < len(column) / 4
+    cells = column.drop_nulls().cast(pl.String)
+    is_amount = number_share(column) >= 0.5 and not cells.str.contains(r"^\d+(\.0+)?$").all()
+    return not is_amount and 1 < cells.n_unique() < len(cells)

@@ -70,6 +70,7 @@ def link(frame: pl.DataFrame, schema: Schema, parser: Parser, chances: bool) -> 
         step=position - start,
         terminal=terminal,
         linked=~last & ~terminal,
+        position=frame["position"].to_numpy()[position if continuing else start],
         **context.link(table, schema.actions, action, start),
     )
 

@@ -23,8 +23,8 @@ DAY_AND_MONTH = r"^([0-3]\d\.(0[1-9]|[1-3]\d)\.?|[0-3]\d(0[1-9]|[1-3]\d)((19|20)
 
 
 class Parser:
-    """Its frames have the columns `episode`, `order`, `action`, `reward`, `terminated`,
-    `truncated`, `propensity`, and numbered `q`, `c`, `p:` and `allowed:` columns."""
+    """Its frames have the columns `position`, `episode`, `order`, `action`, `reward`,
+    `terminated`, `truncated`, `propensity`, and numbered `q`, `c`, `p:` and `allowed:` columns."""
 
     def __init__(
         self, first: Table, columns: Columns, layout: Layout, numbers: Numbers, seed: int
@@ -69,6 +69,7 @@ class Parser:
             self._count_labels(cells, name)
         timed = {roles["step"]: parsed["order"]} if self._timed and "step" in parsed else {}
         parsed |= self.context.parse(table, decided, timed)
+        parsed["position"] = np.arange(self.rows, self.rows + len(action), dtype=np.uint32)
         self.rows += len(action)
         return pl.DataFrame(parsed).with_columns(table.frame[PLACE], table.frame[LINE])
 

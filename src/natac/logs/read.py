@@ -24,7 +24,8 @@ from natac.logs.parse import Parser
 from natac.logs.readers import read_tables
 from natac.logs.schema import Schema
 from natac.logs.spill import Shards, Sorter, check_order
-from natac.logs.tables import PLACE
+from natac.logs.structure.find import Told, with_structure
+from natac.logs.tables import PLACE, find_column
 from natac.seeds import Stream, generator
 
 Check = Callable[[np.ndarray, int], None] | None
@@ -157,7 +158,7 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         actions=len(schema.actions),
         rows=decisions,
         episodes=1 if continuing else episodes,
-        groups=len(context.clusters[context.unit]) if context.unit else min(units, MAX_GROUPS),
+        groups=len(context.units) if context.unit else min(units, MAX_GROUPS),
         continuing=continuing,
         one_step=not linked,
         reward_range=(float(min(rewards)), float(max(rewards))),
@@ -165,17 +166,36 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         names=context.names(parser.layout),
         amounts=np.array(schema.grid.levels) if schema.grid else None,
     )
+    told, before = _told(parser), log.names.quantities
+    log, found = with_structure(log, told, rng)
+    if "cut episodes" in found:
+        complete = sum(int(shard.complete.sum()) for shard in log.shards)
+    adjusted = [x for x in context.adjusted if x in (*log.names.quantities, *log.names.categories)]
     counts = {
         "episodes": log.episodes,
         "rows": decisions,
         "closing_rows": parser.rows - decisions,
         "rows_without_outcome": decisions - complete,
         "missing": {name: count for name, count in parser.missing.items() if count},
-        "adjusted": context.adjusted,
+        "adjusted": adjusted + [x for x in dict.fromkeys(log.names.quantities) if x not in before],
+        "found": found,
         "unit": context.unit,
     }
     layout = parser.layout if chances else parser.layout.without_chances()
     return OpenLog(log, schema, layout, fingerprint, counts, context.unused)
+
+
+def _told(parser: Parser) -> Told:
+    columns, layout, context = parser.columns, parser.layout, parser.context
+    names = [*layout.quantities, *layout.categories, *context.adjusted, *context.ids]
+    adjust, typed = (
+        [found for x in given if (found := find_column(names, x))]
+        for given in (columns.adjust, [*columns.categorical, *columns.quantity])
+    )
+    adjust += filter(None, [context.proposed])
+    return Told(
+        context.times, adjust, typed, bool(layout.roles.keys() & {"terminated", "truncated"})
+    )
 
 
 def _check_propensities(log: Log, schema: Schema) -> None:

@@ -104,6 +104,7 @@ class Shards(Sequence[Rows]):
         return self._written + len(self._latest)
 
     def __getitem__(self, index: Any) -> Any:
+        index = range(len(self))[index]
         if index < self._written:
             return Rows(**safetensors.numpy.load_file(self._path(index)))
         return self._latest[index - self._written]

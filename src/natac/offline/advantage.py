@@ -14,9 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from natac.episodes import Rows
+from natac.models.boosting import PROBE
+from natac.models.ridge import ridge
+from natac.models.stack import Ensemble, Examples, blend_weights, blended, padded
 from natac.offline.feature_choice import DISTINCT_AMOUNTS
-from natac.offline.regression import Committee, Examples, blend_weights, blended, padded
-from natac.offline.ridge import ridge
+from natac.offline.heterogeneity import credence
 from natac.policies.sampling import softmax
 
 FEW_CONTRASTS = 8
@@ -59,7 +61,7 @@ class Contrasts(NamedTuple):
 
 
 class Advantage(NamedTuple):
-    committee: Committee
+    ensemble: Ensemble
     noise: float
     """The spread of what it leaves unexplained in held-out rows."""
     tree_share: float
@@ -72,21 +74,38 @@ def fit_advantage(
     styles: Sequence[Any],
     rivals: Sequence[np.ndarray],
 ) -> Advantage:
-    """`surprise` is target − m(s). The candidates for the blend are trees in each of the `styles`,
-    a line, and the `rivals`, which are lines' weights (columns, contrasts) from other rows."""
-    size, own = contrasts.taken.shape[1], examples.held_out
-    problems = [(n, surprise, contrasts.root_weights(n)) for n in range(size)]
-    lines = np.concatenate([_line(examples, *problem[1:]) for problem in problems], axis=2)
-    candidates = [*(examples.trees(size, problems, x) for x in styles), examples.lines(lines)]
-    candidates = [candidate.scaled(contrasts.scales()) for candidate in candidates]
-    columns = examples.matrix.shape[1]
-    candidates += [examples.lines([padded(x, columns)] * examples.members) for x in rivals]
+    """`surprise` is target − m(s). Each action first gets one effect for all states. The candidates
+    for what that leaves are trees in each of the `styles`, ridge regression, and the `rivals`,
+    which are weights (columns, contrasts) from other rows."""
+    size, own, columns = contrasts.taken.shape[1], examples.held_out, examples.matrix.shape[1]
+    folds, ones = (examples.folds, examples.held_out_folds), np.ones(len(surprise))
+    effects = ridge(contrasts.centred, surprise[:, None], ones, *folds).mT
+    main = examples.lines(padded(x / examples.matrix[0, 0], columns) for x in effects)
+    rest = surprise - np.vecdot(main(examples.matrix, examples.folds), contrasts.centred)
 
-    answers = [np.vecdot(examples.held_out_answers(x), contrasts.centred[own]) for x in candidates]
-    weights = blend_weights(np.column_stack(answers), surprise[own])
-    left_over = surprise[own] - weights @ answers if own.any() else surprise
+    problems = [(n, rest, contrasts.root_weights(n)) for n in range(size)]
+    lines = np.concatenate([_line(examples, *problem[1:]) for problem in problems], axis=2)
+    candidates = [
+        *(examples.trees(size, problems, x) for x in (PROBE, *styles)),
+        examples.lines(lines),
+    ]
+    candidates = [candidate.scaled(contrasts.scales()) for candidate in candidates]
+    for weights in rivals:
+        candidates.append(
+            blended([examples.lines([padded(weights, columns)] * examples.members), main], [1, -1])
+        )
+    answers = np.array(
+        [np.vecdot(examples.held_out_answers(x), contrasts.centred[own]) for x in candidates]
+    )
+
+    # Trees that stopped where the held-out rows liked them best seem to help even where none do.
+    products = np.delete(answers, range(1, 1 + len(styles)), axis=0) * rest[own]
+    z = products.sum(axis=1) / (np.linalg.norm(products, axis=1) + 1e-100)
+    weights = credence(z.max()) * blend_weights(answers[1:].T, rest[own])
+    left_over = rest[own] - weights @ answers[1:] if own.any() else rest
     tree_share = float(weights[: len(styles)].sum() / (weights.sum() or 1))
-    return Advantage(blended(candidates, weights), float(left_over.std()), tree_share)
+    ensemble = blended([main, *candidates[1:]], [1, *weights])
+    return Advantage(ensemble, float(left_over.std()), tree_share)
 
 
 def noise_of_counts(

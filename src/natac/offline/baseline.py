@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from natac.episodes import Rows
-from natac.offline.regression import Examples, regress
+from natac.models.stack import Examples, regress
 
 VALUE_RIDGE = 0.01
 REFINEMENTS = 4

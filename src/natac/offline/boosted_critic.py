@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from natac.episodes import CHUNK_ROWS, Chunk, Log, Rows
+from natac.episodes import CHUNK_ROWS, FOLDS, Chunk, Log, Rows
+from natac.models.boosting import ALL_COLUMNS, CAREFUL, RANDOM_CUTS, Binned
+from natac.models.stack import INNER_FOLDS, Ensemble, Examples, inner_folds
 from natac.offline import baseline
 from natac.offline.advantage import (
     Advantage,
@@ -14,11 +16,9 @@ from natac.offline.advantage import (
     noise_of_counts,
 )
 from natac.offline.baseline import Sides
-from natac.offline.boosting import ALL_COLUMNS, CAREFUL, RANDOM_CUTS, Binned
 from natac.offline.circumstances import circumstances, lateness
 from natac.offline.cloning import clone_logger
 from natac.offline.interactions import with_telling_pairs
-from natac.offline.regression import INNER_FOLDS, Committee, Examples, inner_folds
 from natac.policies.features import OneHot, Radial
 from natac.policies.sampling import softmax
 
@@ -32,7 +32,7 @@ class BoostedCritic:
         more held-out folds."""
         self.rows, self.coding = sample.rows, action_coding(log.actions, log.amounts)
         self._following = sample.following.take(slice(0 if log.one_step else None))
-        self._gamma, self._turn, self._folds = gamma, 0, inner_folds(self.rows)
+        self._gamma, self._turn, self._folds = gamma, 0, inner_folds(self.rows.group // FOLDS)
         # Sweeps give a blend its variety. One step has time for a second kind of trees instead.
         self._styles = [ALL_COLUMNS, RANDOM_CUTS] if log.one_step else [CAREFUL]
         self._members = self._affordable_members(features, effort)
@@ -69,9 +69,9 @@ class BoostedCritic:
         examples, states = self._state_examples.in_turn(self._turn), table.index(self.rows.states)
         return noise_of_counts(examples, self._contrasts, self._baseline.surprise, states)
 
-    def tables(self, committee: Committee) -> Sides:
+    def tables(self, ensemble: Ensemble) -> Sides:
         """Q up to a term of the state, as (rows, actions)."""
-        return Sides(*(committee(x, self._folds[: len(x)]) @ self.coding.T for x in self.states))
+        return Sides(*(ensemble(x, self._folds[: len(x)]) @ self.coding.T for x in self.states))
 
     def look_further(self, next_q: np.ndarray, next_logits: np.ndarray) -> None:
         """Let the policy with these logits act at the next state, and go on as before after it."""

@@ -7,8 +7,8 @@ confounding.
 import numpy as np
 
 from natac.episodes import Chunk, Log, Rows
+from natac.models.design import content_keys
 from natac.offline.baseline import Sides
-from natac.offline.feature_choice import content_keys
 
 STEP_KNOTS = 12
 COMMON_LEVELS = 60

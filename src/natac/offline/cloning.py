@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from natac.episodes import Rows
-from natac.offline.regression import Examples, Model, regress
+from natac.models.stack import Examples, Model, regress
 from natac.offline.statistics import logged_choices
 from natac.policies.features.base import Linear
 from natac.policies.sampling import softmax
@@ -35,8 +35,8 @@ def clone_logger(examples: Examples, rows: Rows, coding: np.ndarray) -> Clone:
         nothing = np.zeros((examples.members, examples.matrix.shape[1], coding.shape[1]))
         flat = Linear(bias, np.zeros_like(coding.T))
         return Clone(examples.lines(nothing).mean(), flat, np.tile(bias, (len(rows), 1)))
-    committee = regress(examples, chosen @ coding)
-    scores, own = committee(examples.matrix, examples.folds), examples.held_out
+    ensemble = regress(examples, chosen @ coding)
+    scores, own = ensemble(examples.matrix, examples.folds), examples.held_out
     usual = chosen.mean(axis=0) @ coding
     spread = np.sqrt(chosen.mean(axis=0) @ (coding - usual) ** 2) + 1e-6
     directions = (coding - usual).T / spread[:, None] ** 2
@@ -50,7 +50,7 @@ def clone_logger(examples: Examples, rows: Rows, coding: np.ndarray) -> Clone:
         weights = weights / spread[:, None]
     bias = _matching_bias((scores - usual) @ weights, bias, chosen, rows.allowed)
     to_logits = Linear(bias - usual @ weights, weights)
-    return Clone(committee.mean(), to_logits, to_logits.logits(scores))
+    return Clone(ensemble.mean(), to_logits, to_logits.logits(scores))
 
 
 def _slope(

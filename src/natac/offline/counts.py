@@ -9,12 +9,14 @@ from scipy.sparse.linalg import LinearOperator, gmres
 
 from natac.episodes import Chunk, Rows
 from natac.errors import warn
-from natac.offline.lstd import Anchors, Lstd, Moments
+from natac.offline.heterogeneity import credence
+from natac.offline.lstd import Anchors, Lstd, Moments, Values
 from natac.offline.statistics import PRIOR_COUNT, Folds, Statistics, logged_choices
 from natac.policies.features.base import Linear
 from natac.policies.features.one_hot import OneHot, one_hot
 
 NEVER = 1e-12
+BACKFITS = 20
 
 
 class CountLstd(Lstd):
@@ -50,6 +52,43 @@ class CountLstd(Lstd):
         return solution
 
 
+class PooledMeans(CountLstd):
+    """With no future, Q is each pair's mean reward. It is shrunk by empirical Bayes towards the sum
+    of a state's part and an action's, under which one action is best in every state."""
+
+    def __init__(self, moments: Moments, gamma: float, ridge: float) -> None:
+        super().__init__(moments, gamma, ridge)
+        counts, sums = moments.gram, moments.rewards
+        by_action, tried = np.zeros((len(counts), 1)), counts > 0
+        for _ in range(BACKFITS):
+            by_state = (sums - counts * by_action).sum(axis=0) / (counts.sum(axis=0) + 1e-9)
+            by_action = (sums - counts * by_state).sum(axis=1, keepdims=True)
+            by_action /= counts.sum(axis=1, keepdims=True) + ridge
+        additive, means = by_state + by_action, sums / np.where(tried, counts, 1)
+
+        degrees = max(tried.sum() - tried.any(axis=0).sum() - tried.any(axis=1).sum() + 1, 1)
+        noise = max(moments.squares - np.vdot(sums, means), 1e-100) / max(
+            counts.sum() - tried.sum(), 1
+        )
+        chi_square = np.vdot(counts, (means - additive) ** 2) / noise
+        z = (2 * chi_square) ** 0.5 - (2 * degrees - 1) ** 0.5  # Fisher's approximation
+        interaction = (
+            credence(z) * max(chi_square - degrees, 0) / degrees * tried.sum() / counts.sum()
+        )
+        prior_rows = max(ridge, 1 / max(interaction, 1e-9))
+        kept = counts / (counts + prior_rows)
+        unpooled = self.regress(sums.ravel()).reshape(sums.shape)
+        self._q = np.where(tried, additive + kept * (means - additive), unpooled)
+        shared = (1 - kept) ** 2 / (counts.sum(axis=1, keepdims=True) + ridge)
+        self._variance = np.where(tried, 1 / (counts + prior_rows) + shared, 1 / ridge)
+
+    def values(self, averaging: Any, guess: np.ndarray | None = None) -> Values:
+        return Values(self._by_action(self._q), averaging @ self._q.ravel())
+
+    def uncertainty(self, encoded: Any) -> np.ndarray:
+        return encoded @ self._variance.T
+
+
 class EveryState(Anchors):
     """Each state, once per action mask that it had, so that averaging is exact."""
 
@@ -68,15 +107,17 @@ class EveryState(Anchors):
 
 class Counts(Statistics):
     features: OneHot
-    lstd = CountLstd
+
+    def lstd(self, moments: Moments, gamma: float, ridge: float) -> Lstd:
+        return (PooledMeans if self.log.one_step else CountLstd)(moments, gamma, ridge)
 
     def _sum(self, rows: Rows, following: Rows) -> Moments:
         log, features, size = self.log, self.features, self.features.size
         state, cells = features.index(rows.states), log.actions * size
-        pair = rows.action.astype(int) * size + state
+        pair, weights = rows.action.astype(int) * size + state, self.weights(rows) * rows.complete
 
         def tally(values: Any) -> np.ndarray:
-            return np.bincount(pair, values * rows.complete, cells).reshape(log.actions, size)
+            return np.bincount(pair, values * weights, cells).reshape(log.actions, size)
 
         links = pair[rows.linked], features.index(following.states)[rows.linked]
         by_state = one_hot(np.where(rows.complete, state, -1), size).T
@@ -85,10 +126,11 @@ class Counts(Statistics):
         return Moments(
             gram=tally(1.0),
             rewards=tally(rows.reward),
-            flow=sparse.csr_array((np.ones(len(links[0])), links), shape=(cells, size)),
+            flow=sparse.csr_array((weights[rows.linked], links), shape=(cells, size)),
             offered=by_state @ offered,
             distribution=by_state @ rows.distribution,
             propensity_powers=np.array([tally(propensity), tally(propensity**2)]),
+            squares=weights @ rows.reward**2,
         )
 
     def sample(self, folds: Folds, most: int | None = None) -> Chunk:

@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 
 from natac.episodes import Log, States
 from natac.errors import NatacError, warn
+from natac.models.design import content_keys
 from natac.policies.features import OneHot, Radial
 from natac.policies.features.base import MAX_DENSE_FEATURES
 from natac.policies.features.one_hot import distinct_states
@@ -153,11 +154,6 @@ def _balanced(basis: Radial, blocks: list[list[tuple[int, int]]], sample: States
     gains = np.repeat((len(blocks) * np.maximum(norms, 0.01)) ** -0.5, sizes)
     order = np.lexsort([content_keys(encoded), np.repeat(range(len(sizes)), sizes)])
     return replace(basis, pairs=pairs[order], gains=gains)
-
-
-def content_keys(matrix: np.ndarray) -> np.ndarray:
-    """To sort columns by, so that their order in the log makes no difference to any tree."""
-    return np.cos(np.arange(len(matrix))) @ matrix
 
 
 def _scaling(log: Log, sample: States) -> Radial:

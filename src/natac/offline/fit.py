@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 from natac import progress
 from natac.episodes import Log, Rows
 from natac.offline.learners import BoostedLearner, FeatureFunction, Learned, learner_for
-from natac.offline.settings import Offline
+from natac.offline.settings import Nac, Offline
+from natac.offline.support import supported
 from natac.policies.linear_softmax import LinearSoftmax
 from natac.seeds import Stream, generator
 
@@ -41,8 +42,10 @@ def fit(log: Log, settings: Offline, seed: int, function: FeatureFunction | None
         for one in mapping(learner, jobs):
             learned.append(one)
             progress.report("learning", len(learned), len(jobs))
-        (model, history), *others = learned
-        return Fit(model, [other for other, _ in others], history, sample.rows)
+        models, rows = [model for model, _ in learned], sample.rows
+        if isinstance(settings, Nac):  # nac-td runs as published.
+            models = list(map(supported, models, (rows.take(np.isin(rows.fold, x)) for x in jobs)))
+        return Fit(models[0], models[1:], learned[0][1], rows)
 
     if not isinstance(learner, BoostedLearner):
         return learn_all(map)

@@ -25,6 +25,13 @@ def limited(model: LinearSoftmax, rows: Rows, limits: Limits, blank: States) -> 
     head, encoded = preferences(model.heads), model.features(rows.states)
     is_open = open_actions(model.heads, encoded, rows.allowed)
     charged = prices(masked(head.logits(encoded), is_open), limits)
+    if model.heads.support and exceeded(
+        softmax(head.logits(encoded) - charged, is_open).mean(axis=0), limits
+    ):
+        # The limits bind the user. The verdict will say how much of this policy the log covers.
+        return limited(
+            model._replace(heads=model.heads._replace(support=None)), rows, limits, blank
+        )
     as_it_is = softmax(model.heads.learned.logits(encoded), is_open).mean(axis=0)
     learned = model.heads.learned
     if charged.any() or exceeded(as_it_is, limits):
@@ -36,7 +43,8 @@ def limited(model: LinearSoftmax, rows: Rows, limits: Limits, blank: States) -> 
     if not (model.features.familiar(blank)[0] or model.heads.reach):
         fallback = np.broadcast_to(logger.logits(model.features(blank)), is_open.shape)
         logger = logger._replace(bias=logger.bias - prices(masked(fallback, is_open), limits))
-    return model._replace(heads=model.heads._replace(learned=learned, logger=logger))
+    start = model.heads.origin
+    return model._replace(heads=model.heads._replace(learned=learned, logger=logger, start=start))
 
 
 def exceeded(shares: np.ndarray, limits: Limits) -> list[int]:

@@ -30,6 +30,8 @@ class Moments(NamedTuple):
     """One-hot only, (d, actions): the sum of the logged distributions"""
     propensity_powers: Any = 0
     """One-hot only, (2, actions, d): Σp and Σp²"""
+    squares: Any = 0
+    """One-hot only: Σr²"""
 
 
 class Anchors(ABC):

@@ -15,13 +15,10 @@ policies are sharp already. It is for the softer ones that counts give."""
 def preferences(heads: Heads) -> Linear:
     """The policy's logits, with the learner's move made several times longer. So rows are ranked
     by its pessimistic Q, and the logger's habits do little more than break ties."""
-    start = heads.start or heads.logger
-    return heads.learned.times(SHARPNESS).plus(start.times(1 - SHARPNESS))
+    return heads.learned.times(SHARPNESS).plus(heads.origin.times(1 - SHARPNESS))
 
 
 def open_actions(heads: Heads, encoded: Any, allowed: np.ndarray) -> np.ndarray:
-    """(rows, actions): those that the log allows, less the amounts that the policy keeps out of."""
-    penalties = np.zeros((len(allowed), len(heads.learned.bias)))
-    if heads.reach:
-        penalties = heads.reach(penalties, heads.logger.logits(encoded))
-    return softmax(penalties, allowed) > 0
+    """(rows, actions): those that the log allows, less those that the policy keeps out of."""
+    level = np.zeros((len(allowed), len(heads.learned.bias)))
+    return softmax(heads.within_the_log(level, encoded, allowed), allowed) > 0

@@ -62,18 +62,19 @@ class SampledStates(Anchors):
 
 
 class Products(Statistics):
-    lstd = DenseLstd
+    def lstd(self, moments: Moments, gamma: float, ridge: float) -> Lstd:
+        return DenseLstd(moments, gamma, ridge)
 
     def _sum(self, rows: Rows, following: Rows) -> Moments:
         log, features, size = self.log, self.features, self.features.size
-        encoded = features(rows.states)
+        encoded, weights = features(rows.states), self.weights(rows)
         ahead = None if log.one_step else features(following.states) * rows.linked[:, None]
         gram, flow = np.zeros((2, log.actions, size, size))
         rewards = np.zeros((log.actions, size))
         for action in np.unique(rows.action):
             taken = (rows.action == action) & rows.complete
-            own = encoded[taken]
-            gram[action], rewards[action] = own.T @ own, own.T @ rows.reward[taken]
+            own = encoded[taken] * weights[taken, None]
+            gram[action], rewards[action] = own.T @ encoded[taken], own.T @ rows.reward[taken]
             if ahead is not None:
                 flow[action] = own.T @ ahead[taken]
         return Moments(gram, rewards, flow.reshape(-1, size))

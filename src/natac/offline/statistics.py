@@ -1,7 +1,7 @@
 """The sums through which the learners see a log. They add, so one pass serves every fold."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add, sub
 from typing import Any
@@ -21,11 +21,14 @@ PRIOR_COUNT = 0.1
 class Statistics(ABC):
     """A subclass knows how to sum one sort of features, and which solvers suit them."""
 
-    lstd: type[Lstd]
-
     def __init__(self, log: Log, features: Any, sample: Chunk) -> None:
         self.log, self.features, self._sample = log, features, sample
         self._moments: dict[int, Moments] = {}
+        self.weights: Callable[[Rows], np.ndarray] = lambda rows: np.ones(len(rows))
+        if sample.rows.context_quantities.size or sample.rows.context_categories.size:
+            from natac.offline.deconfounding import StabilisedWeights  # It loads LightGBM.
+
+            self.weights = StabilisedWeights(sample.rows, log.actions)
         done = 0
         for fold, chunk in log.chunks():
             progress.report("summing rows", done, log.rows)
@@ -45,6 +48,9 @@ class Statistics(ABC):
 
     @abstractmethod
     def _sum(self, rows: Rows, following: Rows) -> Moments: ...
+
+    @abstractmethod
+    def lstd(self, moments: Moments, gamma: float, ridge: float) -> Lstd: ...
 
     @abstractmethod
     def anchors(self, folds: Folds) -> Anchors: ...

@@ -17,7 +17,7 @@ Set on the tuning tasks of benchmarks/decisions.py."""
 def doubly_robust(rows: Rows, q: np.ndarray, logged: np.ndarray) -> np.ndarray:
     """(rows, actions) for one-step rows: Q, corrected by each row's own reward. Noisier than Q,
     but it does not blur a sharp edge."""
-    from natac.offline import boosting  # LightGBM takes a while to load.
+    from natac.models import boosting  # LightGBM takes a while to load.
 
     taken, cells = (np.arange(len(rows)), rows.action), np.nan_to_num(np.hstack(rows.states))
     q = q - np.vecdot(logged, q)[:, None]

@@ -88,9 +88,9 @@ class FittedPolicy(TablePolicy):
         if schema.quantities or not schema.categories:
             quantities = graph.input("observation", np.float32, (len(schema.quantities),))
         codes = [_add_codes(graph, name, known) for name, known in schema.categories.items()]
-        logits = self.model.features.onnx_logits(graph, self.model.heads, quantities, codes)
-        if schema.masked:
-            mask = graph.input("action_mask", bool, (len(schema.actions),))
+        mask = graph.input("action_mask", bool, (len(schema.actions),)) if schema.masked else None
+        logits = self.model.features.onnx_logits(graph, self.model.heads, quantities, codes, mask)
+        if mask:
             logits = graph.op("Where", mask, logits, -np.inf)
 
         labels = np.array(self.actions)

@@ -21,9 +21,7 @@ class LinearSoftmax(NamedTuple):
             partial = self.logits_with_gaps(states.take(strange))
             logged = self.heads.logger.logits(encoded[strange])
             logits[strange] = np.where(np.isnan(partial), logged, partial)
-        if self.heads.reach:
-            logits = self.heads.reach(logits, self.heads.logger.logits(encoded))
-        return softmax(logits, allowed)
+        return softmax(self.heads.within_the_log(logits, encoded, allowed), allowed)
 
     def logits_with_gaps(self, states: States) -> np.ndarray:
         """For unfamiliar states. NaN in the rows that are left to the logger."""

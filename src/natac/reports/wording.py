@@ -36,12 +36,21 @@ def single_action(result: Result) -> str:
     action, gain = result["single_action"]["action"], result["gain_over_single_action"]
     if result.get("always") == action:
         return "No other single action looks better."
+    within = " within the limits" if result.get("limits") else ""
+    rival = f"always choosing {action!r}, the best single action{within}"
+    if len(picks := _picks(result)) > 1:
+        rival = f"the single action that looks best{within} ({' or '.join(map(repr, picks))})"
     if gain["low"] > 0:
-        within = " within the limits" if result.get("limits") else ""
-        return f"It beats the best single action{within}, which is always to choose {action!r}."
+        return f"It beats {rival}."
     if gain["high"] < 0:
-        return f"Always choosing {action!r} does better than the new policy."
-    return f"It does no better, as far as this log shows, than always choosing {action!r}."
+        return f"It does worse than {rival}."
+    return f"It does no better, as far as this log shows, than {rival}."
+
+
+def _picks(result: Result) -> list[Any]:
+    """Each fold scores the action that the others found best, and they may disagree."""
+    single = result["single_action"]
+    return list(dict.fromkeys([single["action"], *single.get("by_fold", [])]))
 
 
 def hidden_cause(result: Result) -> str:
@@ -79,7 +88,8 @@ def style_of(result: Result) -> str:
 def estimates(result: Result) -> list[Figures]:
     names = {"policy": "new policy", "logged": "logged policy", "gain": "gain"}
     if result.get("single_action"):
-        names["single_action"] = f"always {str(result['single_action']['action'])[:30]}"
+        first, *others = _picks(result)
+        names["single_action"] = "a fold's best action" if others else f"always {str(first)[:30]}"
         names["gain_over_single_action"] = f"gain over {names['single_action']}"
     style = style_of(result)
 
@@ -131,7 +141,7 @@ def log_facts(result: Result) -> list[str]:
     if result["logging_policy"] == "estimated":
         facts.append("The log has no propensities, so the logging policy was estimated.")
     if result.get("features", {}).get("kind") == "boosted":
-        facts.append("The policy was learned with boosted trees and a line.")
+        facts.append("The policy was learned with boosted trees and ridge regression.")
     elif "features" in result:
         facts.append("Features: {size:,}, {kind}.".format(**result["features"]))
     if "n_step" in result.get("last_iteration", {}):

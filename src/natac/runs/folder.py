@@ -18,7 +18,7 @@ from natac.errors import NatacError
 from natac.runs import env_kwargs
 from natac.runs.files import PARTIAL, reading, write_json, writing
 
-FORMAT = 2
+FORMAT = 3
 RECORD = "run.json"
 POLICY = "policy.safetensors"
 CHECKPOINT = "checkpoint.safetensors"

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from natac.episodes import Chunk, Log, Rows
+from natac.models.forest import Forest
+from natac.models.stack import Model, padded, total
 from natac.offline.boosted_critic import BoostedCritic
-from natac.offline.regression import Model, padded, total
 from natac.offline.settings import Nac
 from natac.policies.features import Boosted, OneHot, Radial
 from natac.policies.features.base import Heads, Linear, Reach
-from natac.policies.features.forest import Forest
 from natac.policies.linear_softmax import LinearSoftmax
 from natac.policies.sampling import softmax
 
@@ -77,11 +77,11 @@ def learn(
     models, history, spread, caution = [], [], 0.0, 0.0
     q_sum, next_q_sum = np.zeros_like(logged), np.zeros_like(next_logged)
     for sweep, step in enumerate(steps, 1):
-        committee, noise, tree_share = critic.advantage(leads.critics)
+        ensemble, noise, tree_share = critic.advantage(leads.critics)
         if sweep == 1 and leads.table and critic.noise_of_counts(leads.table) < noise:
             return None
-        q, next_q = critic.tables(committee)
-        models.append(committee.mean().scaled(step))
+        q, next_q = critic.tables(ensemble)
+        models.append(ensemble.mean().scaled(step))
         q_sum, next_q_sum = q_sum + step * q, next_q_sum + step * next_q
         caution += step * settings.pessimism * noise
         # The largest so far: advantages shrink as a policy nears its best, and noise does not.

@@ -33,9 +33,15 @@ class Critic:
         )
 
     def evaluate(
-        self, encoded: Any, rows: Rows, actions: np.ndarray, ratios: np.ndarray, action_count: int
+        self,
+        encoded: Any,
+        rows: Rows,
+        actions: np.ndarray,
+        ratios: np.ndarray,
+        action_count: int,
+        emphasis: Any = 1.0,
     ) -> np.ndarray:
-        """Q's weights as (d, actions), for rewards within ±1."""
+        """Q's weights as (d, actions), for rewards within ±1. `emphasis` scales each row's step."""
         from natac.offline.n_step_td import windows
 
         for _ in range(MAX_RETRIES):
@@ -46,7 +52,8 @@ class Critic:
             updates = len(rows) if rows.terminal[-1] else max(len(rows) - self.n, 1)
             slowing = (1 + 10 * np.arange(updates) / updates) ** -self.settings.critic_step_decay
             weights = np.zeros((action_count, encoded.shape[1]))
-            self.kernel.run(weights, encoded, actions, spans, self.step_size * slowing)
+            sizes = self.step_size * slowing * np.broadcast_to(emphasis, len(rows))[:updates]
+            self.kernel.run(weights, encoded, actions, spans, sizes)
             if (
                 abs(weights).max() < 1e100
                 and abs(encoded @ weights.T).max() <= DIVERGED * self.horizon
@@ -93,7 +100,9 @@ def iterates(
         encoded = features(segment.states)
         policy = softmax(encoded @ theta, segment.allowed)
         actions, ratios = _actions_and_ratios(segment, policy, logger.logits(encoded), rng)
-        weights = critic.evaluate(encoded, segment, actions, ratios, log.actions)
+        emphasis = np.where(segment.action == NO_ACTION, 1, statistics.weights(segment))
+        ratios *= 1 if segment.propensity.size else emphasis
+        weights = critic.evaluate(encoded, segment, actions, ratios, log.actions, emphasis)
         theta = theta + settings.step_size * weights
         row = {"iteration": iteration, "n_step": critic.n, "critic_step_size": critic.step_size}
         # One segment's critic is noisy. θ is the sum of them all, so it gives their mean.

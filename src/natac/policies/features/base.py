@@ -54,6 +54,24 @@ class Reach(NamedTuple):
         return graph.op("Where", outside, graph.op("Sub", logits, OUT_OF_REACH), logits)
 
 
+class Support(NamedTuple):
+    """Closes the actions that the logger hardly takes in a state, which the log does not cover."""
+
+    floors: np.ndarray
+    """The least probability for each action."""
+
+    def __call__(
+        self, logits: np.ndarray, logged_logits: np.ndarray, allowed: np.ndarray
+    ) -> np.ndarray:
+        return logits - OUT_OF_REACH * (softmax(logged_logits, allowed) < self.floors)
+
+    def onnx(self, graph: Graph, logits: str, logged_logits: str, mask: str | None) -> str:
+        if mask:
+            logged_logits = graph.op("Where", mask, logged_logits, -np.inf)
+        rare = graph.op("Less", graph.op("Softmax", logged_logits, axis=1), self.floors)
+        return graph.op("Where", rare, graph.op("Sub", logits, OUT_OF_REACH), logits)
+
+
 class Heads(NamedTuple):
     """A policy acts as `learned`, taking unknown cells as missing, and as `logger` where that
     leaves nothing to go on. Without `gaps`, one unknown cell is enough to fall back on `logger`."""
@@ -66,6 +84,18 @@ class Heads(NamedTuple):
     reach: Reach | None = None
     start: Linear | None = None
     """The logits that learning began from, if they were not the logger's."""
+    support: Support | None = None
+
+    @property
+    def origin(self) -> Linear:
+        return self.start or self.logger
+
+    def within_the_log(self, logits: np.ndarray, encoded: Any, allowed: np.ndarray) -> np.ndarray:
+        if self.reach:
+            logits = self.reach(logits, self.logger.logits(encoded))
+        if self.support:
+            logits = self.support(logits, self.origin.logits(encoded), allowed)
+        return logits
 
 
 HEAD_TYPES: dict[str, Any] = {
@@ -75,6 +105,7 @@ HEAD_TYPES: dict[str, Any] = {
     "start": Linear,
     "critic": Linear,
     "reach": Reach,
+    "support": Support,
 }
 
 
@@ -92,7 +123,9 @@ class Features(ABC):
         """(rows, size), dense or sparse, with a mean squared norm near 1."""
 
     @abstractmethod
-    def onnx_logits(self, graph: Graph, heads: Heads, values: str | None, codes: list[str]) -> str:
+    def onnx_logits(
+        self, graph: Graph, heads: Heads, values: str | None, codes: list[str], mask: str | None
+    ) -> str:
         """`LinearSoftmax`'s logits, in float64, from the quantities and each category's codes."""
 
     def unknown(self, states: States) -> np.ndarray:

@@ -62,7 +62,9 @@ class OneHot(Features):
             sums[rows] = totals[groups[self.size :]]
         return sums[:, 1:] / np.where(sums[:, :1] > 0, sums[:, :1], np.nan)
 
-    def onnx_logits(self, graph: Graph, heads: Heads, values: str | None, codes: list[str]) -> str:
+    def onnx_logits(
+        self, graph: Graph, heads: Heads, values: str | None, codes: list[str], mask: str | None
+    ) -> str:
         # The last row is for a state that the log never had.
         logits = np.vstack([heads.learned.bias + heads.learned.weights, heads.logger.bias])
         if values is None and len(codes) == 1:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from natac.episodes import States
-from natac.policies.features.base import Features, Heads
+from natac.policies.features.base import Features, Heads, Linear
 from natac.policies.onnx_graph import Graph
 
 
@@ -94,7 +94,9 @@ class Radial(Features):
         atoms[:, flags] += unseen * frequencies
         return self.encode(atoms) @ weights
 
-    def onnx_logits(self, graph: Graph, heads: Heads, values: str | None, codes: list[str]) -> str:
+    def onnx_logits(
+        self, graph: Graph, heads: Heads, values: str | None, codes: list[str], mask: str | None
+    ) -> str:
         known, present = [], []
         categories = graph.join(codes) if codes else None
         values = graph.cast(values, float) if values else None
@@ -117,11 +119,14 @@ class Radial(Features):
             partial = self._onnx_features(graph, blanked, emptied, heads.gaps.frequencies)
             empty = graph.all_columns(graph.op("Not", graph.join(present)))
             usable = graph.op("Or", usable, graph.op("Not", empty))
-        learned, logger = (
-            graph.op("Add", graph.op("MatMul", encoded, x.weights), x.bias)
-            for encoded, x in ((partial, heads.learned), (features, heads.logger))
-        )
-        logits = graph.op("Where", usable, learned, logger)
+
+        def apply(head: Linear, encoded: str) -> str:
+            return graph.op("Add", graph.op("MatMul", encoded, head.weights), head.bias)
+
+        logger = apply(heads.logger, features)
+        logits = graph.op("Where", usable, apply(heads.learned, partial), logger)
+        if heads.support:
+            logits = heads.support.onnx(graph, logits, apply(heads.origin, features), mask)
         return heads.reach.onnx(graph, logits, logger) if heads.reach else logits
 
     def _onnx_features(

@@ -66,7 +66,9 @@ class Tree(Features):
         """A row reaches a leaf's count only with every yes that it needs, and none other."""
         return (self.paths > 0).sum(axis=1, dtype=float)
 
-    def onnx_logits(self, graph: Graph, heads: Heads, values: str | None, codes: list[str]) -> str:
+    def onnx_logits(
+        self, graph: Graph, heads: Heads, values: str | None, codes: list[str], mask: str | None
+    ) -> str:
         answers = [
             question.onnx_answers(
                 graph,

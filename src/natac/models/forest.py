@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from natac.policies.onnx_graph import Graph
-
 LEAVES = 16
 """A set of a tree's leaves is one uint16."""
 ALL_LEAVES = np.uint16(2**LEAVES - 1)
@@ -108,35 +106,3 @@ class Forest:
             inner = np.bitwise_or.reduce(below[trees, child.clip(0)], axis=2)
             below[:, split] = np.where(child < 0, 1 << (~child).clip(0), inner)
         return below
-
-    def onnx(self, graph: Graph, matrix: str, outputs: int) -> str:
-        """(batch, outputs), in float64."""
-        tensor, used = graph.onnx.numpy_helper.from_array, self.column >= 0
-        splits = used.sum(axis=1)[:, None]
-        # ONNX numbers a tree's splits and leaves together.
-        node = np.arange(2 * LEAVES - 1)
-        tree, node = np.nonzero(node <= 2 * splits)
-        is_split, split = node < splits[tree, 0], node.clip(max=LEAVES - 2)
-        children = self.children.astype(int)
-        children = np.where(children < 0, splits[:, None] + ~children, children)
-        left, right = (children[tree, split] * is_split[:, None]).T
-        leaf_tree, leaf_node = tree[~is_split], node[~is_split]
-        values = self.value[leaf_tree, leaf_node - splits[leaf_tree, 0]]
-        sums = graph.op(
-            "TreeEnsembleRegressor",
-            matrix,
-            domain="ai.onnx.ml",
-            n_targets=outputs,
-            nodes_treeids=tree.tolist(),
-            nodes_nodeids=node.tolist(),
-            nodes_modes=np.where(is_split, "BRANCH_LEQ", "LEAF").tolist(),
-            nodes_featureids=(self.column[tree, split] * is_split).tolist(),
-            nodes_values_as_tensor=tensor(self.threshold[tree, split]),
-            nodes_truenodeids=left.tolist(),
-            nodes_falsenodeids=right.tolist(),
-            target_treeids=leaf_tree.tolist(),
-            target_nodeids=leaf_node.tolist(),
-            target_ids=self.output[leaf_tree].tolist(),
-            target_weights_as_tensor=tensor(values),
-        )
-        return graph.cast(sums, float)

@@ -16,10 +16,12 @@ def ridge(
     root_weights: np.ndarray,
     folds: np.ndarray,
     held_out: Sequence[int],
+    blocks: Sequence[int] = (),
 ) -> np.ndarray:
     """(held-out folds, columns, targets): the weights fitted without each of those folds.
 
-    It minimises Σ(target − root_weight · matrix @ weights)².
+    It minimises Σ(target − root_weight · matrix @ weights)². Columns of a kind share their
+    evidence: `blocks` are where each further kind begins.
     """
     size = matrix.shape[1]
     by_fold = np.zeros((len(held_out) + 1, size + targets.shape[1], size + targets.shape[1]))
@@ -32,15 +34,28 @@ def ridge(
             products += joined.T @ joined
     training = by_fold.sum(axis=0) - by_fold[:-1]
     grams, weights = training[:, :size, :size], []
+    kinds = np.searchsorted(blocks, np.arange(size), side="right")
     for target in range(size, training.shape[1]):
         moments, square = training[:, :size, target], training[0, target, target]
-        penalties = _penalties(grams[0], moments[0], square, int(np.sum(places > 0)))
+        penalties = _penalties(grams[0], moments[0], square, int(np.sum(places > 0)), kinds)
         weights.append(np.linalg.solve(grams + np.diag(penalties), moments[..., None]))
     return np.concatenate(weights, axis=2)
 
 
-def _penalties(gram: np.ndarray, moments: np.ndarray, square: float, rows: int) -> np.ndarray:
-    """By MacKay's evidence updates, with each column's pooled towards that of all columns."""
+def ridge_on_all(
+    matrix: np.ndarray, target: np.ndarray, root_weights: np.ndarray, blocks: Sequence[int] = ()
+) -> np.ndarray:
+    """(columns,), with no row held out."""
+    if not matrix.size:
+        return np.zeros(matrix.shape[1])
+    folds = np.zeros(len(matrix))
+    return ridge(matrix, target[:, None], root_weights, folds, [-1], blocks)[0, :, 0]
+
+
+def _penalties(
+    gram: np.ndarray, moments: np.ndarray, square: float, rows: int, kinds: np.ndarray
+) -> np.ndarray:
+    """By MacKay's evidence updates, with each column's pooled towards that of its kind."""
     scale = gram.trace() / max(rows, 1) + 1e-12
     penalties = np.full(len(gram), scale)
     for _ in range(ROUNDS):
@@ -48,6 +63,7 @@ def _penalties(gram: np.ndarray, moments: np.ndarray, square: float, rows: int) 
         weights, used = inverse @ moments, (1 - penalties * inverse.diagonal()).clip(1e-12)
         noise = max(square - weights @ moments, 1e-9 * square, 1e-100) / max(rows - used.sum(), 1)
         strengths = weights**2 / noise + 1e-100
-        penalties = (used + POOLING) / (strengths + POOLING * strengths.sum() / used.sum())
+        pooled = np.bincount(kinds, strengths)[kinds] / np.bincount(kinds, used)[kinds]
+        penalties = (used + POOLING) / (strengths + POOLING * pooled)
         penalties = penalties.clip(1e-4 * scale, 1e12 * scale)
     return penalties

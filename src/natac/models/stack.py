@@ -1,4 +1,4 @@
-"""Regression by a blend of a line and boosted trees, weighed on held-out episodes."""
+"""Stacks of ridge regression and boosted trees, weighed on held-out folds."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from natac.episodes import FOLDS, Rows
-from natac.offline.boosting import QUICK, Binned, boost
-from natac.offline.ridge import ridge
-from natac.policies.features.forest import Forest
+from natac.models.boosting import FEWEST_ROWS, QUICK, Binned, Style, boost
+from natac.models.forest import Forest
+from natac.models.ridge import ridge, ridge_on_all
 
 INNER_FOLDS = 5
 MAX_STRETCH = 1.3
@@ -48,7 +47,7 @@ def total(models: Iterable[Model]) -> Model:
     return Model(np.sum(weights, axis=0), Forest.join(forests))
 
 
-class Committee(NamedTuple):
+class Ensemble(NamedTuple):
     """Models of one thing, each fitted without one fold."""
 
     by_fold: dict[int, Model]
@@ -65,16 +64,16 @@ class Committee(NamedTuple):
             answers[asked == place] = member(matrix[asked == place])
         return answers
 
-    def scaled(self, factors: Any) -> "Committee":
-        return Committee({fold: x.scaled(factors) for fold, x in self.by_fold.items()})
+    def scaled(self, factors: Any) -> "Ensemble":
+        return Ensemble({fold: x.scaled(factors) for fold, x in self.by_fold.items()})
 
     def mean(self) -> Model:
         return total(self.by_fold.values()).scaled(1 / len(self.by_fold))
 
 
-def blended(committees: Sequence[Committee], weights: Iterable[Any]) -> Committee:
-    parts = [x.scaled(weight).by_fold for x, weight in zip(committees, weights, strict=True)]
-    return Committee({fold: total(part[fold] for part in parts) for fold in parts[0]})
+def blended(ensembles: Sequence[Ensemble], weights: Iterable[Any]) -> Ensemble:
+    parts = [x.scaled(weight).by_fold for x, weight in zip(ensembles, weights, strict=True)]
+    return Ensemble({fold: total(part[fold] for part in parts) for fold in parts[0]})
 
 
 def blend_weights(predictions: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -86,10 +85,10 @@ def blend_weights(predictions: np.ndarray, target: np.ndarray) -> np.ndarray:
     return weights / max(1, weights.sum() / MAX_STRETCH)
 
 
-def inner_folds(rows: Rows) -> np.ndarray:
-    """They keep episodes and units whole, where there are enough of them."""
-    groups, places = np.unique(rows.group // FOLDS, return_inverse=True)
-    return (places if len(groups) >= INNER_FOLDS else np.arange(len(rows))) % INNER_FOLDS
+def inner_folds(groups: np.ndarray) -> np.ndarray:
+    """They keep the groups whole, where there are enough of them."""
+    distinct, places = np.unique(groups, return_inverse=True)
+    return (places if len(distinct) >= INNER_FOLDS else np.arange(len(groups))) % INNER_FOLDS
 
 
 @dataclass(frozen=True)
@@ -99,9 +98,25 @@ class Examples:
     matrix: np.ndarray
     binned: Binned
     folds: np.ndarray
-    members: int
+    members: int = 1
     """How many folds are held out in turn. More use the rows better, and take longer."""
     turn: int = 0
+    blocks: tuple[int, ...] = ()
+    """Where each further kind of column begins."""
+
+    @classmethod
+    def of(cls, matrix: np.ndarray, folds: np.ndarray, members: int = 1) -> "Examples":
+        """Trees may split every column."""
+        return cls(matrix, Binned.of(matrix, np.arange(1, matrix.shape[1])), folds, members)
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        binned = self.binned._replace(rows=self.binned.rows[rows])
+        return replace(self, matrix=self.matrix[rows], binned=binned, folds=self.folds[rows])
+
+    def beside(self, columns: np.ndarray) -> "Examples":
+        """With a block of further columns, which trees do not split."""
+        matrix = np.hstack([self.matrix, columns], dtype=self.matrix.dtype)
+        return replace(self, matrix=matrix, blocks=(*self.blocks, self.matrix.shape[1]))
 
     def in_turn(self, turn: int) -> "Examples":
         """Another turn holds out other folds."""
@@ -115,35 +130,58 @@ class Examples:
     def held_out(self) -> np.ndarray:
         return np.isin(self.folds, self.held_out_folds)
 
-    def held_out_answers(self, committee: Committee) -> np.ndarray:
-        return committee(self.matrix[self.held_out], self.folds[self.held_out])
+    def held_out_answers(self, ensemble: Ensemble) -> np.ndarray:
+        return ensemble(self.matrix[self.held_out], self.folds[self.held_out])
 
-    def lines(self, weights: Iterable[np.ndarray]) -> Committee:
+    def lines(self, weights: Iterable[np.ndarray]) -> Ensemble:
         """From (columns, outputs) for each member."""
         models = (Model(own, Forest.blank()) for own in weights)
-        return Committee(dict(zip(self.held_out_folds, models, strict=True)))
+        return Ensemble(dict(zip(self.held_out_folds, models, strict=True)))
 
-    def trees(self, outputs: int, problems: Iterable[Any], style: dict[str, Any]) -> Committee:
+    def trees(self, outputs: int, problems: Iterable[Any], style: Style) -> Ensemble:
         """A problem is an output, its target and its rows' root weights."""
         grown: dict[int, list[Forest]] = {fold: [] for fold in self.held_out_folds}
         for output, target, roots in problems:
             for fold, forests in grown.items():
                 forests.append(boost(self.binned, target, roots, self.folds == fold, style, output))
         flat = np.zeros((self.matrix.shape[1], outputs))
-        return Committee({fold: Model(flat, Forest.join(own)) for fold, own in grown.items()})
+        return Ensemble({fold: Model(flat, Forest.join(own)) for fold, own in grown.items()})
 
 
-def regress(examples: Examples, targets: np.ndarray) -> Committee:
-    """For (rows, outputs). Only the outputs that vary most get trees."""
-    mean, ones = targets.mean(axis=0), np.ones(len(targets))
+def ridge_and_trees(examples: Examples, centred: np.ndarray) -> list[Ensemble]:
+    """Each alone, for targets (rows, outputs) with a mean of 0. Only the outputs that vary most
+    get trees."""
+    ones, outputs = np.ones(len(centred)), centred.shape[1]
+    boosted = np.argsort(-centred.var(axis=0), stable=True)[:MOST_BOOSTED_TARGETS]
+    weights = ridge(examples.matrix, centred, ones, examples.folds, examples.held_out_folds)
+    problems = ((n, centred[:, n], ones) for n in boosted)
+    return [examples.lines(weights), examples.trees(outputs, problems, QUICK)]
+
+
+def regress(examples: Examples, targets: np.ndarray) -> Ensemble:
+    """The blend of ridge regression and trees that fits the held-out rows best, for each output."""
+    mean = targets.mean(axis=0)
     centred, constant = targets - mean, np.zeros((examples.matrix.shape[1], len(mean)))
     constant[0] = mean / examples.matrix[0, 0]
-    boosted = np.argsort(-centred.var(axis=0), stable=True)[:MOST_BOOSTED_TARGETS]
-    line = ridge(examples.matrix, centred, ones, examples.folds, examples.held_out_folds)
-    candidates = [
-        examples.lines(line),
-        examples.trees(len(mean), ((n, centred[:, n], ones) for n in boosted), QUICK),
-    ]
+    candidates = ridge_and_trees(examples, centred)
     answers = np.array([examples.held_out_answers(x) for x in candidates]).transpose(2, 1, 0)
     weights = np.array(list(map(blend_weights, answers, centred[examples.held_out].T)))
     return blended([*candidates, examples.lines([constant] * examples.members)], [*weights.T, 1])
+
+
+class Regression:
+    """Ridge regression, and then trees on its residuals. It suits a matrix whose columns already
+    hold good predictions, which trees could only copy in steps."""
+
+    def __init__(self, examples: Examples, target: np.ndarray) -> None:
+        self._mean, ones = target.sum() / max(len(target), 1), np.ones(len(target))
+        self.weights, self._forest = np.zeros(examples.matrix.shape[1]), Forest.blank()
+        if len(target) >= FEWEST_ROWS and target.std() > 1e-9 * abs(self._mean):
+            self.weights = ridge_on_all(examples.matrix, target - self._mean, ones, examples.blocks)
+            residuals = target - self(examples.matrix)
+            self._forest = boost(examples.binned, residuals, ones, examples.held_out, QUICK, 0)
+
+    def __call__(self, matrix: np.ndarray) -> np.ndarray:
+        """Last columns that the matrix lacks count as 0."""
+        linear = matrix @ self.weights[: matrix.shape[1]].astype(matrix.dtype)
+        return self._mean + self._forest(matrix, 1)[:, 0] + linear

@@ -1,0 +1,63 @@
+"""A sample of decisions as the judge's models see them, and what it says of the policies."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from natac.episodes import Log, Rows
+from natac.judge import parts
+from natac.judge.models import FoldModel, Policy, of_taken, td_errors
+
+
+class Weighted(NamedTuple):
+    rows: Rows
+    shares: np.ndarray
+    """The policy's probabilities, as (rows, actions)"""
+    covered: np.ndarray
+    propensity: np.ndarray
+    q: np.ndarray
+    q_table: np.ndarray
+    """(rows, actions)"""
+    residuals: np.ndarray
+    """Of Q."""
+    visits: np.ndarray
+    """For each episode that starts."""
+
+    @classmethod
+    def of(
+        cls,
+        log: Log,
+        sample: Rows,
+        models: Sequence[FoldModel],
+        policies: Sequence[Policy],
+        gamma: float,
+    ) -> "Weighted":
+        folds, tables, starts = [], [], max(parts.starts(log, sample).sum(), 1)
+        for fold in np.unique(sample.fold):
+            rows = parts.part(sample, sample.fold == fold)
+            found = models[fold].predict(rows)
+            value, taken = found.policy.value, found.policy.taken
+            own = [policies[fold](rows), found.covered, found.propensity, value + taken]
+            own += [value[:, None] + found.advantages, td_errors(rows, value, gamma) - taken]
+            folds.append(rows.take(rows.complete))
+            tables.append([x[rows.complete] for x in (*own, found.policy.visits / starts)])
+        return cls(Rows.join(folds), *map(np.concatenate, zip(*tables, strict=True)))
+
+    @property
+    def weights(self) -> np.ndarray:
+        taken = np.arange(self.shares.shape[1]) == self.rows.action[:, None]
+        return taken / self.propensity[:, None]
+
+    def ratios(self, shares: np.ndarray) -> np.ndarray:
+        return of_taken(shares, self.rows) / self.propensity
+
+    def gain_of(self, other: np.ndarray) -> float:
+        """Over the judged policy, to first order."""
+        change = other - self.shares
+        scores = np.vecdot(change, self.q_table) + self.ratios(change) * self.residuals
+        return float(self.visits @ scores)
+
+    def extra_thin_share(self, other: np.ndarray) -> float:
+        extra = ((other - self.shares) * (self.covered < 1)).sum(axis=1)
+        return float(abs(self.visits) @ extra / max(abs(self.visits).sum(), 1e-300))
