@@ -45,7 +45,34 @@ def steps(rng, size):
     return lambda x: (x[:, pairs] > cuts).all(axis=2) @ heights
 
 
+def bumps(rng, size):
+    centres, heights = rng.normal(0, 0.8, (4, size)), rng.normal(size=4)
+    return lambda x: np.exp(-((x[:, None] - centres) ** 2).mean(axis=2)) @ heights
+
+
+def ratio(rng, size):
+    above, below = direction(rng, size), direction(rng, size)
+    return lambda x: (x @ above) / (0.5 + (x @ below) ** 2)
+
+
+def largest(rng, size):
+    signs = rng.choice([-1, 1], size)
+    return lambda x: (x * signs).max(axis=1)
+
+
+def tally(rng, size):
+    cuts, needed = rng.normal(0, 0.5, size), rng.integers(1, size)
+    return lambda x: np.tanh(2 * ((x > cuts).sum(axis=1) - needed - 0.5))
+
+
+def ripple(rng, size):
+    weights, speed = direction(rng, size), rng.uniform(1.5, 3)
+    return lambda x: np.cos(speed * x @ weights) + 0.5 * np.log1p((x**2).sum(axis=1))
+
+
 TUNING_KINDS = (line, network, gap, product, waves, segments, steps)
+LATE_KINDS = (bumps, ratio, largest, tally, ripple)
+"""Written after the method was settled."""
 
 
 def random_function(rng, kinds, usual):

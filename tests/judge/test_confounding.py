@@ -37,7 +37,7 @@ def test_a_logged_cause_is_adjusted_for_and_only_that_saves_the_verdict(make, ca
     family = make()
     result = scored(family)
     assert result["verdict"] != "better" and not result["held_back"]
-    blind = scored(family, ignore=cause)
+    blind = scored(family, family.log(0).sample(fraction=1, shuffle=True, seed=0), ignore=cause)
     assert blind["verdict"] == "better"
     errors = [abs(x["gain"]["value"] - true_gain(family)) for x in (result, blind)]
     assert errors[0] < min(errors[1] / 2, 1.5 * result["widening"]["sampling"])

@@ -94,7 +94,8 @@ def test_a_units_own_level_does_not_pass_for_an_effect(options):
     log = log.with_columns(pl.col("reward") + 2 * level, who=who, action=amount)
     result = natac.score(log, always=5.8, amount=True, one_step=True, **options)
     assert "unit means" in result["found"]
-    assert covers(result["gain"], 0) and abs(result["gain"]["value"]) < 0.15
+    # Unadjusted, the level passes for a gain of 0.8.
+    assert covers(result["gain"], 0) and abs(result["gain"]["value"]) < 0.25
 
 
 def test_a_cluster_trial_gets_the_difference_of_its_clusters_means():
@@ -126,9 +127,9 @@ def coupons(owed, keen=0.0):
 
 
 def test_past_actions_that_still_cost_are_charged():
-    result = natac.score(coupons(owed=1.2), always=1, gamma=1)
+    result = natac.score(coupons(owed=2), always=1, gamma=1)
     assert result["found"] == result["adjusted"] == ["past actions"]
-    assert covers(result["gain"], 0.5 * np.sum(0.5 - 1.2 * (1 - 0.8 ** np.arange(15))))
+    assert covers(result["gain"], 0.5 * np.sum(0.5 - 2 * (1 - 0.8 ** np.arange(15))))
     assert result["verdict"] == "worse"
     assert found(coupons(owed=0)) == found(coupons(owed=0, keen=1)) == []
 

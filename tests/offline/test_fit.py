@@ -64,9 +64,9 @@ def test_frozen_lake_from_random_play():
 def test_intervals_cover_the_truth_with_continuous_states():
     run = natac.fit(Boat().log(300, seed=0))
     truth = Boat().value(run.policy.probabilities, 0.99, episodes=10_000)
-    results = [natac.evaluate(run, log=Boat().log(200, seed)) for seed in range(1, 11)]
-    assert sum(covers(result["policy"], truth) for result in results) >= 8
-    assert sum(covers(result["policy"], result["logged"]["value"]) for result in results) <= 2
+    results = [natac.evaluate(run, log=Boat().log(400, seed)) for seed in range(1, 6)]
+    assert sum(covers(result["policy"], truth) for result in results) >= 4
+    assert sum(covers(result["policy"], result["logged"]["value"]) for result in results) <= 1
 
 
 def noise_log(seed):

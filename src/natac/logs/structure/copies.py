@@ -38,9 +38,16 @@ def copies(log: Log, rng: np.random.Generator) -> Finding | None:
         if repeated <= FEWEST_COPIES * len(starts) or distinct * MOST_COPIES < len(starts):
             continue
         by_chance = _repeats(hashed([rng.permutation(x) for x in key(starts)]))
-        # A reward that the state and the action settle repeats with no copying.
-        pairs = len(starts) - _repeats(hashed([*_state(starts), starts.action]))
-        if by_chance * BEYOND_CHANCE < repeated and (key is _state or distinct > 2 * pairs):
+        is_copied = by_chance * BEYOND_CHANCE < repeated
+        if key is _content:
+            # Beside few other columns a copied reward repeats the row by chance too. But then
+            # chance leaves many equal rewards on rows that differ, and copying leaves none.
+            rewards = _repeats(hashed([starts.reward]))
+            is_copied |= (rewards - repeated + 1) * BEYOND_CHANCE < rewards - by_chance
+            # A reward that the state and the action settle repeats with no copying.
+            pairs = len(starts) - _repeats(hashed([*_state(starts), starts.action]))
+            is_copied &= distinct > 2 * pairs
+        if is_copied:
             note = (
                 f"{repeated / len(starts):.0%} of the {'rows' if log.one_step else 'episodes'} are "
                 "copies of others, so each counts as one with its original."
