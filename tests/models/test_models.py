@@ -59,6 +59,17 @@ def test_logistic_regression_finds_the_propensities_among_the_open_labels():
     assert not found[~allowed].any()
 
 
+def test_logistic_regression_settles_on_a_rare_label_that_the_scores_nearly_separate():
+    truth = softmax(np.c_[0 * X[:, 0], 8 * (X[:, 0] - 1.6)], axis=1)
+    labels, anything = 1 * (np.random.default_rng(1).random(2000) < truth[:, 1]), NOTHING > 0
+    tasks = Tasks(np.eye(2)[labels], X[:, :1], NOTHING)
+    scores = BalancingScores(Examples.of(MATRIX, FOLDS, 5), tasks, True)(MATRIX, FOLDS)
+    assert (
+        abs(Logistic(scores, labels, np.arange(2), anything)(scores, anything) - truth).mean()
+        < 0.02
+    )
+
+
 def test_rare_labels_share_a_class():
     labels = np.repeat([0, 1, 2, 3], [6, 50, 90, 6])
     assert merged_classes(labels, 4).tolist() == [2, 1, 0, 2]

@@ -9,6 +9,8 @@ from natac.models.ridge import ridge_on_all
 MOST_CLASSES = 30
 ROWS_PER_CLASS = 10
 NEWTON_STEPS = 5
+LEAST_STEP, OVERSHOOT = 1 / 64, 5.0
+"""A step is halved while that gains more than so many nats, which a changing penalty may cost."""
 MOST_ROWS = 30_000
 PRIOR_ROWS = 0.1
 
@@ -22,6 +24,20 @@ def merged_classes(labels: np.ndarray, size: int) -> np.ndarray:
     classes[common] = np.arange(len(common))
     rest = counts.sum() - counts[common].sum()
     return classes if rest >= ROWS_PER_CLASS else np.minimum(classes, max(len(common) - 1, 0))
+
+
+def _damping(probability: np.ndarray, is_own: np.ndarray, change: np.ndarray) -> float:
+    """The share of a Newton step in the logits to take. For a rare class that the scores nearly
+    separate, a whole one overshoots, and the next diverges."""
+
+    def loss(share: float) -> float:
+        step = (share * change).clip(-40, 40)
+        return float(np.log(1 - probability + probability * np.exp(step)).sum() - step @ is_own)
+
+    share = 1.0
+    while share > LEAST_STEP and loss(share) > loss(share / 2) + OVERSHOOT:
+        share /= 2
+    return share
 
 
 class Logistic:
@@ -47,10 +63,12 @@ class Logistic:
         ).tolist()
         odds, logits = prior.copy(), np.zeros(prior.shape)
         for n in [*fitted] * NEWTON_STEPS:  # Class by class, as iteratively reweighted ridge.
-            chance = odds[:, n] / odds.sum(axis=1)
+            chance, is_own = odds[:, n] / odds.sum(axis=1), classes[labels] == n
             roots = np.sqrt(chance * (1 - chance) + 1e-3 * prior[:, n]) + 1e-12
-            working = roots * logits[:, n] + ((classes[labels] == n) - chance) / roots
-            self._weights[n] = ridge_on_all(matrices[n], working, roots, blocks)
+            working = roots * logits[:, n] + (is_own - chance) / roots
+            old, new = self._weights.get(n, 0.0), ridge_on_all(matrices[n], working, roots, blocks)
+            change = matrices[n] @ new - logits[:, n]
+            self._weights[n] = old + _damping(chance, is_own, change) * (new - old)
             logits[:, n] = (matrices[n] @ self._weights[n]).clip(-20, 20)
             odds[:, n] = prior[:, n] * np.exp(logits[:, n])
 
