@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import shlex
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,14 @@ class NatacWarning(UserWarning):
 def printable(text: str) -> str:
     """One line that can't steer a terminal, whatever a log or an environment put in it."""
     return _CONTROLS.sub(lambda x: " " if x[0] in "\t\n" else ascii(x[0])[1:-1], text)
+
+
+def typed(flag: str, value: object) -> str:
+    """A flag or a command with its value, safe to paste into a shell."""
+    text = shlex.quote(str(value))
+    if not str(value).startswith("-"):
+        return f"{flag} {text}"
+    return f"{flag}={text}" if flag.startswith("-") else f"{flag} -- {text}"
 
 
 def warn(message: str) -> None:

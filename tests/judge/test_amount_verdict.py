@@ -7,8 +7,8 @@ from scipy.signal import lfilter
 from scipy.stats import norm
 
 import natac
-from natac.judge.amounts.cells import Cells
 from natac.judge.amounts.density import Density
+from natac.judge.cells import Cells
 from natac.judge.drift import slow_drift
 from natac.models.stack import Examples
 

@@ -91,7 +91,7 @@ def coarse_log(seed):
 @pytest.mark.parametrize("setting", ["one_step", "continuing"])
 def test_rows_that_were_trained_on_are_recognised_and_no_others(setting):
     def fingerprint(log):
-        return read_log(log, **{setting: True})[0].fingerprint
+        return read_log(log, **{setting: True})[0].fingerprint.whole
 
     stored = Fingerprint.from_json(fingerprint(coarse_log(0)).to_json())
     assert stored.rows_seen(fingerprint(coarse_log(0)[1:])) > 0.95
@@ -100,10 +100,17 @@ def test_rows_that_were_trained_on_are_recognised_and_no_others(setting):
     assert max(stored.rows_seen(fingerprint(coarse_log(seed))) for seed in range(1, 6)) < 0.05
 
 
-def test_scoring_on_most_of_the_training_log_gets_a_note():
-    run = natac.fit(coarse_log(0), one_step=True)
-    with pytest.warns(natac.NatacWarning, match="rows are also in the training log"):
-        natac.evaluate(run, log=coarse_log(0)[:-1])
+def test_much_of_the_training_log_is_refused_with_any_reward():
+    log = offers(600).with_columns(other=pl.col("reward").shuffle(0))
+    run = natac.fit(log, one_step=True, ignore="other")
+    for again in (log, log.reverse(), log[:300]):
+        with pytest.raises(natac.NatacError, match="fitted on these episodes"):
+            natac.evaluate(run, log=again, reward="other", ignore="reward")
+    with pytest.raises(natac.NatacError, match=r"fitted on about [45]\d%"):
+        natac.evaluate(run, log=pl.concat([offers(600)[:300], offers(300, 1)]))
+    # The same customers with fresh draws are a new log, which may lack what was ignored.
+    fresh = offers(600, 1).with_columns(log["plan"], log["age"])
+    assert natac.evaluate(run, log=fresh)["rows"] == 600
 
 
 @pytest.mark.parametrize("as_file", [False, True])

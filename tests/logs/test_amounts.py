@@ -105,9 +105,10 @@ def test_a_density_is_never_read_as_a_probability(amounts, propensity, used):
     assert opened.schema.state_columns == ["x"]
 
 
-def test_a_column_that_repeats_the_amount_gets_a_note():
-    notes = read(log_of(BELL, with_tax=BELL * 1.2))[2]
-    assert any("'with_tax' goes with the action" in note for note in notes)
+def test_a_multiple_of_the_amount_may_follow_it_and_a_formula_s_input_is_its_cause():
+    with pytest.raises(NatacError, match="'with_tax' goes with the action"):
+        read(log_of(BELL, with_tax=BELL * 1.2))
+    assert any("as a cause may" in note for note in read(log_of(BELL, demand=BELL - 99))[2])
 
 
 @pytest.mark.parametrize(

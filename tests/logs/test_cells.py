@@ -133,7 +133,7 @@ def test_numbers_with_two_meanings_are_refused(cells, separator, message):
         rewards(*cells, separator=separator)
 
 
-@pytest.mark.parametrize("pair", [("1.1", "1.10"), ("1", "1.000"), ("m2", "m²"), ("1", "1.0")])
+@pytest.mark.parametrize("pair", [("1,5", "1.5"), ("1", "1.000"), ("m2", "m²"), ("1", "1.0")])
 def test_labels_that_merge_are_named_unless_a_program_respelled_them(pair):
     log = pl.DataFrame({"plan": "a", "action": [*pair, "other"], "reward": 0})
     notes = read_log(log, one_step=True)[2]

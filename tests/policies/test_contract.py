@@ -53,7 +53,7 @@ def fitted(folder):
 
 def limited(folder):
     log = taxi_log(0).with_columns(allowed_0=True)
-    return natac.fit(log, one_step=True, iterations=1, limit="0=10%", out=folder).policy
+    return natac.fit(log, one_step=True, iterations=3, limit="0=15%", out=folder).policy
 
 
 def tree(folder):

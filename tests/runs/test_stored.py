@@ -72,7 +72,7 @@ def test_a_fit_of_format_2_acts_as_it_did_and_takes_a_new_cell_as_missing(name):
 def test_in_format_1_a_new_cell_still_gives_its_row_to_the_logged_policy():
     policy = natac.load(STORED / "fit-radial").policy
     with pytest.warns(natac.NatacWarning, match="logged policy's choice"):
-        assert_allclose(policy.probabilities({"plan": "Pro", "age": 900}), 1 / 3, atol=0.2)
+        assert_allclose(policy.probabilities({"plan": "Gold", "age": 40}), 1 / 3, atol=0.2)
 
 
 @pytest.mark.filterwarnings("ignore::natac.NatacWarning")
@@ -83,8 +83,10 @@ def test_in_format_1_a_new_cell_still_gives_its_row_to_the_logged_policy():
 def test_a_training_of_format_2_scores_as_it_did_and_carries_on(name):
     shutil.copytree(STORED.parent / "format-2" / name, "run")
     then = natac.load("run").result
-    assert natac.evaluate("run")["return_mean"] == pytest.approx(then["return_mean"], rel=1e-4)
-    steps = read_metrics(natac.resume("run", steps=600, workers=1).path)["steps"]
+    assert natac.evaluate("run", trust=True)["return_mean"] == pytest.approx(
+        then["return_mean"], rel=1e-4
+    )
+    steps = read_metrics(natac.resume("run", steps=600, workers=1, trust=True).path)["steps"]
     assert steps.tolist() == [200, 400, 600]
 
 
@@ -92,3 +94,23 @@ def test_a_training_of_format_2_scores_as_it_did_and_carries_on(name):
 def test_a_stored_critic_keeps_the_layers_that_it_learned_with(name):
     settings = as_trained("nac", natac.load(STORED.parent / name).config["settings"])
     assert Nac(**settings).critic_norm == name.startswith("format-2")
+
+
+@pytest.mark.parametrize("name", ["fit-support", "fit-tied"])
+def test_a_fit_of_format_3_acts_as_it_did(name):
+    folder = STORED.parent / "format-3"
+    then, policy = (
+        json.loads((folder / "answers.json").read_text())[name],
+        natac.load(folder / name).policy,
+    )
+    assert_allclose(policy.probabilities(then["given"]), then["answer"], rtol=1e-4, atol=1e-6)
+    assert bool(policy.must_sample) == (name == "fit-tied")
+
+
+@pytest.mark.filterwarnings("ignore::natac.NatacWarning")
+def test_a_training_of_format_3_scores_as_it_did_and_carries_on():
+    then = natac.load(shutil.copytree(STORED.parent / "format-3" / "train-recent", "run"))
+    assert natac.evaluate(then)["return_mean"] == pytest.approx(
+        then.result["return_mean"], rel=1e-4
+    )
+    assert natac.resume("run", steps=1200, workers=1).result["steps"] == 1200

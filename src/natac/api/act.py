@@ -22,12 +22,14 @@ def label_rows(
     source: Any,
     probabilities: bool = False,
     greedy: bool | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     gains: bool = False,
     **spelling: Any,
 ) -> Iterator[pl.DataFrame]:
     policy: TablePolicy = run.policy.on_tables()
-    columns, rng = Columns(**spelling), generator(SEED.parse("seed", seed), Stream.ACT)
+    columns, rng = Columns(**spelling), np.random.default_rng()
+    if seed is not None:
+        rng = generator(SEED.parse("seed", seed), Stream.ACT)
     wanted = dict.fromkeys(policy.state_columns if gains else policy.needed_columns, NEEDED)
     labels, numbers, counts = policy.actions, None, np.zeros(len(policy.actions))
     memory = None
@@ -51,19 +53,17 @@ def label_rows(
                 added |= {f"p_{label}": pl.Series(column) for label, column in shares}
             yield _beside(table, added)
     for limit in run.result.get("limits", []):
-        _check_limit(limit, counts[labels.index(limit["action"])], counts.sum(), bool(greedy))
+        _check_limit(limit, counts[labels.index(limit["action"])], counts.sum())
 
 
-def _check_limit(limit: dict[str, Any], taken: float, rows: float, greedy: bool) -> None:
+def _check_limit(limit: dict[str, Any], taken: float, rows: float) -> None:
     """Each row is decided by itself, so a limit is not a quota for this table."""
     cap = limit["limit"]
     if taken > (cap + 0.01) * rows + 2 * np.sqrt(cap * (1 - cap) * rows):
-        cause = (
-            "these rows differ from the log's" + ", or --greedy gives tied rows one action" * greedy
-        )
         warn(
             f"{limit['action']!r} went to {taken / rows:.1%} of the rows, above its limit of "
-            f"{100 * cap:.6g}%, since {cause}: for a hard cap, keep its rows of highest --gains."
+            f"{100 * cap:.6g}%, since these rows differ from the log's: for a hard cap, keep its "
+            "rows of highest --gains."
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from natac.api.recorders import AmountRecorder, ChoiceRecorder
-from natac.api.run import Run, as_run
+from natac.api.run import Run, as_run, check_stored
 from natac.errors import NatacError
 from natac.logs.write import check_format, write_table
 from natac.policies.actions import is_one_amount
@@ -32,6 +32,7 @@ def collect(
     env_kwargs: Mapping[str, Any] | None = None,
     wrapper: Wrappers = None,
     overwrite: bool = False,
+    trust: bool = False,
 ) -> dict[str, Any]:
     """Write a log with propensities, from a random policy or a stored one.
 
@@ -39,7 +40,8 @@ def collect(
 
     Args:
         epsilon: How often to take a random open action in place of the policy's.
-        greedy: By default a policy from `train` is greedy and one from `fit` samples.
+        greedy: By default the policy acts as it was scored.
+        trust: Let a run from elsewhere supply its wrappers and arguments.
     """
     episodes, seed = COUNT.parse("episodes", episodes), SEED.parse("seed", seed)
     epsilon, path = FRACTION.parse("epsilon", epsilon), Path(out)
@@ -48,12 +50,16 @@ def collect(
     if path.exists() and not overwrite:
         raise NatacError(f"{path} exists: choose another --out, or --overwrite.")
     run = None if policy is None else as_run(policy)
-    if run and env_kwargs is None and env == run.config.get("env"):
-        env_kwargs = run.config["env_kwargs"]
+    if greedy and not run:
+        raise NatacError("Random play has no likeliest action: give --policy, or no --greedy.")
+    stored = run.config["env_kwargs"] if run and env == run.config.get("env") else {}
+    if run and not trust:
+        check_stored(run.path, run.config, bool(stored), wrapper is None)
+    env_kwargs = {**stored, **(env_kwargs or {})}
     if run and wrapper is None:
         wrapper = run.config.get("wrappers")
 
-    with Recipe.of(env, env_kwargs, wrapper).open() as simulator:
+    with Recipe.of(env, env_kwargs, wrapper).seeded(seed).open() as simulator:
         kind = AmountRecorder if is_one_amount(simulator.action_space) else ChoiceRecorder
         cap = evaluation.step_cap(simulator, max_steps)
         with run.policy.in_simulator(simulator) if run else nullcontext() as player:

@@ -35,6 +35,8 @@ class Job(NamedTuple):
     wrappers: list[str]
     algo: str
     settings: dict[str, Any]
+    given: dict[str, Any]
+    """Those of them that the user chose."""
     steps: int
     seed: int
     path: Path
@@ -47,7 +49,7 @@ class Job(NamedTuple):
         # Today's defaults stand for the settings that came after the run.
         record["settings"] = asdict(settings_for(record["algo"], record["settings"]))
         env = self.env if isinstance(self.env, str) else None
-        as_stored = {"env": env, "path": None}
+        as_stored = {"env": env, "path": None, "given": record.get("given")}
         for key, wanted in (self._asdict() | as_stored).items():
             if record.get(key) != wanted:
                 raise NatacError(f"{self.path} was run with other {key}: choose another --out.")
@@ -55,9 +57,9 @@ class Job(NamedTuple):
 
     def run(self) -> None:
         if (self.path / folder.RECORD).exists():
-            resume(self.path, workers=1, env=self.env)
+            resume(self.path, workers=1, env=self.env, trust=True)  # `is_done` has compared it.
         else:
-            options = {"algo": self.algo, "steps": self.steps, "seed": self.seed, **self.settings}
+            options = {"algo": self.algo, "steps": self.steps, "seed": self.seed, **self.given}
             options |= {"env_kwargs": self.env_kwargs, "wrapper": self.wrappers}
             train(self.env, workers=1, out=self.path, **options)
 
@@ -96,7 +98,7 @@ def compare(
         raise NatacError("Each run makes its own environment: pass its id, or a function.")
     workers = available_cores() if workers is None else COUNT.parse("workers", workers)
     # A comma before a digit belongs to a setting, as in hidden=64,64.
-    entries = re.split(r",(?!\d)", algo) if isinstance(algo, str) else algo
+    entries = re.split(r",(?!\d)", algo if isinstance(algo, str) else ",".join(algo))
     grid = {}
     for entry in map(str.strip, entries):
         name, own = _read_entry(entry)
@@ -108,7 +110,17 @@ def compare(
         )
         stem = re.sub(r"[^\w.-]+", "_", entry)
         grid[entry] = [
-            Job(env, kwargs, wrappers, name, chosen, total, seed, out / f"{stem}-seed{seed}")
+            Job(
+                env,
+                kwargs,
+                wrappers,
+                name,
+                chosen,
+                settings | own,
+                total,
+                seed,
+                out / f"{stem}-seed{seed}",
+            )
             for seed in range(COUNT.parse("seeds", seeds))
         ]
 
@@ -130,8 +142,10 @@ def _read_entry(entry: str) -> tuple[str, dict[str, str]]:
     name, *pairs = entry.split(":")
     if not all("=" in pair for pair in pairs):
         raise NatacError(f"Can't read {entry!r}: write an entry as ppo, or as nac-dd:drop=5.")
-    split = (pair.split("=", 1) for pair in pairs)
-    return name, {key.replace("-", "_"): value for key, value in split}
+    settings = {key.replace("-", "_"): value for key, value in (x.split("=", 1) for x in pairs)}
+    if len(settings) < len(pairs):
+        raise NatacError(f"{entry!r} gives a setting twice: keep one.")
+    return name, settings
 
 
 def _run_all(jobs: list[Job], workers: int, finished: Callable[[Job, int], Any]) -> None:

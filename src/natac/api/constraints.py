@@ -14,10 +14,12 @@ from natac.offline.limits import Limits, exceeded, limited
 from natac.offline.rules import MAX_DEPTH, as_tree
 from natac.policies.constrained import Constrained, TreePolicy
 from natac.policies.fitted import FittedPolicy
+from natac.policies.sampling import likeliest
 from natac.settings import COUNT, Kind
 
 PRICED_ROWS = 50_000
 """These place a share of 20% to within 0.2 points, as a standard error."""
+GREEDY_SLACK = 0.01
 DEPTH = Kind(f"a whole number from 1 to {MAX_DEPTH}", COUNT.convert, lambda n: 1 <= n <= MAX_DEPTH)
 
 
@@ -47,7 +49,7 @@ def read_limits(given: Any) -> list[tuple[Any, float]]:
 def limits_on(actions: Labels, given: list[tuple[Any, float]]) -> Limits:
     limits: Limits = {}
     for label, share in given:
-        code = actions.code(label)
+        code = actions.named(label)
         if code == len(actions) and isinstance(label, bool):
             code = actions.code(int(label))
         if code == len(actions):
@@ -88,10 +90,26 @@ class Constraints:
             return {}
         rows = rows.take(slice(PRICED_ROWS))
         shares = policy.model(rows.states, rows.allowed).mean(axis=0)
+        self.refuse_excess(policy, shares)
+        return {code: float(shares[code]) for code in self.limits}
+
+    def broken_if_greedy(self, policy: FittedPolicy, rows: Rows) -> str | None:
+        """Rows that tie share a limit by chance, and the likeliest action would take them all."""
+        if not self.limits:
+            return None
+        rows = rows.take(slice(PRICED_ROWS))
+        shares = likeliest(policy.model(rows.states, rows.allowed)).mean(axis=0)
+        for code, limit in self.limits.items():
+            if shares[code] > limit + min(GREEDY_SLACK, limit / 10):
+                return (
+                    f"its likeliest actions alone would break the limit on {policy.actions[code]!r}"
+                )
+        return None
+
+    def refuse_excess(self, policy: FittedPolicy, shares: np.ndarray) -> None:
         for code in exceeded(shares, self.limits):
             raise NatacError(
                 f"The limits can't be met, since the log's other actions are so often closed that "
                 f"{policy.actions[code]!r} must take {shares[code]:.1%} of the decisions: "
                 "raise its --limit, or another's."
             )
-        return {code: float(shares[code]) for code in self.limits}

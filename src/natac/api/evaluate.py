@@ -14,7 +14,7 @@ def evaluate(run: Run | PathLike, *, log: Any = None, **options: Any) -> dict[st
 
     Args:
         options: In a simulator: env, env_kwargs, wrapper, episodes, seed, greedy, max_steps,
-            video.
+            video, and trust, which lets a run from elsewhere import the code that it names.
             On a log: seed, gamma, greedy, and the column roles, which default to the run's own.
     """
     if log is None:

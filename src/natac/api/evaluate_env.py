@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from natac.api.run import Run
+from natac.api.run import Run, check_stored
 from natac.errors import NatacError
 from natac.reports.video import check_renders, recording
 from natac.runs.folder import PathLike
@@ -25,6 +25,7 @@ OPTIONS: tuple[str, ...] = (
     "greedy",
     "max_steps",
     "video",
+    "trust",
 )
 
 
@@ -38,6 +39,7 @@ def evaluate_in_simulator(
     greedy: bool | None = None,
     max_steps: int | None = None,
     video: PathLike | None = None,
+    trust: bool = False,
 ) -> dict[str, Any]:
     episodes = COUNT.parse("episodes", episodes)
     seed = SEED.parse("seed", run.config["seed"] if seed is None else seed)
@@ -52,12 +54,16 @@ def evaluate_in_simulator(
     own = run.config if isinstance(source, str) and source == own_env else {}
     kwargs = {**own.get("env_kwargs", {}), **(env_kwargs or {})}
     wrappers = run.config.get("wrappers") if wrapper is None else wrapper
+    if not trust:
+        check_stored(
+            run.path, run.config, env is None or bool(own.get("env_kwargs")), wrapper is None
+        )
     if video is not None and isinstance(source, str):
         with Recipe.of(source, kwargs, wrappers).open() as unrendered:
             check_renders(unrendered)
         kwargs["render_mode"] = "rgb_array"
 
-    recipe = Recipe.of(source, kwargs, wrappers)
+    recipe = Recipe.of(source, kwargs, wrappers).seeded(seed)
     with recipe.open() as simulator, run.policy.in_simulator(simulator) as policy:
         play = partial(evaluation.play, simulator, policy, greedy)
         with ExitStack() as stack:

@@ -5,7 +5,7 @@ from typing import Any
 
 from natac.api.limited_verdict import barred, limited_verdict
 from natac.api.run import Run
-from natac.api.verdict import check_unseen, judged
+from natac.api.verdict import check_unseen, judged, shares_when_run
 from natac.errors import collecting_notes
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
@@ -28,20 +28,35 @@ def evaluate_on_log(
     seed = SEED.parse("seed", seed)
     gamma = FRACTION.parse("gamma", run.config["settings"]["gamma"] if gamma is None else gamma)
     policy, columns = run.policy.on_tables(), _columns(run, given)
-    with collecting_notes() as notes, open_log(log, columns, seed, policy.schema) as opened:
+    ignored = run.config.get("columns", {}).get("ignore", ())
+    with (
+        collecting_notes() as notes,
+        open_log(log, columns, seed, policy.schema, ignored_before=ignored) as opened,
+    ):
         check_unseen(policy, opened)
         stored = run.result.get("limits", [])
         limits = {policy.schema.actions.code(x["action"]): x["limit"] for x in stored}
         found = judged(opened, [policy], gamma, seed, greedy, barred(limits, opened.log.actions))
         shares = {code: float(found.sample.shares[:, code].mean()) for code in limits}
-        verdict = limited_verdict(opened, found, limits, shares)
+        own = (
+            None if opened.log.one_step else shares_when_run(opened, [policy], limits, seed, greedy)
+        )
+        verdict = limited_verdict(opened, found, limits, shares, own)
     return {"run": str(run.path), **verdict, "notes": notes}
 
 
 def _columns(run: Run, given: dict[str, Any]) -> Columns:
     """The roles carry over from the run. Its spelling is only a fallback, in its schema."""
-    dropped = {"state", "categorical", "quantity", "encoding", "decimal", "date_order"}
+    dropped = {"state", "categorical", "quantity", "ignore", "encoding", "decimal", "date_order"}
     if given.keys() & {"episode", "one_step", "continuing"}:
         dropped |= {"episode", "one_step", "continuing"}
     stored = {key: x for key, x in run.config.get("columns", {}).items() if key not in dropped}
+    if stored.get("one_step") or given.get("one_step"):  # Earlier formats let these pass.
+        stored |= {"terminated": None, "truncated": None}
+    adjust = stored.get("adjust", ())
+    stored["categorical"] = [
+        x
+        for x in run.config.get("columns", {}).get("categorical", ())
+        if x in adjust and "adjust" not in given
+    ]
     return Columns(**stored | given)

@@ -38,13 +38,14 @@ def first_policy(
     own: Callable[..., Any] | None,
     own_critic: bool,
     seed: int,
+    rounded: bool = False,
 ) -> TrainedPolicy:
     replays = isinstance(settings, NacReplay)
     remembers = isinstance(settings, ActorCritic) and settings.memory
     if remembers and (own or own_critic):
         raise NatacError("--memory has networks of its own: leave out network= and critic=.")
     space, sees = simulator.observation_space, sees_pictures(simulator, settings, own or own_critic)
-    observations = WithPictures(space) if sees else Observations(space)
+    observations = WithPictures(space, rounded) if sees else Observations(space)
     actions = Actions(simulator.action_space, squash=replays)
     inputs = len(observations.is_quantity)
     inputs = row_size(inputs) if remembers else inputs

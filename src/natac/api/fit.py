@@ -79,7 +79,7 @@ def fit(
         "kind": "fit",
         "algo": algo,
         "log": name,
-        "columns": asdict(columns),
+        "columns": asdict(opened.columns),
         "seed": seed,
         "settings": asdict(settings),
         "fingerprint": policy.fingerprint,

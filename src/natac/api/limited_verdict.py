@@ -19,10 +19,15 @@ def barred(limits: Limits, actions: int) -> list[int]:
 
 
 def limited_verdict(
-    opened: OpenLog, judgement: Judgement, limits: Limits, shares: dict[int, float]
+    opened: OpenLog,
+    judgement: Judgement,
+    limits: Limits,
+    shares: dict[int, float],
+    own: np.ndarray | None,
 ) -> dict[str, Any]:
-    """`shares` are the limited actions', in the log's states."""
-    result, sample = in_users_terms(opened, judgement), judgement.sample
+    """`shares` are the limited actions', in the log's states. In episodes, `own` has every
+    action's in the policy's own states."""
+    result = in_users_terms(opened, judgement)
     result["limits"] = []
     if sum(share < 1 for share in limits.values()) == opened.log.actions:
         result |= {"single_action": None, "gain_over_single_action": None}
@@ -30,14 +35,12 @@ def limited_verdict(
         label = opened.schema.actions.labels[code]
         entry = {"action": label, "limit": limit, "share": shares[code]}
         result["limits"].append(entry)
-        if opened.log.one_step:
+        if own is None:
             continue
-        own = sample.visits @ sample.shares[:, code] / max(sample.visits.sum(), 1e-300)
-        entry["own_share"] = float(np.clip(own, 0, 1))
-        if own > max(limit, shares[code]) + NOTABLE_EXCESS:
+        entry["own_share"] = float(own[code])
+        if own[code] > limit + NOTABLE_EXCESS:
             warn(
-                f"The limit on {label!r} is set in the logged states, but the policy leads to "
-                f"states where it would take about {entry['own_share']:.0%} of the decisions: "
-                "if that is too many, lower the limit."
+                f"By this log, the policy leads to states where {label!r} would take about "
+                f"{own[code]:.0%} of the decisions, above its limit: fit it again on this log."
             )
     return result

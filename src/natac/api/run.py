@@ -45,3 +45,11 @@ def load(
 
 def as_run(run: Run | PathLike) -> Run:
     return run if isinstance(run, Run) else load(run)
+
+
+def check_stored(path: Path, record: dict[str, Any], takes_env: bool, takes_wrappers: bool) -> None:
+    """Refuse to take from a run the names of code, or its arguments, that the user never gave."""
+    from natac.runs import trust  # It loads Gymnasium.
+
+    env, wrappers = record.get("env") if takes_env else None, record.get("wrappers", ())
+    trust.check(path, env, record.get("env_kwargs", {}), wrappers if takes_wrappers else ())

@@ -63,7 +63,7 @@ def score(
     with collecting_notes() as notes, open_log(log, columns, seed, known) as opened:
         schema, judged = opened.schema, stored
         if callable(policy):
-            order = list(columns.state or opened.layout.spare)
+            order = list(opened.columns.state or opened.layout.spare)
             judged = function_rule(schema, policy, order, type(log).__module__.startswith("pandas"))
         elif always is not None and schema.grid:
             judged, always = always_amount(schema, always)

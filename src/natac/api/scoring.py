@@ -2,26 +2,32 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from natac.errors import warn
 from natac.online.loop import Best, Snapshot
+from natac.policies.actions import BoxPart
 from natac.policies.trained import TrainedPolicy
 from natac.reports.advice import advice
 from natac.runs.metrics import column_for
 from natac.simulators import evaluation, tracking
 from natac.simulators.collector import Collector
-from natac.simulators.evaluation import Trial
+from natac.simulators.evaluation import Score, Trial
 from natac.simulators.simulator import Simulator
 
 CHECKS = 20
 EPISODES_TO_WATCH, EPISODES_TO_CHOOSE_BY = range(3), range(2**32, 2**32 + 10)
 """By their numbers. The result's start at 0, so none of them has chosen the policy."""
-SAMPLING_MARGIN = 0.1
-"""The share of the greedy return that sampling must add, to be worth a note."""
+RECENT_MARKS = (0.8, 0.85, 0.9, 0.95)
+"""Of a run's progress: where `--keep recent` puts a policy by."""
+SHORTFALL = 0.1
+"""The share of its return that another policy must add, to be saved in place of the last."""
+SURE_Z = 2.0
+WIDE_BOUND, LITTLE_REACH = 10, 0.25
 RECENT_STEPS = 10_000
 ACTING_SECONDS, FINISHING_SECONDS = 1e-4, 1.0
 """What one decision takes, and what closing, drawing and saving do."""
@@ -68,38 +74,86 @@ class Scorer:
         episodes = len(self.trial.episodes) + self.keeps_best * len(EPISODES_TO_CHOOSE_BY)
         return FINISHING_SECONDS + episodes * min(length, self.cap) * float(each)
 
-    def result(self, policy: TrainedPolicy, history: Any, finished: bool) -> dict[str, Any]:
-        scores = self.collector.score(policy, self.trial)
+    def recent(self, before: Snapshot | None, now: Snapshot, span: tuple[float, float]) -> Snapshot:
+        """`now` with the recent policies, after an update over this span of the run's progress."""
+        recent = before.recent if before else ()
+        is_marked = any(span[0] < mark <= span[1] < 1 for mark in RECENT_MARKS)
+        if is_marked and self.record["keep"] == "recent":
+            recent = (*recent, Best(now.policy, now.steps))[-len(RECENT_MARKS) :]
+        return now._replace(recent=recent)
+
+    def result(
+        self, final: Snapshot, history: Any, finished: bool
+    ) -> tuple[TrainedPolicy, dict[str, Any]]:
+        """The policy to save, and its scores."""
+        last = final.best or Best(final.policy, final.steps)
+        kept, scores = last, self._play(last, self.trial)
+        if _trained_return(history, self.cap) > _plus_margin(_returns(scores).mean()):
+            kept = self._rescued(last, final.recent, history)
+            scores = scores if kept is last else self._play(kept, self.trial)
         if not self.record["max_steps"]:
             evaluation.warn_if_capped(sum(x.capped for x in scores), len(scores), self.cap)
-        greedy = np.array([score.total for score in scores])
-        if not self._note_if_sampling_helps(policy, greedy, history) and finished:
-            comparable = None if self.record["max_steps"] else greedy
-            if words := advice(self.record, history, comparable, self.simulator.time_limit):
-                warn(words)
+        returns = _returns(scores)
+        comparable = None if self.record["max_steps"] else returns
+        if finished and (
+            words := advice(self.record, history, comparable, self.simulator.time_limit)
+        ):
+            warn(words)
+        self._note_wide_bounds(kept.policy, scores)
         result: dict[str, Any] = {
-            "return_mean": float(greedy.mean()),
-            "return_std": float(greedy.std()),
+            "return_mean": float(returns.mean()),
+            "return_std": float(returns.std()),
+            "greedy": kept.policy.greedy_by_default,
         }
+        if final.best or kept.steps != final.steps:
+            result["kept_steps"] = kept.steps
         if keys := self.trial.track:
-            means = zip(keys, tracking.means([x.tracked for x in scores], len(keys)), strict=True)
-            result["tracked"] = {key: None if math.isnan(x) else x for key, x in means}
-        return result
+            result["tracked"] = _by_key(keys, [x.tracked for x in scores])
+            totals = _by_key(keys, [x.tracked_totals for x in scores])
+            result["outcomes"] = {
+                x: {"total": totals[x], "last": result["tracked"][x]} for x in keys
+            }
+        return kept.policy, result
 
-    def _note_if_sampling_helps(self, policy: TrainedPolicy, greedy: Any, history: Any) -> bool:
-        """Where states look alike, only a random policy may do well."""
-        margin = SAMPLING_MARGIN * abs(greedy.mean())
-        if _recent_return(history, self.cap) <= greedy.mean() + margin:
-            return False
-        scores = self.collector.score(policy, self.trial._replace(greedy=False))
-        gains = np.array([score.total for score in scores]) - greedy
-        if helps := bool(gains.mean() > max(margin, 3 * gains.std() / len(gains) ** 0.5)):
+    def _play(self, kept: Best, trial: Trial) -> list[Score]:
+        return self.collector.score(
+            kept.policy, trial._replace(greedy=kept.policy.greedy_by_default)
+        )
+
+    def _rescued(self, last: Best, recent: Sequence[Best], history: Any) -> Best:
+        """The last update may have broken the policy. And where states look alike, only one that
+        samples may do well. Either must show on episodes that do not score the result."""
+        # A policy that goes round in circles need not be watched for thousands of steps.
+        longest = np.nanmax(history["episode_length"]) if history["episodes"].any() else self.cap
+        cap = self.record["max_steps"] or int(min(self.cap, max(10 * longest, 200)))
+        first = EPISODES_TO_CHOOSE_BY.start
+        trial = Trial(range(first, first + max(len(self.trial.episodes), 3)), max_steps=cap)
+        best, its_returns = last, _returns(self._play(last, trial))
+        sampling = last._replace(policy=replace(last.policy, greedy_by_default=False))
+        enough = _trained_return(history, self.cap)
+        for rival in (*reversed(recent), sampling):
+            if _plus_margin(its_returns.mean()) >= enough and not self.record["max_steps"]:
+                break
+            returns = _returns(self._play(rival, trial))
+            noise = SURE_Z * (returns - its_returns).std() / len(returns) ** 0.5
+            if returns.mean() > max(_plus_margin(its_returns.mean()), its_returns.mean() + noise):
+                best, its_returns = rival, returns
+        if best is sampling:
             warn(
-                f"The policy scores {greedy.mean():,.4g} when greedy, but "
-                f"{(greedy + gains).mean():,.4g} when it samples, as it did in training: "
-                "use it with --sample (greedy=False in Python)."
+                "The policy does clearly better when it samples, as it did in training, so it does."
             )
-        return helps
+        return best
+
+    def _note_wide_bounds(self, policy: TrainedPolicy, scores: list[Score]) -> None:
+        reach = np.max([score.reach for score in scores], axis=0)
+        for part in (x for x in policy.actions.parts if isinstance(x, BoxPart)):
+            own = reach[part.columns]
+            if (part.half_range >= WIDE_BOUND).all() and (own < LITTLE_REACH).all():
+                warn(
+                    f"The actions stay within {(own * part.half_range).max():.3g} of the middle of "
+                    f"their bounds, {part.low.min():g} to {part.high.max():g}, and natac explores "
+                    "across all of that range: if the bounds stand for no limit, narrow them."
+                )
 
     def tracked_columns(self, episodes: list[tuple[float, ...]]) -> dict[str, float]:
         keys, rows = self.trial.track, [episode[2:] for episode in episodes]
@@ -113,9 +167,26 @@ class Scorer:
         return dict(zip(map(column_for, keys), tracking.means(rows, len(keys)), strict=True))
 
 
-def _recent_return(history: dict[str, Any], step_cap: int) -> float:
-    recent = history["steps"] > history["steps"][-1] - RECENT_STEPS
-    returns = history["episode_return"][recent]
-    if np.isnan(returns).all():
-        return history["step_reward"][recent].mean() * step_cap
-    return np.nanmean(returns)
+def _returns(scores: list[Score]) -> np.ndarray:
+    return np.array([score.total for score in scores])
+
+
+def _plus_margin(value: float) -> float:
+    return value + SHORTFALL * abs(value)
+
+
+def _by_key(keys: Sequence[str], rows: list[tuple[float, ...]]) -> dict[str, float | None]:
+    means = zip(keys, tracking.means(rows, len(keys)), strict=True)
+    return {key: None if math.isnan(mean) else mean for key, mean in means}
+
+
+def _trained_return(history: dict[str, Any], step_cap: int) -> float:
+    """What episodes earned at the end of training, or just before a late collapse."""
+    steps, means = history["steps"], []
+    for since in (steps[-1] - RECENT_STEPS, RECENT_MARKS[0] * steps[-1]):
+        episodes = history["episodes"] * (steps > since)
+        if episodes.any():
+            means.append(np.nan_to_num(history["episode_return"]) @ episodes / episodes.sum())
+    return max(
+        means or [history["step_reward"][steps > steps[-1] - RECENT_STEPS].mean() * step_cap]
+    )

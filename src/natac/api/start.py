@@ -8,7 +8,7 @@ import numpy as np
 
 from natac.api.run import Run
 from natac.errors import NatacError, warn
-from natac.online.settings import ALGORITHMS, Online, as_trained
+from natac.online.settings import ALGORITHMS, as_trained
 from natac.policies.networks import weight_count
 from natac.policies.trained import TrainedPolicy
 from natac.simulators.demonstrations import demonstrate
@@ -42,9 +42,8 @@ class Start:
                 "imitate one: leave out --memory and --hidden, or add --pictures no."
             )
 
-    def policy(self, settings: Online, steps: int, seed: int) -> tuple[int, TrainedPolicy]:
+    def policy(self, steps: int, seed: int, noise_is_given: bool) -> tuple[int, TrainedPolicy]:
         """The simulator's steps that it took, and the policy."""
-        noise_is_given = settings.initial_std != type(settings).initial_std
         count = weight_count(self.fresh.network)
         if self.is_same_form:
             used, policy = 0, self.fresh.with_arrays(self.run.policy.arrays())

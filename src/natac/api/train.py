@@ -9,6 +9,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from natac.api.idle_settings import refuse_idle_settings
 from natac.api.request import (
     facts_of,
     made_with,
@@ -18,10 +19,10 @@ from natac.api.request import (
     recipe_of,
     settle,
 )
-from natac.api.run import Run, load
+from natac.api.run import Run, check_stored, load
 from natac.api.start import inherited
 from natac.api.training import Callback, Training
-from natac.errors import NatacError, collecting_notes, import_extra, warn
+from natac.errors import NatacError, collecting_notes, import_extra, typed, warn
 from natac.interrupts import stopped_by
 from natac.online.budget import USUAL_STEPS
 from natac.online.other_names import settings_for
@@ -30,6 +31,7 @@ from natac.reports.notebook import showing_progress
 from natac.runs import folder
 from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.folder import PathLike
+from natac.runs.trust import remember
 from natac.settings import COUNT, SEED, flag_name, one_of
 from natac.simulators.evaluation import EPISODES
 from natac.simulators.hosts.cluster import connect
@@ -46,7 +48,7 @@ def train(
     steps: int | float | str | None = None,
     time: float | str | timedelta | None = None,
     start: Run | PathLike | None = None,
-    keep: str = "last",
+    keep: str = "recent",
     eval_episodes: int | str = EPISODES,
     max_steps: int | str | None = None,
     track: str | Sequence[str] = (),
@@ -72,9 +74,10 @@ def train(
         steps, time: The run ends at the first of them, such as "200k" or "10m". With neither, it
             takes 1M steps.
         start: A run of `train` or `fit`, whose policy to begin from.
-        keep: "best" saves the best policy of periodic checks, in place of the "last".
+        keep: "recent" saves the last policy, unless it scores below what training did and a
+            recent one does better. "last" always saves it, and "best" the best of periodic checks.
         eval_episodes, max_steps: The episodes that score the result, and where each is cut.
-        track: Entries of an episode's last `info` to add to the metrics, such as "is_success".
+        track: Entries of `info` to report, such as "is_success" or "cost".
         wrapper: "module:Class" or the class, or a list of them, innermost first.
         workers: Processes that step environments; one per core by default. The policy is the
             same whatever this is.
@@ -87,6 +90,7 @@ def train(
     began_from = opened_start(start, network)
     is_trained = began_from and began_from.config["kind"] == "train"
     algo = algo or (began_from.config["algo"] if began_from and is_trained else "nac")
+    given = sorted(settings)
     settings = {**inherited(began_from, algo), **settings} if began_from else settings
     chosen = asdict(settings_for(algo, settings))
     record = {
@@ -97,22 +101,26 @@ def train(
         "wrappers": wrapper_names(wrapper),
         **read_budget(USUAL_STEPS if steps is None and time is None else steps, time),
         "start": began_from and str(began_from.path),
-        "keep": one_of("last", "best").parse("keep", keep),
+        "keep": one_of("recent", "last", "best").parse("keep", keep),
         "eval_episodes": COUNT.parse("eval_episodes", eval_episodes),
         "max_steps": None if max_steps is None else COUNT.parse("max_steps", max_steps),
         "track": read_keys(track),
         "seed": SEED.parse("seed", seed),
         "settings": chosen,
+        "given": given,
         "tensorboard": tensorboard,
     }
     if tensorboard:
         import_extra("tensorboardX", "tensorboard")
     with collecting_notes() as notes, connect(ray) if ray else nullcontext() as cluster:
         simulator, record["settings"] = settle(env, record, given=settings)
+        refuse_idle_settings(record, simulator)
+        simulator.check_play()
         record |= facts_of(simulator)
         training = Training(
             record, simulator, workers, cluster, network, critic, callback, began, began_from
         )
+        remember(env, record["env_kwargs"], record["wrappers"])
         with folder.new_run(out, record["env"] or "train", overwrite, record) as path:
             return training.run(path, notes)
 
@@ -130,9 +138,14 @@ def resume(
     network: Callable[..., Any] | None = None,
     critic: Callable[..., Any] | None = None,
     callback: Callback | None = None,
+    trust: bool = False,
     **settings: Any,
 ) -> Run:
-    """Carry on from the last checkpoint, to the run's own end, or to a new total of either kind."""
+    """Carry on from the last checkpoint, to the run's own end, or to a new total of either kind.
+
+    Args:
+        trust: Let a run from elsewhere import the code that it names.
+    """
     if settings:
         raise NatacError(
             f"A run keeps its settings, so resume takes no {flag_name(next(iter(settings)))}: "
@@ -144,7 +157,8 @@ def resume(
     with folder.locked(path), folder.moving_in(path), collecting_notes() as notes:
         record = folder.read_record(path)
         if (draft := path / folder.DRAFT).exists():
-            warn(f"This is the old run. `natac resume {draft}` carries on with its replacement.")
+            command = typed("natac resume", draft)
+            warn(f"This is the old run. `{command}` carries on with its replacement.")
         if steps is not None or time is not None:
             asked = read_budget(steps, time)
             for name, total in asked.items():
@@ -162,7 +176,17 @@ def resume(
                     f"{path} was trained with your own {name}: "
                     f"pass it again in Python, as natac.resume(run, {name}=...)."
                 )
+        not_begun = not (path / folder.CHECKPOINT).exists()
+        if not_begun and (path / folder.POLICY).exists():
+            raise NatacError(
+                f"{path} has lost its {folder.CHECKPOINT}, so it can't go on (its policy still "
+                f"works): restore that file, or train a new run with {typed('--start', path)}."
+            )
+        if not trust:
+            check_stored(path, record, env is None or bool(record["env_kwargs"]), True)
         source = record["env"] if env is None else env
+        if env is not None and not trust:
+            remember(env, record["env_kwargs"], ())
         if (source if isinstance(source, str) else None) != record["env"]:
             warn(
                 f"The run began in {record['env'] or 'your own environment'}, and goes on in "
@@ -170,7 +194,6 @@ def resume(
             )
         record["settings"] = as_trained(record["algo"], record["settings"])
         record |= made_with(source, network, critic)
-        not_begun = not (path / folder.CHECKPOINT).exists()
         start = opened_start(record["start"], network) if not_begun else None
         with connect(ray) if ray else nullcontext() as cluster:
             recipe, envs = recipe_of(source, record), record["settings"]["envs"]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from natac.api.first_policy import first_policy
 from natac.api.run import Run
 from natac.api.scoring import Scorer
 from natac.api.start import Start
-from natac.errors import NatacError, warn
+from natac.errors import NatacError, typed, warn
 from natac.online import buffer_size
 from natac.online.autocorrelation import choose_drop
 from natac.online.budget import USUAL_STEPS, Budget
@@ -24,16 +24,19 @@ from natac.policies.trained import TrainedPolicy
 from natac.reports.status import Status
 from natac.runs import checkpoint, folder, metrics
 from natac.runs.buffer import StoredBuffer
-from natac.runs.policy import own_network
+from natac.runs.policy import own_network, save_policy
 from natac.runs.tensorboard import tensorboard_writer
 from natac.settings import COUNT, choose_settings
 from natac.simulators.collector import Collector
 from natac.simulators.hosts.cluster import Cluster
 from natac.simulators.hosts.processes import available_cores
 from natac.simulators.simulator import Simulator
+from natac.simulators.watched import Watched
 
 Callback = Callable[[dict[str, float]], Any]
 CHECKPOINT_SECONDS = 10.0
+GRACE_SECONDS = 20.0
+"""A simulator may overrun --time by this, or by as much again."""
 MAX_BATCH_NUMBERS = 250_000_000
 SLOW_STEP_SECONDS = 5e-4
 """A quarter of what nac-replay spends on a step. It needs a tenth of nac's steps, or fewer."""
@@ -57,17 +60,23 @@ class Training:
         self.record, self.callback, self.began = record, callback, began
         self.settings = choose_settings(ALGORITHMS, record["algo"], record["settings"])
         cores = cluster.cores if cluster else available_cores()
-        self.workers = cores if workers is None else COUNT.parse("workers", workers)
+        workers = None if workers is None else COUNT.parse("workers", workers)
+        self.workers = workers or cores
         self.host = cluster.host if cluster else None
         self.simulator = simulator
         self.budget = Budget(record["steps"], record["time"], self._seconds)
         self.planned_steps = record["steps"] or USUAL_STEPS
         self.first_policy = first_policy(
-            simulator, self.settings, network, bool(critic), record["seed"]
+            simulator,
+            self.settings,
+            network,
+            bool(critic),
+            record["seed"],
+            record.get("format", 3) < 3,
         )
         self.start = start and Start(start, self.first_policy, simulator)
         observations, actions = self.first_policy.observations, self.first_policy.actions
-        simulator.check(self.settings.envs, on_a_cluster=cluster is not None)
+        simulator.check(self.settings.envs, workers, on_a_cluster=cluster is not None)
         steps_per_batch = self.settings.batch_steps
         if steps_per_batch * (observations.size + actions.outputs) > MAX_BATCH_NUMBERS:
             raise NatacError(
@@ -97,7 +106,8 @@ class Training:
             self.stored_buffer.keep_only(self.resumed.iteration if self.resumed else 0)
         try:
             sources = self.simulator.collector(policy, self.settings.envs, self.workers, self.host)
-            with closing(sources) as collector:
+            with closing(sources), _compilation_cache():
+                collector = self._watched(sources)
                 scorer = Scorer(record, self.simulator, collector)
                 final, finished = self._learn(path, collector, scorer)
                 self._checkpoint(path, final)
@@ -105,7 +115,7 @@ class Training:
                 history = metrics.read_metrics(path)
                 with ThreadPoolExecutor(1) as meanwhile:
                     drawing = meanwhile.submit(self._draw_curve, history, path)
-                    scores = scorer.result(final.kept, history, finished)
+                    kept, scores = scorer.result(final, history, finished)
             drawing.result()
         except BaseException as error:
             if self.latest and self.latest is not self.resumed:
@@ -121,10 +131,16 @@ class Training:
             "seconds": self._seconds(),
             **scores,
         }
-        if final.best:
-            result["kept_steps"] = final.best.steps
+        save_policy(path, kept)
         result |= {"drop": final.drop, "notes": notes}
-        return Run(path, final.kept, self._update_record(path, result, finished))
+        return Run(path, kept, self._update_record(path, result, finished))
+
+    def _watched(self, collector: Collector) -> Collector:
+        if not (seconds := self.budget.seconds) or self.simulator.is_compiled:
+            return collector
+        return Watched(
+            collector, lambda: max(seconds - self._seconds(), 0) + max(seconds, GRACE_SECONDS)
+        )
 
     def _update_record(self, path: Path, result: Any, finished: bool) -> dict[str, Any]:
         facts = {name: self.record[name] for name in ("env", "own", "simulator", "solved_at")}
@@ -151,8 +167,11 @@ class Training:
         shown, policy = 0, self.first_policy
         if self.start:  # Before the collector opens its environments.
             progress.report("taking on the start's policy")
+            noise_is_given = (
+                "initial_std" in self.record.get("given", ()) or not self.settings.learn_std
+            )
             shown, policy = self.start.policy(
-                self.settings, self.planned_steps, self.record["seed"]
+                self.planned_steps, self.record["seed"], noise_is_given
             )
         collector.restore({})
         measured, drop = choose_drop(self.settings, collector, policy, self.planned_steps)
@@ -163,8 +182,6 @@ class Training:
 
     def _learn(self, path: Path, collector: Collector, scorer: Scorer) -> tuple[Snapshot, bool]:
         """The last snapshot, and whether the run got to its end."""
-        import natac.online.learner  # noqa: F401  The workers start up while JAX loads.
-
         record, resumed, budget, saved_at = self.record, self.resumed, self.budget, -np.inf
         metrics.keep_rows(path, resumed.iteration if resumed else 0)
         folder.update_record(path, steps=record["steps"], time=record["time"], finished=False)
@@ -173,6 +190,8 @@ class Training:
         start = resumed or self._first_snapshot(collector, scorer)
         learner, status = self._learner(start), Status([*map(metrics.column_for, record["track"])])
         best, reached = start.best, budget.progress(start.steps)
+        if resumed and best:  # The simulator may be another by now.
+            best = scorer.check(start._replace(policy=best.policy, steps=best.steps), None)[1]
 
         with ExitStack() as stack:
             mirror = record.get("tensorboard") and stack.enter_context(
@@ -192,7 +211,8 @@ class Training:
                     self._update_record(path, result=None, finished=False)
                 row["seconds"] = self._seconds()
                 metrics.append_row(path, row)
-                self.latest = snapshot._replace(best=best)
+                snapshot = snapshot._replace(best=best)
+                self.latest = scorer.recent(self.latest, snapshot, (earlier, reached))
                 if mirror:
                     mirror(row)
                 if row["seconds"] - saved_at >= CHECKPOINT_SECONDS:
@@ -229,6 +249,12 @@ class Training:
         save_learning_curve(history, title, path / folder.CURVE)
 
 
+def _compilation_cache() -> AbstractContextManager[None]:
+    from natac.online.compiling import using_cache  # The workers start up while JAX loads.
+
+    return using_cache()
+
+
 def _note_a_slow_simulator(history: dict[str, Any]) -> None:
     sampling, learning = history["sample_seconds"], history["update_seconds"]
     each = np.median(sampling / np.diff(history["steps"], prepend=0))
@@ -243,6 +269,6 @@ def _what_is_kept(path: Path) -> str:
     saved = (path / folder.CHECKPOINT).exists()
     if path == folder.home(path):
         kept = "The latest policy" if saved else "The run so far"
-        return f"{kept} is in {path}; `natac resume {path}` carries on."
-    carry_on = f"; `natac resume {path}` carries on with the new one" if saved else ""
+        return f"{kept} is in {path}; `{typed('natac resume', path)}` carries on."
+    carry_on = f"; `{typed('natac resume', path)}` carries on with the new one" if saved else ""
     return f"The old run is still in {folder.home(path)}{carry_on}."

@@ -10,8 +10,7 @@ from natac.episodes import NO_ACTION, Rows
 from natac.errors import NatacError, warn
 from natac.judge.choice import between_levels
 from natac.judge.models import Exact, Policy
-from natac.judge.verdict import Judgement, judge
-from natac.logs.fingerprint import Fingerprint
+from natac.judge.verdict import Judgement, judge, own_share
 from natac.logs.read import OpenLog
 from natac.policies.tables import TablePolicy
 
@@ -38,6 +37,23 @@ def judged(
     on_rows = [_for_the_judge(opened, policy, greedy) for policy in policies]
     whole = _for_the_judge(opened, saved, greedy) if saved else None
     return judge(opened.log, on_rows, gamma, seed, barred, whole)
+
+
+def shares_when_run(
+    opened: OpenLog,
+    policies: Sequence[TablePolicy],
+    limits: dict[int, float],
+    seed: int,
+    greedy: bool | None = None,
+) -> np.ndarray:
+    """Each limited action's, in the policies' own states. The others' are left at 0."""
+    by_fold = [
+        _for_the_judge(opened, policies[x % len(policies)], greedy) for x in opened.log.folds
+    ]
+    shares = np.zeros(opened.log.actions)
+    for code, limit in limits.items():
+        shares[code] = own_share(opened.log, by_fold, code, limit, seed)
+    return shares
 
 
 def in_users_terms(opened: OpenLog, judgement: Judgement) -> dict[str, Any]:
@@ -85,18 +101,9 @@ def _on_rows(policy: TablePolicy, actions: int, greedy: bool | None, rows: Rows)
 
 
 def check_unseen(policy: TablePolicy, opened: OpenLog) -> None:
-    if policy.fingerprint is None:
-        return
-    trained_on = Fingerprint.from_json(policy.fingerprint)
-    overlap = trained_on.overlap(opened.fingerprint)
-    if overlap > 0.9:
+    if policy.fingerprint and (share := opened.fingerprint.share_seen_by(policy.fingerprint)):
+        which = "these episodes" if share > 0.9 else f"about {share:.0%} of these episodes"
         raise NatacError(
-            "The policy was fitted on these episodes, so they would flatter it: "
-            "give a log that it has not seen (from collect, with another --seed)."
+            f"The policy was fitted on {which}, so they would flatter it, with any reward: "
+            "give only rows that it has not seen (from collect, with another --seed)."
         )
-    if overlap > 0.3:
-        warn(
-            f"About {overlap:.0%} of the episodes are also in the training log, which flatters it."
-        )
-    elif (seen := trained_on.rows_seen(opened.fingerprint)) > 0.1:
-        warn(f"About {seen:.0%} of the rows are also in the training log, which flatters it.")

@@ -15,7 +15,8 @@ def add_commands(commands: Any) -> None:
     example = "natac compare Hopper-v5 --algo nac,ppo,nac-dd:drop=1,nac-dd:drop=5 --out grid"
     parser = flags.add_command(commands, "compare", compare, example)
     flags.add_operand(parser, "env", ENV_HELP)
-    parser.add_argument("--algo", help="entries ALGO[:SETTING=VALUE…], by commas (default nac,ppo)")
+    meaning = "entries ALGO[:SETTING=VALUE…], by commas (default nac,ppo)"
+    parser.add_argument("--algo", action="append", help=meaning)
     parser.add_argument("--seeds", help="how many, from 0 (default 3)")
     parser.add_argument("--steps", help="environment steps per run (default 1M)")
     parser.add_argument("--workers", help="runs at a time (default: all cores)")

@@ -19,10 +19,11 @@ ROLES = {
     "terminated": "flags an episode's true end",
     "truncated": "flags an episode that was cut short",
 }
-CONTEXT = {
-    "unit": ("COLUMN", "rows that share this id, such as a customer's, are not independent"),
-    "adjust": ("A,B", "known when deciding: the verdict uses them, and the policy may not"),
-    "ignore": ("A,B", "columns to use for nothing, such as what followed the decision"),
+NAMES: dict[str, Any] = {"metavar": "A,B", "action": "append"}
+CONTEXT: dict[str, tuple[dict[str, Any], str]] = {
+    "unit": ({"metavar": "COLUMN"}, "rows that share this id, such as a customer's, count as one"),
+    "adjust": (NAMES, "known when deciding: the verdict uses them, and the policy may not"),
+    "ignore": (NAMES, "columns to use for nothing, such as what followed the decision"),
 }
 
 
@@ -56,17 +57,17 @@ def add_commands(commands: Any) -> None:
 
 def _add_log_flags(parser: ArgumentParser) -> None:
     group = add_column_flags(parser, "columns (each role defaults to the column of its name)")
-    group.add_argument("--state", metavar="A,B", help="default: every column without a role")
-    group.add_argument("--categorical", metavar="A,B", help="columns whose numbers are labels")
+    group.add_argument("--state", **NAMES, help="default: every column without a role")
+    group.add_argument("--categorical", **NAMES, help="columns whose numbers are labels")
 
 
 def add_column_flags(parser: ArgumentParser, title: str) -> Any:
     group = parser.add_argument_group(title)
     for role, meaning in ROLES.items():
         group.add_argument(f"--{role}", metavar="COLUMN", help=meaning)
-    for flag, (metavar, meaning) in CONTEXT.items():
-        group.add_argument(f"--{flag}", metavar=metavar, help=meaning)
-    group.add_argument("--quantity", metavar="A,B", help="whole numbers that are amounts, not ids")
+    for flag, (form, meaning) in CONTEXT.items():
+        group.add_argument(f"--{flag}", **form, help=meaning)
+    group.add_argument("--quantity", **NAMES, help="whole numbers that are amounts, not ids")
     group.add_argument("--amount", action="store_true", help="the action is a dose or a price")
     group.add_argument("--one-step", action="store_true", help="each row stands alone: a bandit")
     group.add_argument("--continuing", action="store_true", help="the log is one long trajectory")

@@ -3,12 +3,13 @@
 import ast
 import json
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
+from natac.errors import NatacError
 from natac.settings import Flag, Settings, flag_name
 
 OVERWRITE: dict[str, Any] = {"action": "store_true", "help": "replace an existing run"}
@@ -42,6 +43,11 @@ def add_seed(parser: ArgumentParser, default: str = "0") -> None:
     parser.add_argument("--seed", help=f"seeds everything random (default {default})")
 
 
+def add_trust(parser: ArgumentParser) -> None:
+    meaning = "let a run from elsewhere import the code that it names"
+    parser.add_argument("--trust", action="store_true", help=meaning)
+
+
 def add_run_folder(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="RUN", help="run folder (default: a fresh one in runs/)")
 
@@ -65,7 +71,11 @@ def add_env_kwargs(parser: ArgumentParser) -> None:
 
 def with_env_kwargs(options: dict[str, Any]) -> dict[str, Any]:
     if "env_args" in options:
-        options["env_kwargs"] = dict(options.pop("env_args"))
+        pairs = options.pop("env_args")
+        for name, count in Counter(name for name, _ in pairs).items():
+            if count > 1:
+                raise NatacError(f"--env-arg gives {name!r} twice: keep one.")
+        options["env_kwargs"] = dict(pairs)
     return options
 
 

@@ -22,6 +22,15 @@ EXAMPLES = """examples:
   natac fit visits.csv --episode patient --action dose --reward outcome"""
 
 
+class Once(argparse.Action):
+    """Stores a value. argparse's own would let a second one replace it in silence."""
+
+    def __call__(self, parser: Any, given: Any, value: Any, flag: Any = None) -> None:
+        if hasattr(given, self.dest):
+            parser.error(f"{flag} takes one value, and is given twice")
+        setattr(given, self.dest, value)
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # A flag that was left out stays out, so the defaults live in the Python API alone.
@@ -31,6 +40,7 @@ class Parser(argparse.ArgumentParser):
             allow_abbrev=False,
             **options,
         )
+        self.register("action", None, Once)
 
     def format_help(self) -> str:
         """Piped on Windows, stdout has no λ."""

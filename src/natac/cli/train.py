@@ -13,7 +13,7 @@ from natac.settings import flag_name
 
 ENV_HELP = "a Gymnasium id, module:Id or module:function"
 OTHERS: dict[str, dict[str, Any]] = {
-    "--keep": {"metavar": "last|best", "help": "which policy to save (default last)"},
+    "--keep": {"metavar": "recent|last|best", "help": "which policy to save (default recent)"},
     "--track": {"metavar": "KEY", "action": "append", "help": "add info[KEY] to the metrics"},
     "--eval-episodes": {"metavar": "N", "help": "episodes that score the result (default 20)"},
     "--max-steps": {"metavar": "N", "help": "where to cut each of those episodes"},
@@ -45,6 +45,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--time", metavar="TOTAL", help="or a total time, such as 20m")
     for flag in ("--workers", "--ray"):
         parser.add_argument(flag, **OTHERS[flag])
+    flags.add_trust(parser)
     flags.add_json(parser)
 
 

@@ -22,11 +22,14 @@ def add_commands(commands: Any) -> None:
     group: Any = parser.add_argument_group("in a simulator")
     group.add_argument("--env", help=f"{ENV_HELP} (default: the run's own)")
     flags.add_env_kwargs(group)
+    flags.add_trust(group)
     group.add_argument("--episodes", help="how many to play (default 20)")
     _add_max_steps(group)
     group.add_argument("--video", metavar="FILE", help="film the first episode as .mp4 or .gif")
     group = add_column_flags(parser, "on a log (the roles default to those of the run's own log)")
-    group.add_argument("--log", nargs="+", help="a log that the policy has not seen")
+    group.add_argument(
+        "--log", nargs="+", action="extend", help="a log that the policy has not seen"
+    )
     group.add_argument("--gamma", help="discount factor (default: the run's own)")
 
     example = "natac act runs/visits today.csv --probabilities > advice.csv"
@@ -37,7 +40,7 @@ def add_commands(commands: Any) -> None:
     meaning = "add gain: what the action is expected to add over the logged policy in that row"
     parser.add_argument("--gains", action="store_true", help=meaning)
     _add_greedy(parser)
-    flags.add_seed(parser)
+    flags.add_seed(parser, "none: each row is drawn afresh")
     add_spelling_flags(parser)
 
     example = "natac collect FrozenLake-v1 --episodes 10k --out lake.csv"
@@ -52,14 +55,18 @@ def add_commands(commands: Any) -> None:
     flags.add_seed(parser)
     _add_max_steps(parser)
     flags.add_env_kwargs(parser)
+    flags.add_trust(parser)
     flags.add_json(parser)
 
 
 def _add_greedy(parser: ArgumentParser) -> None:
     either = parser.add_mutually_exclusive_group()
-    either.add_argument("--greedy", action="store_true", help="take the mode (default after train)")
+    either.add_argument("--greedy", action="store_true", help="take the likeliest action")
     either.add_argument(
-        "--sample", dest="greedy", action="store_false", help="sample (default after fit)"
+        "--sample",
+        dest="greedy",
+        action="store_false",
+        help="sample (default: as the run was scored)",
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from natac.episodes import Log
+from natac.errors import typed
 from natac.judge.assessment import Assessment
 from natac.judge.balance import binned_columns, imbalances
 from natac.judge.drift import drifts_far
@@ -37,7 +38,8 @@ def reason_to_hold_back(
         column = _cause(log, sample, sample.covered) or column
         return (
             f"{column!r} still predicts the action under the given propensities: log the ones that "
-            f"the actions were really drawn with, or --ignore {column} if it followed the action"
+            f"the actions were really drawn with, or {typed('--ignore', column)} if it followed "
+            "the action"
         )
     if not policy.settled:
         return (

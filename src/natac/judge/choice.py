@@ -72,6 +72,19 @@ def _explains_the_logger(log: Log, sample: Rows, states: States) -> bool:
     return all(column.z < TELLING_Z for column in found)
 
 
+def models_of(
+    log: Log,
+    sample: Rows,
+    states: States | None,
+    policies: Sequence[Policy],
+    gamma: float,
+    barred: np.ndarray,
+) -> list[FoldModel]:
+    if states:
+        return counted_models(log, states, policies, gamma, barred)
+    return fitted_models(log, sample, policies, gamma, [barred] * len(policies))
+
+
 def counted_models(
     log: Log, states: States, policies: Sequence[Policy], gamma: float, barred: np.ndarray
 ) -> list[FoldModel]:

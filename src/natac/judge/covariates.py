@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from natac.episodes import FOLDS, Log, Rows
-from natac.judge.amounts.cells import CELLS, Cells
+from natac.judge.cells import CELLS, Cells
 from natac.judge.models import Exact, Policy
 from natac.judge.parts import returns_to_go
 from natac.models.balancing import BalancingScores, Scores

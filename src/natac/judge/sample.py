@@ -52,11 +52,12 @@ class Weighted(NamedTuple):
     def ratios(self, shares: np.ndarray) -> np.ndarray:
         return of_taken(shares, self.rows) / self.propensity
 
-    def gain_of(self, other: np.ndarray) -> float:
-        """Over the judged policy, to first order."""
+    def gain_of(self, other: np.ndarray) -> tuple[float, float]:
+        """Over the judged policy, to first order; and its standard error."""
         change = other - self.shares
         scores = np.vecdot(change, self.q_table) + self.ratios(change) * self.residuals
-        return float(self.visits @ scores)
+        sums = np.bincount(self.rows.group, self.visits * scores)[np.unique(self.rows.group)]
+        return float(sums.sum()), float(sums.std() * len(sums) ** 0.5)
 
     def extra_thin_share(self, other: np.ndarray) -> float:
         extra = ((other - self.shares) * (self.covered < 1)).sum(axis=1)

@@ -53,20 +53,14 @@ def judge(
     for each fold that never saw that fold. The best single action that is not `barred` comes back
     as its code."""
     check_can_be_judged(log, gamma)
-    policies = [policies[fold % len(policies)] for fold in log.folds]
-    width = len(log.names.quantities) + len(log.names.categories) + log.actions
-    cells = SAMPLE_CELLS if log.one_step else SAMPLE_CELLS_IN_EPISODES
-    size = min(SAMPLE_ROWS, cells // width)
+    policies, size = [policies[fold % len(policies)] for fold in log.folds], _sample_size(log)
     sample = parts.sample(log, size, generator(seed, Stream.JUDGE))
     states, is_barred = choice.few_states(log, sample), np.isin(range(log.actions), list(barred))
     setting = Setting(log, gamma, bool(states), estimated := not sample.propensity.size)
 
     # These matrices are too small for threads, which crawl when the cores are busy.
     with threadpool_limits(1):
-        if states:
-            models = choice.counted_models(log, states, policies, gamma, is_barred)
-        else:
-            models = choice.fitted_models(log, sample, policies, gamma, [is_barred] * len(policies))
+        models = choice.models_of(log, sample, states, policies, gamma, is_barred)
         chosen = [int(model.action_values.argmax()) for model in models]
         tallies = _score_every_row(log, models, gamma)
         weighted = Weighted.of(log, sample, models, policies, gamma)
@@ -120,6 +114,28 @@ def judge(
     return Judgement(found, policy, weighted)
 
 
+def own_share(log: Log, policies: Sequence[Policy], action: int, near: float, seed: int) -> float:
+    """The action's share of the decisions in the states that the folds' policies lead to.
+
+    It comes from their value when that action pays 1 and every step costs `near`. The estimate of
+    the episodes' length then matters only as far as the share differs from `near`.
+    """
+    gamma = min(1 - 0.02 * log.episodes / log.rows, 0.999)  # Late steps count like early ones.
+    sample = parts.sample(log, _sample_size(log), generator(seed, Stream.JUDGE))
+    states, barred = choice.few_states(log, sample), np.zeros(log.actions, bool)
+    sample = replace(sample, reward=(sample.action == action) - near)
+    log = replace(log, shards=[sample], reward_range=(-near, 1 - near))
+    with threadpool_limits(1):
+        models = choice.models_of(log, sample, states, policies, gamma, barred)
+        tally = _score_every_row(log, models, gamma)[0]
+    return float(np.clip(near + tally.estimate().value / tally.mean("visits", "starts"), 0, 1))
+
+
+def _sample_size(log: Log) -> int:
+    width = len(log.names.quantities) + len(log.names.categories) + log.actions
+    return min(SAMPLE_ROWS, (SAMPLE_CELLS if log.one_step else SAMPLE_CELLS_IN_EPISODES) // width)
+
+
 def _score_every_row(log: Log, models: Sequence[FoldModel], gamma: float) -> list[Tally]:
     """For the policy, the best single action and the logged policy."""
     windows, ids = (1,) if log.one_step else WINDOWS, len(log.names.ids)
@@ -134,7 +150,7 @@ def _score_every_row(log: Log, models: Sequence[FoldModel], gamma: float) -> lis
 
 def _refit(sample: Weighted, saved: Policy) -> Refit:
     own = saved(sample.rows)
-    gain = REFIT * max(sample.gain_of(own), 0)
+    gain = REFIT * max(sample.gain_of(own)[0], 0)
     return Refit(True, gain, sample.extra_thin_share(own))
 
 

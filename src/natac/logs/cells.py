@@ -6,15 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from natac.logs.labels import FLAGS, WORDS
 from natac.logs.tables import Table
 
 NO_VALUE = ["na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"]
 MISSING = [*NO_VALUE, "none", "-", "–", "—", "?", "."]
-WORDS = {
-    **dict.fromkeys(["true", "yes", "wahr", "vrai"], 1.0),
-    **dict.fromkeys(["false", "no", "falsch", "faux"], 0.0),
-}
-FLAGS = WORDS | {"t": 1.0, "y": 1.0, "f": 0.0, "n": 0.0}
 TOO_LARGE = 1e30
 CURRENCY = "[$€£¥₹]"
 

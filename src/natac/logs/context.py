@@ -1,5 +1,6 @@
 """Columns that the verdict uses and the policy may not: causes, times, units and proposals."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -7,19 +8,27 @@ import numpy as np
 import polars as pl
 
 from natac.episodes import MAX_GROUPS, NO_ACTION, ColumnNames
-from natac.errors import NatacError, warn
+from natac.errors import NatacError, typed, warn
 from natac.logs.cells import Numbers, is_missing, number_share
-from natac.logs.columns import Columns, Layout, not_a_state, quantity_cure
+from natac.logs.columns import Columns, Layout
 from natac.logs.labels import Label, Labels, count_labels, id_text, label_column
-from natac.logs.leaks import leaks_by_content
+from natac.logs.leaks import Decisions, leaks_by_content, refuse_two_readings
 from natac.logs.schema import amount_cells, category_cells, side_by_side
-from natac.logs.tables import Table, find_column, require
+from natac.logs.state import not_a_state, quantity_cure
+from natac.logs.tables import Table, require, same_name
 from natac.logs.times import DAY, Times, holds_times, looks_like_time
 
 HOUR = DAY // 24
 DAY_CODES = 4096
 MAX_EMPTY_TIMES = 0.05
 """A time that is often empty, such as that of a purchase, is likely to follow the decision."""
+OWN_TIME = (
+    r"((decision|action|event|log|row)_?)?(date|time|date_?time|time_?stamp|ts|day|week|month)"
+)
+LATER_TIME = (
+    r"(^|_)(discharg|clos|end|resol|deliver|paid|cancel|churn|death|died|left|exit|complet|return"
+    r"|finish|ship|conver|purchas|updat|last)"
+)
 
 
 class Clusters:
@@ -51,8 +60,7 @@ class Context:
         self.unit = columns.unit and require(first, columns.unit, "named by --unit")
         self.proposed = columns.proposed and require(first, columns.proposed, "named by --proposed")
         state = [*layout.quantities, *layout.categories]
-        adjust = [require(first, name, "named by --adjust") for name in columns.adjust]
-        adjust = [name for name in dict.fromkeys(adjust) if name not in state]
+        adjust = [name for name in dict.fromkeys(columns.adjust) if name not in state]
         for role in {"action", "reward", "terminated", "truncated"} & layout.roles.keys():
             if (name := layout.roles[role]) in (*adjust, self.unit):
                 raise NatacError(
@@ -64,8 +72,12 @@ class Context:
         self.times = [x for x in adjust if _is_time(first.frame[x])]
         self.times += [x for x in (*step, *spare) if x not in adjust and _dates_rows(first, x)]
         self.clocks = {x: Times(columns.date_order, numbers.known.date_order) for x in self.times}
+        sample = Decisions(first, layout.roles, numbers, len(layout.spare))
+        unnamed = [name for name in self.times if name not in (*adjust, *step)]
+        for name in self._later_times(first, sample, unnamed, state):
+            self.times.remove(name)
         others = [name for name in adjust if name not in self.times]
-        labelled = {find_column(first.names, name) for name in columns.categorical}
+        labelled = {*columns.categorical, *first.labelled} - {*columns.quantity}
         self.quantities = [
             x for x in others if x not in labelled and number_share(first.frame[x]) >= 0.5
         ]
@@ -77,9 +89,33 @@ class Context:
         self.ids = [x for x in spare if independent and _may_be_an_id(first.frame[x])]
         self._numbered = [x for x in self.ids if number_share(first.frame[x]) >= 0.5]
         unused = [x for x in spare if x not in self.times and not not_a_state(first.frame[x])]
-        leaks = leaks_by_content(first, unused, layout.roles, numbers, columns.one_step)
+        leaks = leaks_by_content(sample, unused, columns.one_step)
         self.unused = [name for name in unused if name not in leaks or not leaks[name].certain]
         self.units = Clusters(seed)
+
+    def _later_times(
+        self, first: Table, sample: Decisions, names: list[str], state: list[str]
+    ) -> list[str]:
+        """The decision's own time is a cause of the action. A later one, such as a discharge, is a
+        result, and adjusting for it would hide the effect. Their contents can look alike."""
+        leaks = {}
+        for name in names if len(sample.reward) else ():
+            if re.fullmatch(OWN_TIME, same_name(name)):
+                continue
+            moments = self._read_times(first, name, None)[0]
+            steps = np.diff(moments[~np.isnan(moments)])
+            orders_the_log = min(np.sum(steps < 0), np.sum(steps > 0)) < 0.01 * len(steps)
+            if orders_the_log and not re.search(LATER_TIME, same_name(name)):
+                continue
+            values = moments[sample.places]
+            if sample.tells_reward(values) and sample.moves(
+                values, list(map(sample.values, state))
+            ):
+                leaks[name] = sample.moved("holds a time that goes with the reward")
+        refuse_two_readings(leaks, may_be_state=False)
+        for name, leak in leaks.items():
+            warn(f"Column {name!r} {leak.reason}, so the verdict leaves it out.")
+        return list(leaks)
 
     @property
     def adjusted(self) -> list[str]:
@@ -198,7 +234,8 @@ def _dates_rows(first: Table, name: str) -> bool:
     if empty > MAX_EMPTY_TIMES:
         warn(
             f"The times in {name!r} are often missing, so they may follow the decision, and the "
-            f"verdict leaves them out; if they were known before it, say --adjust {name}."
+            f"verdict leaves them out; if they were known before it, say "
+            f"{typed('--adjust', name)}."
         )
     return empty <= MAX_EMPTY_TIMES
 

@@ -10,6 +10,9 @@ from natac.episodes import Rows
 
 KEPT = 512
 WIDTHS = (1, 2, 4, 8, 16, 32, 64)
+EPISODES_BY_CHANCE, ROWS_BY_CHANCE = 0.3, 0.1
+DECISIONS_BY_CHANCE = 0.99
+"""The same customers may well get mostly the same actions again."""
 
 
 class Fingerprint(NamedTuple):
@@ -20,9 +23,9 @@ class Fingerprint(NamedTuple):
     stretches: tuple[Counter[int], ...] = tuple(Counter() for _ in WIDTHS)
     """The same, with counts, for each run of so many rows. They tell where episodes repeat."""
 
-    def including(self, rows: Rows) -> "Fingerprint":
+    def including(self, rows: Rows, *outcomes: np.ndarray) -> "Fingerprint":
         hashes, content = rows.step.astype(np.uint64), np.zeros(len(rows), np.uint64)
-        for column in (*rows.quantities.T, *rows.categories.T, rows.action, rows.reward):
+        for column in (*rows.quantities.T, *rows.categories.T, rows.action, *outcomes):
             bits = np.nan_to_num(column + 0.0, nan=np.inf).astype(np.float32).view(np.uint32)
             hashes = _mix(hashes ^ (bits.astype(np.uint64) << np.uint64(32)))
             content = content * np.uint64(0x100000001B3) + bits
@@ -74,6 +77,35 @@ class Fingerprint(NamedTuple):
         )
         stretches = tuple(Counter(kept if x == stored.get("width") else ()) for x in WIDTHS)
         return cls(int(stored["total"], 16), tuple(smallest), stretches)
+
+
+class Fingerprints(NamedTuple):
+    """A log is also known by its states and actions alone, whichever column is its reward."""
+
+    whole: Fingerprint = Fingerprint()
+    decisions: Fingerprint = Fingerprint()
+
+    def including(self, rows: Rows) -> "Fingerprints":
+        return Fingerprints(self.whole.including(rows, rows.reward), self.decisions.including(rows))
+
+    def to_json(self) -> dict[str, Any]:
+        decisions = self.decisions._replace(stretches=Fingerprint().stretches)
+        # In a balanced design each kind of row comes equally often, as it will in the next trial.
+        counts = set(self.decisions.stretches[0].values())
+        is_designed = len(counts) == 1 and counts != {1}
+        return self.whole.to_json() | ({} if is_designed else {"decisions": decisions.to_json()})
+
+    def share_seen_by(self, stored: dict[str, Any]) -> float:
+        """How much of this log the stored one has, where that is more than chance would give."""
+        whole = Fingerprint.from_json(stored)
+        shares = [
+            (whole.overlap(self.whole), EPISODES_BY_CHANCE),
+            (whole.rows_seen(self.whole), ROWS_BY_CHANCE),
+        ]
+        if "decisions" in stored:
+            decisions = Fingerprint.from_json(stored["decisions"])
+            shares.append((decisions.overlap(self.decisions), DECISIONS_BY_CHANCE))
+        return max(share * (share > chance) for share, chance in shares)
 
 
 def _hex(hashes: Iterable[int]) -> str:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,12 @@ import polars as pl
 from natac.errors import warn
 
 Label = str | int | float | bool | None
+WORDS = {
+    **dict.fromkeys(["true", "yes", "wahr", "vrai"], 1.0),
+    **dict.fromkeys(["false", "no", "falsch", "faux"], 0.0),
+}
+FLAGS = WORDS | {"t": 1.0, "y": 1.0, "f": 0.0, "n": 0.0}
+FLAG_KEYS = FLAGS | {"1": 1.0, "0": 0.0}
 STRAY = ".,;:!*'\"\0"
 
 
@@ -28,6 +34,19 @@ def label_key(label: Label) -> str:
     if number := re.fullmatch(r"(-?\d+)[.,](\d*?)0*", text):
         text = f"{number[1]}.{number[2]}".rstrip(".")
     return "0" if text == "-0" else text
+
+
+def exact_key(label: Label) -> str:
+    """The same, but different for 1.1 and 1.10, which may be two versions."""
+    key = label_key(label)
+    zeros = re.fullmatch(r"-?\d+[.,]\d*[1-9](0+)", str(label).strip())
+    return key + zeros[1] if zeros and "." in key else key
+
+
+def told_apart(labels: Iterable[Label]) -> set[str]:
+    """The `label_key`s that have two spellings side by side, as 1.1 and 1.10 do."""
+    counts = Counter(map(label_key, set(map(exact_key, labels))))
+    return {key for key, count in counts.items() if count > 1}
 
 
 def _as_typed(label: Label) -> str:
@@ -58,14 +77,28 @@ class Labels:
 
     def __init__(self, labels: Iterable[Label] = ()) -> None:
         self.labels = list(labels)
-        self._codes = {label_key(label): code for code, label in enumerate(self.labels)}
+        self._exact = {exact_key(label): code for code, label in enumerate(self.labels)}
+        apart = told_apart(self.labels)
+        loose = {label_key(label): code for code, label in enumerate(self.labels)}
+        self.keys = {key: code for key, code in loose.items() if key not in apart} | self._exact
+        """Each key that stands for a label, with its code."""
+        flags = {FLAG_KEYS.get(key): code for key, code in loose.items() if key}
+        if None not in flags:
+            self.keys = {x: flags[on] for x, on in FLAG_KEYS.items() if on in flags} | self.keys
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def code(self, label: Label) -> int:
         """One past the last code for a label that is not known."""
-        return self._codes.get(label_key(label), len(self))
+        return self.keys.get(exact_key(label), self.keys.get(label_key(label), len(self)))
+
+    def named(self, label: Label) -> int:
+        """`code` for what the user typed. No spreadsheet has added or dropped a zero there."""
+        code = self.code(label)
+        are_texts = code < len(self) and isinstance(label, str) and type(self.labels[code]) is str
+        is_other = are_texts and "." in label_key(label) and exact_key(label) not in self._exact
+        return len(self) if is_other else code
 
     def codes(self, column: pl.Series) -> np.ndarray:
         column = label_column(column)
@@ -76,11 +109,20 @@ class Labels:
         )
         return coded.to_numpy()
 
-    def extended(self, counts: Counter[Label], column: str, from_text: bool) -> "Labels":
-        """With the new labels after the old, in sorted order, each in its commonest spelling."""
+    def extended(
+        self,
+        counts: Counter[Label],
+        column: str,
+        from_text: bool,
+        apart: Collection[str] | None = None,
+    ) -> "Labels":
+        """With the new labels after the old, in sorted order, each in its commonest spelling.
+        `apart` is what `told_apart` gave within each file, if there were several."""
+        apart = {*(told_apart(counts) if apart is None else apart), *told_apart(self.labels)}
         spellings: dict[str, Label] = {}
         for label in sorted(counts, key=lambda label: (-counts[label], str(label))):
-            kept = spellings.setdefault(label_key(label), label)
+            key = label_key(label)
+            kept = spellings.setdefault(exact_key(label) if key in apart else key, label)
             if str(kept).casefold() == str(label).casefold() and str(kept) != str(label):
                 warn(f"In column {column!r}, labels that differ only in letter case count as one.")
             elif _as_typed(kept) != _as_typed(label):
@@ -95,7 +137,11 @@ class Labels:
                     "if they are one, spell them alike."
                 )
                 break
-        new = [label for key, label in spellings.items() if key not in self._codes]
+        new = [
+            label
+            for key, label in spellings.items()
+            if key not in (self._exact if label_key(label) in apart else self.keys)
+        ]
         return Labels([*self.labels, *sorted(_whole(new, from_text), key=_natural_order)])
 
 
@@ -110,4 +156,4 @@ def _whole(labels: Sequence[Any], from_text: bool) -> Sequence[Label]:
 
 def _natural_order(label: Label) -> tuple[float, str]:
     key = label_key(label)
-    return (float(key) if re.fullmatch(r"-?\d+(\.\d+)?", key) else np.inf), key
+    return (float(key) if re.fullmatch(r"-?\d+(\.\d+)?", key) else np.inf), exact_key(label)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from natac.episodes import NO_ACTION, Rows
-from natac.errors import NatacError, warn
+from natac.errors import NatacError, typed, warn
 from natac.logs.parse import Parser
 from natac.logs.schema import Schema, by_action, side_by_side
 from natac.logs.tables import Table, same_name
@@ -79,7 +79,7 @@ def _check_steps(table: Table, first: np.ndarray, name: str, clock_only: bool) -
     frame = table.frame
     gaps = np.diff(frame["order"].to_numpy(), prepend=0)
     for row in np.flatnonzero(~first & (gaps == 0))[:1].tolist():
-        cure = f"say --ignore {name}" if same_name(name) == "step" else "leave out --step"
+        cure = f"say {typed('--ignore', name)}" if same_name(name) == "step" else "leave out --step"
         raise NatacError(
             f"{table.where(row)}: step {frame['step'][row]} of episode {frame['episode'][row]} is "
             f"also at {table.where(row - 1)}; delete the copy, give each decision its own step, "
@@ -106,7 +106,8 @@ def _check_file_order(table: Table, first: np.ndarray, times: list[str]) -> None
         share, row = backwards[name]
         message = (
             f"{table.where(row)}: the times in {name!r} run backwards within an episode; "
-            f"say --step {name} to follow them, or --ignore {name} to keep the file's order."
+            f"say {typed('--step', name)} to follow them, or {typed('--ignore', name)} to keep "
+            "the file's order."
         )
         if share > 0.9:
             raise NatacError(message)

@@ -6,13 +6,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from natac.errors import NatacError, warn
+from natac.errors import NatacError, typed, warn
 from natac.logs.amounts import Counts, Grid
-from natac.logs.cells import FLAGS, NO_VALUE, Numbers, number_share
-from natac.logs.columns import Columns, Layout, quantity_cure
+from natac.logs.cells import NO_VALUE, Numbers, number_share
+from natac.logs.columns import Columns, Layout
 from natac.logs.context import Context
-from natac.logs.labels import Label, count_labels, id_text, label_column, label_key
+from natac.logs.labels import (
+    FLAGS,
+    Label,
+    count_labels,
+    id_text,
+    label_column,
+    label_key,
+    told_apart,
+)
 from natac.logs.schema import amount_cells, category_cells, open_flags
+from natac.logs.state import quantity_cure
 from natac.logs.tables import LINE, PLACE, Table
 from natac.logs.times import Times, looks_like_time
 
@@ -33,6 +42,8 @@ class Parser:
         self.columns, self.layout, self.numbers = columns, layout, numbers
         self.times = Times(columns.date_order, numbers.known.date_order)
         self.label_counts: dict[str, Counter[Label]] = {}
+        self._decimals: dict[str, dict[str, set[Label]]] = {}
+        """By column and by file, the labels that look like 1.10."""
         self.amounts = Counts()
         self._inverse_propensities, self._largest_propensity = np.zeros(2), 0.0
         self.missing: Counter[str] = Counter()
@@ -66,7 +77,7 @@ class Parser:
         for place, name in enumerate(layout.categories):
             parsed[f"c{place}"] = cells = category_cells(table, name)
             self.missing[name] += cells.null_count()
-            self._count_labels(cells, name)
+            self._count_labels(table, cells, name)
         timed = {roles["step"]: parsed["order"]} if self._timed and "step" in parsed else {}
         parsed |= self.context.parse(table, decided, timed)
         parsed["position"] = np.arange(self.rows, self.rows + len(action), dtype=np.uint32)
@@ -96,17 +107,20 @@ class Parser:
         table.refuse(
             action.is_not_null() & no_reward,
             reward_name,
-            "{} is no reward; write 0 if there was none, or delete the episode",
+            "{} is no reward; if it stands for a known result, such as no sale, write that in. If "
+            "the result is unknown, a 0 or deleting such rows would bias the verdict: look it up, "
+            "or keep only a period or a site where every result is known",
         )
         if self.columns.amount:
             self.amounts = self.amounts.including(action.drop_nulls().to_numpy())
         else:
-            self._count_actions(action.drop_nulls(), action_name)
+            self._count_actions(table, action, action_name)
         return action, reward
 
-    def _count_actions(self, actions: pl.Series, name: str) -> None:
-        if (distinct := actions.n_unique()) <= 10 * MAX_ACTIONS:
-            self._count_labels(actions, name)
+    def _count_actions(self, table: Table, actions: pl.Series, name: str) -> None:
+        if (distinct := actions.drop_nulls().n_unique()) <= 10 * MAX_ACTIONS:
+            self._count_labels(table, actions, name)
+            del self.label_counts[name][None]
             distinct = len(set(map(label_key, self.label_counts[name])))
         if distinct > MAX_ACTIONS:
             numeric = number_share(actions) >= 0.5
@@ -116,7 +130,17 @@ class Parser:
                 f"and the limit is {MAX_ACTIONS}: {cure}."
             )
 
-    def _count_labels(self, cells: pl.Series, name: str) -> None:
+    def told_apart(self, name: str) -> set[str]:
+        """One file may well write 2.5 where another writes 2.50."""
+        return set().union(*map(told_apart, self._decimals.get(name, {}).values()))
+
+    def _count_labels(self, table: Table, cells: pl.Series, name: str) -> None:
+        if cells.dtype == pl.String:
+            decimals = table.frame.select(PLACE, label=cells).filter(
+                pl.col("label").str.contains(r"^-?\d+[.,]\d+$")
+            )
+            for place, label in decimals.unique().iter_rows():
+                self._decimals.setdefault(name, {}).setdefault(place, set()).add(label)
         counts = self.label_counts.setdefault(name, Counter())
         counts.update(count_labels(cells))
         if len(counts) > MAX_LABELS:
@@ -174,7 +198,8 @@ class Parser:
     def _probability_or_density(self, table: Table, name: str, decided: np.ndarray) -> np.ndarray:
         """Which it is shows only at the end, in `chances_fit`."""
         values = np.where(decided, self.numbers.read(table, name, "mend the cell"), 1.0)
-        table.refuse(~(values > 0), name, f"{{}} must be above 0; mend it, or say --ignore {name}")
+        cure = f"mend it, or say {typed('--ignore', name)}"
+        table.refuse(~(values > 0), name, f"{{}} must be above 0; {cure}")
         inverse = 1 / np.maximum(values[decided], 1e-6)
         self._inverse_propensities += inverse.sum(), inverse @ inverse
         self._largest_propensity = max(self._largest_propensity, values.max())
@@ -192,6 +217,12 @@ class Parser:
             slack = 0.2 * total + 3 * np.sqrt(max(squares - total**2 / rows, 0))
             in_range = excess < slack and (excess > -slack or bool(self.layout.allowed))
             fit = in_range and self._largest_propensity <= 1 + 1e-6
+        if not fit and name and self.columns.propensity:
+            raise NatacError(
+                f"Column {name!r} can't serve as --propensity, since a density, or the chance of "
+                f"one exact amount, is not the chance of a level: say {typed('--ignore', name)} "
+                "in its place, and the logging policy is estimated."
+            )
         if not fit and (name or self.layout.probabilities):
             warn(
                 f"{f'Column {name!r} is' if name else 'The p_ columns are'} not used, since a "

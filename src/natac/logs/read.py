@@ -1,7 +1,7 @@
 """From a user's table to a `Log`."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
@@ -13,17 +13,18 @@ import numpy as np
 
 from natac import progress
 from natac.episodes import MAX_GROUPS, NO_ACTION, Log, assign_groups
-from natac.errors import NatacError, warn
+from natac.errors import NatacError, typed, warn
 from natac.logs.amounts import MOST_LEVELS, Grid
 from natac.logs.cells import Numbers
-from natac.logs.columns import Columns, Layout, settle
-from natac.logs.fingerprint import Fingerprint
+from natac.logs.columns import Columns, Layout, find_layout
+from natac.logs.fingerprint import Fingerprints
 from natac.logs.labels import Labels, label_key
 from natac.logs.link import link
 from natac.logs.parse import Parser
 from natac.logs.readers import read_tables
 from natac.logs.schema import Schema
 from natac.logs.spill import Shards, Sorter, check_order
+from natac.logs.state import with_state
 from natac.logs.structure.find import Told, with_structure
 from natac.logs.tables import PLACE, find_column
 from natac.seeds import Stream, generator
@@ -35,8 +36,9 @@ CHECKED_ROWS = 10_000
 class OpenLog(NamedTuple):
     log: Log
     schema: Schema
+    columns: Columns
     layout: Layout
-    fingerprint: Fingerprint
+    fingerprint: Fingerprints
     counts: dict[str, Any]
     """What the output owes the user: rows read, and those that could not be used whole."""
     unused: list[str]
@@ -45,7 +47,12 @@ class OpenLog(NamedTuple):
 
 @contextmanager
 def open_log(
-    source: Any, columns: Columns, seed: int, known: Schema | None = None, check: Check = None
+    source: Any,
+    columns: Columns,
+    seed: int,
+    known: Schema | None = None,
+    check: Check = None,
+    ignored_before: Sequence[str] = (),
 ) -> Iterator[OpenLog]:
     """Read a log. With a policy's `known` schema, its state columns and codes are kept.
 
@@ -56,7 +63,7 @@ def open_log(
     with tempfile.TemporaryDirectory(prefix="natac-") as folder:
         sorter = Sorter(Path(folder), in_file_order=columns.continuing or columns.one_step)
         try:
-            parser, schema = _parse_all(source, columns, known, sorter, seed, check)
+            parser, schema = _parse_all(source, columns, known, sorter, seed, check, ignored_before)
             opened = _link_all(sorter, Shards(Path(folder)), parser, schema, seed)
         except OSError as error:
             raise NatacError(
@@ -68,13 +75,20 @@ def open_log(
 
 
 def _parse_all(
-    source: Any, columns: Columns, known: Schema | None, sorter: Sorter, seed: int, check: Check
+    source: Any,
+    columns: Columns,
+    known: Schema | None,
+    sorter: Sorter,
+    seed: int,
+    check: Check,
+    ignored_before: Sequence[str],
 ) -> tuple[Parser, Schema]:
     tables = read_tables(source, columns.wanted(), columns.encoding)
     first = next(tables)
     numbers = Numbers(first, columns.decimal, known.spelling if known else None)
     known_state = (known.quantities, list(known.categories)) if known else None
-    layout = settle(first, columns, numbers, known_state)
+    columns = columns.among(first, ignored_before)
+    layout = with_state(first, columns, find_layout(first, columns, numbers), numbers, known_state)
     parser = Parser(first, columns, layout, numbers, seed)
     from_text = first.frame[PLACE][0].endswith("line")
     parsed = parser.parse(first)
@@ -88,7 +102,8 @@ def _parse_all(
         progress.report("reading rows", parser.rows)
 
     def labels(column: str, earlier: Labels | None) -> Labels:
-        return (earlier or Labels()).extended(parser.label_counts[column], column, from_text)
+        counts, apart = parser.label_counts[column], parser.told_apart(column)
+        return (earlier or Labels()).extended(counts, column, from_text, apart)
 
     clocks = [parser.times, *parser.context.clocks.values()]
     earlier = known.categories if known else dict.fromkeys(layout.categories)
@@ -114,7 +129,7 @@ def _grid(parser: Parser, known: Schema | None) -> Grid:
         names = ",".join(parser.layout.allowed.values())
         raise NatacError(
             f"allowed_ columns need a log of at most {MOST_LEVELS} amounts, all known to the "
-            f"policy: round the amounts, or say --ignore {names}."
+            f"policy: round the amounts, or say {typed('--ignore', names)}."
         )
     return grid
 
@@ -127,7 +142,7 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         )
     continuing, rng = parser.columns.continuing, generator(seed, Stream.FOLDS)
     block = max(isqrt(parser.rows), parser.rows // 300, 1)
-    fingerprint, reached, rewards = Fingerprint(), -np.inf, []
+    fingerprint, reached, rewards = Fingerprints(), -np.inf, []
     units = episodes = decisions = complete = linked = 0
     context, chances = parser.context, not schema.grid or parser.chances_fit(schema.grid)
     for frame in sorter.shards():
@@ -182,19 +197,19 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         "unit": context.unit,
     }
     layout = parser.layout if chances else parser.layout.without_chances()
-    return OpenLog(log, schema, layout, fingerprint, counts, context.unused)
+    return OpenLog(log, schema, parser.columns, layout, fingerprint, counts, context.unused)
 
 
 def _told(parser: Parser) -> Told:
     columns, layout, context = parser.columns, parser.layout, parser.context
     names = [*layout.quantities, *layout.categories, *context.adjusted, *context.ids]
-    adjust, typed = (
+    adjust, kinds = (
         [found for x in given if (found := find_column(names, x))]
         for given in (columns.adjust, [*columns.categorical, *columns.quantity])
     )
     adjust += filter(None, [context.proposed])
     return Told(
-        context.times, adjust, typed, bool(layout.roles.keys() & {"terminated", "truncated"})
+        context.times, adjust, kinds, bool(layout.roles.keys() & {"terminated", "truncated"})
     )
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from natac.episodes import States
 from natac.logs.amounts import Grid, without_float_noise
 from natac.logs.cells import NO_VALUE, Numbers, Spelling, is_missing, number_share
-from natac.logs.labels import Labels, label_column, label_key
+from natac.logs.labels import Labels, label_column
 from natac.logs.tables import Table
 
 
@@ -111,4 +111,7 @@ def by_action(columns: Mapping[str, Any], actions: Labels, otherwise: np.ndarray
     """(rows, actions) from columns by their action's key, or no columns if there are none."""
     if not columns:
         return side_by_side([], len(otherwise), otherwise.dtype)
-    return np.column_stack([columns.get(label_key(x), otherwise) for x in actions.labels])
+    # Of 1.1 and 1.10, the action's own spelling comes last, and so counts.
+    keys = sorted(columns, key=lambda key: actions.named(key) < len(actions))
+    by_code = {actions.code(key): columns[key] for key in keys}
+    return np.column_stack([by_code.get(code, otherwise) for code in range(len(actions))])

@@ -21,6 +21,8 @@ class Table:
     frame: pl.DataFrame
     dialect: str = ""
     """What parts the cells: a separator, or "sheet". Empty for typed data, and for one column."""
+    labelled: frozenset[str] = frozenset()
+    """The columns that their source types as categories, even if they hold numbers."""
 
     @classmethod
     def at(cls, frame: pl.DataFrame, place: str, lines: Any, dialect: str = "") -> "Table":

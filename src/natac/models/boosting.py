@@ -102,7 +102,8 @@ def boost(
 
     # Not `lightgbm.train`, whose set-up takes longer than these few small trees do.
     settings = {**COMMON, **style.settings, "seed": int(sides[1][0])}
-    booster, losses = lightgbm.Booster(settings, training).add_valid(checking, "held out"), []
+    booster = lightgbm.Booster(settings, training).add_valid(checking, "held out")
+    losses: list[float] = []
     while len(losses) < style.rounds and not booster.update():
         losses.append(booster.eval_valid()[0][2] if style.patience else -len(losses))
         if len(losses) - np.argmin(losses) > style.patience > 0:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from natac.episodes import Chunk, Log, States
+from natac.errors import NatacError
 from natac.offline import feature_choice
 from natac.offline.algorithms import RECORDS
 from natac.offline.counts import Counts
@@ -98,6 +99,8 @@ def learner_for(
         return linear(Products, radial)
     dense = linear(Products, radial) if is_long or _outgrows(log, sample) else None
     counts = linear(Counts, table) if choice == "try" else None
+    if settings.ridge != Nac.ridge and not (dense or counts):
+        raise NatacError("This log's critic is of trees, which take no --ridge: leave it out.")
     return BoostedLearner(log, sample, radial, settings, dense, counts)
 
 

@@ -1,5 +1,7 @@
 """Holding actions to a share of the decisions, by a price on each."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logsumexp
@@ -15,6 +17,7 @@ Limits = dict[int, float]
 TOLERANCE = 1e-4
 ROUNDS = 30
 COOLING = 4.0
+TIGHTENINGS, OVERSHOOT, FULL_ENOUGH = 8, 0.005, 0.93
 NEVER = 1000.0
 """A logit this far below another has a probability of exactly 0."""
 
@@ -45,6 +48,35 @@ def limited(model: LinearSoftmax, rows: Rows, limits: Limits, blank: States) -> 
         logger = logger._replace(bias=logger.bias - prices(masked(fallback, is_open), limits))
     start = model.heads.origin
     return model._replace(heads=model.heads._replace(learned=learned, logger=logger, start=start))
+
+
+def tightened(
+    limits: Limits, logged: Limits, own_shares: Callable[[Limits], np.ndarray]
+) -> tuple[Limits, np.ndarray]:
+    """In episodes a policy leads to states of its own. These are the limits to set on the logged
+    states for the given ones to hold there, found by false position; and the shares that they give.
+    `logged` has the shares that the given limits come to in the logged states."""
+    codes, caps = list(limits), np.array(list(limits.values()))
+    best = limits, own_shares(limits)
+    is_over = best[1][codes] > caps + OVERSHOOT
+    if not is_over.any():
+        return best
+    # Each end of a bracket is a limit on the logged states, above the share that it gives.
+    low, high = np.zeros((2, len(codes))), np.array([[logged[x] for x in codes], best[1][codes]])
+    found = None
+    for _ in range(TIGHTENINGS):
+        part = ((caps - low[1]) / np.maximum(high[1] - low[1], 1e-9)).clip(0.1, 0.9)
+        tried = np.where(is_over, low[0] + part * (high[0] - low[0]), caps)
+        own = own_shares(trial := dict(zip(codes, tried.tolist(), strict=True)))
+        fits, point = own[codes] <= caps + OVERSHOOT, np.array([tried, own[codes]])
+        low, high = np.where(fits & is_over, point, low), np.where(fits, high, point)
+        is_over |= ~fits
+        if fits.all():
+            found = trial, own
+            if (own[codes] >= FULL_ENOUGH * caps)[is_over].all():
+                break
+    never = dict(zip(codes, np.where(is_over, 0, caps).tolist(), strict=True))
+    return found or (never, own_shares(never))
 
 
 def exceeded(shares: np.ndarray, limits: Limits) -> list[int]:

@@ -19,8 +19,8 @@ def supported(model: LinearSoftmax, rows: Rows) -> LinearSoftmax:
     floors = np.minimum(floors, rows.propensity.min(initial=1) / 2)
     rows = rows.take(slice(CALIBRATING_ROWS))
     cloned = softmax(model.heads.origin.logits(model.features(rows.states)), rows.allowed)
-    floors = [_calibrated(x, cloned[:, n], rows.action == n) for n, x in enumerate(floors)]
-    return model._replace(heads=model.heads._replace(support=Support(np.array(floors))))
+    raised = [_calibrated(x, cloned[:, n], rows.action == n) for n, x in enumerate(floors)]
+    return model._replace(heads=model.heads._replace(support=Support(np.array(raised))))
 
 
 def _calibrated(floor: float, cloned: np.ndarray, taken: np.ndarray) -> float:

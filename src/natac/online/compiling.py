@@ -11,9 +11,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import platformdirs
+from jax.experimental.compilation_cache import compilation_cache
 
 from natac.online.algorithms.common import Metrics
 
+CACHE_BYTES = 200_000_000
 CACHE_FAULT = r"Error \w+ persistent compilation cache entry for '(.+?)'"
 
 
@@ -39,7 +41,6 @@ class CompiledUpdate:
             state = state if critic_first else state._replace(critic=None)
             return state, metrics, is_finite(state)
 
-        use_cache()
         self._policy_half, self._compiled = jax.jit(policy_half), False
         self._critic_half = None if critic_first else jax.jit(critic_half)
 
@@ -47,7 +48,8 @@ class CompiledUpdate:
         with nullcontext() if self._compiled else mending_cache(), ThreadPoolExecutor(1) as pool:
             self._compiled = True
             if not self._critic_half:
-                return self._policy_half(*inputs)
+                with jax.enable_x64(False):
+                    return self._policy_half(*inputs)
             fitting = pool.submit(_finish, self._critic_half, inputs)
             state, metrics, finite = _finish(self._policy_half, inputs)
             critic, critic_finite = fitting.result()
@@ -55,11 +57,13 @@ class CompiledUpdate:
 
     def blank_metrics(self, *inputs: Any) -> dict[str, float]:
         """For an update that is skipped."""
-        return dict.fromkeys(jax.eval_shape(self._policy_half, *inputs)[1], float("nan"))
+        with jax.enable_x64(False):
+            return dict.fromkeys(jax.eval_shape(self._policy_half, *inputs)[1], float("nan"))
 
 
 def _finish(function: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
-    return jax.block_until_ready(function(*inputs))
+    with jax.enable_x64(False):  # Learning is in float32, whatever the simulator needs.
+        return jax.block_until_ready(function(*inputs))
 
 
 def is_finite(tree: Any) -> jax.Array:
@@ -73,7 +77,7 @@ def mending_cache() -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", CACHE_FAULT)
         yield
-    folder = Path(jax.config.values["jax_compilation_cache_dir"])
+    folder = Path(jax.config.values["jax_compilation_cache_dir"] or "")
     for warning in caught:
         if fault := re.match(CACHE_FAULT, str(warning.message)):
             with suppress(OSError):
@@ -85,8 +89,26 @@ def mending_cache() -> Iterator[None]:
             )
 
 
-def use_cache() -> None:
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        folder = platformdirs.user_cache_path("natac") / "jax"
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+@contextmanager
+def using_cache() -> Iterator[None]:
+    """Compiled code is kept for later runs. A caller's own cache, or lack of one, stays."""
+    if jax.config.values["jax_compilation_cache_dir"]:
+        yield
+        return
+    ours = {
+        "jax_compilation_cache_dir": str(platformdirs.user_cache_path("natac") / "compiled"),
+        "jax_persistent_cache_min_compile_time_secs": 0.2,
+        "jax_compilation_cache_max_size": CACHE_BYTES,
+    }
+    theirs = {name: jax.config.values[name] for name in ours}
+    try:
+        _configure(ours)
+        yield
+    finally:
+        _configure(theirs)
+
+
+def _configure(values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()

@@ -90,20 +90,20 @@ def _for_nac(settings: Nac, situation: Situation) -> dict[str, Any]:
         return {}
     changes: dict[str, Any] = {"limit_horizon": "gamma" not in situation.given}
     if entries >= MANY_ACTUATORS:
-        return changes | _for_many_actuators(situation)
+        return changes | _for_many_actuators(situation, settings.learn_std)
     if entries <= FEW_ACTUATORS:  # Slow noise would throw a robot with more on its back.
         changes["slow_noise"] = 0.0 if situation.has_start else SLOW_NOISE
         return changes | NAC_WITH_FEW_ACTUATORS
     return changes
 
 
-def _for_many_actuators(situation: Situation) -> dict[str, Any]:
+def _for_many_actuators(situation: Situation, learns_std: bool) -> dict[str, Any]:
     """With more inputs, a step fits more of its batch's noise."""
     caution = min(max(situation.inputs / USUAL_INPUTS, 1), MOST_CAUTION)
     changes = NAC_WITH_MANY_ACTUATORS | {"damping": caution * BOX_DAMPING}
     if situation.has_start:
         return changes
-    if "initial_std" not in situation.given:
+    if "initial_std" not in situation.given and learns_std:
         noise = FALLING_NOISE_BUDGET / situation.box_entries
         changes["falling_std"] = min(noise, MOST_FALLING_NOISE)
     return changes | {"policy_decay": caution * POLICY_DECAY}

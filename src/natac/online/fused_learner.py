@@ -47,7 +47,9 @@ class FusedLearner(Learner):
                 )
             batch = whole.thinned(self.sampling.send_every)
             steps, key = Steps(batch, scaling), jax.random.key(entropy)
-            state, metrics = self._learn(state, steps, key, progress)
+            learned, metrics = self._learn(state, steps, key, progress)
+            # A simulator in float64 would otherwise turn the weights into that.
+            state = jax.tree.map(lambda new, old: new.astype(old.dtype), learned, state)
             rows = batch.observations.reshape(-1, batch.observations.shape[-1])
             summary = batch.rewards.mean(), rows.mean(0), rows.var(0)
             finite = is_finite((state, summary, whole.rewards, whole.next_observations))

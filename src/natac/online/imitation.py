@@ -10,7 +10,7 @@ import optax
 from jax import Array
 
 from natac import seeds
-from natac.online.compiling import mending_cache, use_cache
+from natac.online.compiling import mending_cache
 from natac.policies.distribution import CLOSED_LOGIT, Actor
 from natac.policies.trained import TrainedPolicy
 from natac.seeds import Stream
@@ -45,6 +45,5 @@ def imitate(pupil: TrainedPolicy, shown: Demonstrations, seed: int) -> TrainedPo
 
     rng = seeds.generator(seed, Stream.UPDATE)
     order = rng.integers(len(shown.actions), size=(STEPS, MINIBATCH), dtype=np.int32)
-    use_cache()
     with mending_cache():
         return replace(pupil, weights=np.asarray(fitted(pupil.weights, shown, order)))

@@ -32,11 +32,11 @@ class Learns(Protocol):
 
 
 class Best(NamedTuple):
-    """For `--keep best`."""
+    """A policy from earlier in the run, for `--keep`."""
 
     policy: TrainedPolicy
     steps: int
-    checked: float
+    checked: float = np.nan
     """Its return at its check."""
 
 
@@ -51,6 +51,8 @@ class Snapshot(NamedTuple):
     """These arrays stay on their device until they are stored."""
     collector: dict[str, np.ndarray]
     best: Best | None = None
+    recent: tuple[Best, ...] = ()
+    """For `--keep recent`. They have had no check."""
 
     @property
     def kept(self) -> TrainedPolicy:

@@ -13,6 +13,7 @@ from natac.settings import (
     SWITCH,
     WIDTHS,
     Flag,
+    Kind,
     Settings,
     one_of,
     or_auto,
@@ -22,7 +23,8 @@ from natac.simulators.sampling import Sampling
 # An alias for each setting whose default differs between algorithms.
 Gamma = Annotated[float, Flag(FRACTION, "discount factor")]
 FirstGamma = Annotated[float, Flag(FRACTION, "a --gamma above this starts here, and rises")]
-Envs = Annotated[int, Flag(COUNT, "copies of the environment, shared out among the workers")]
+COPIES = Kind("a whole number from 1 to 65,536", COUNT.convert, lambda n: 1 <= n <= 2**16)
+Envs = Annotated[int, Flag(COPIES, "copies of the environment, shared out among the workers")]
 BatchSize = Annotated[int, Flag(COUNT, "samples kept per update (per phase, if there are two)")]
 Hidden = Annotated[tuple[int, ...], Flag(WIDTHS, "widths of the policy's hidden layers")]
 CriticHidden = Annotated[tuple[int, ...], Flag(WIDTHS, "widths of the critic's hidden layers")]

@@ -42,7 +42,7 @@ class Constrained(FittedPolicy):
     def from_arrays(cls, arrays: dict[str, Any], details: Any, own: Any = None) -> Self:
         acting = FittedPolicy.from_arrays(arrays, details, own)
         full = FittedPolicy.from_arrays(under("full", arrays), details | details["full"], own)
-        return cls(acting.model, acting.schema, full)
+        return cls(acting.model, acting.schema, full, must_sample=acting.must_sample)
 
 
 class TreePolicy(Constrained):

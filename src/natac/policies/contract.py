@@ -2,14 +2,12 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from natac.errors import warn
 from natac.policies.sampling import Distribution
-from natac.seeds import Stream, generator
 
 
 class Observed(NamedTuple):
@@ -24,7 +22,7 @@ class Observed(NamedTuple):
 class Policy(ABC):
     """tests/policies/test_contract.py holds every kind to this."""
 
-    greedy_by_default = False
+    greedy_by_default: bool = False
     observes_mask: bool = True
     """A simulator's `observation["action_mask"]` counts as its mask."""
     _kept_memory: Any = None
@@ -52,10 +50,6 @@ class Policy(ABC):
     def in_simulator(self, env: Any) -> AbstractContextManager["Policy"]:
         """This policy on the environment's observations and actions. Notes come at the end."""
 
-    @cached_property
-    def rng(self) -> np.random.Generator:
-        return generator(0, Stream.ACT)
-
     def is_greedy(self, asked: bool | None) -> bool:
         return self.greedy_by_default if asked is None else asked
 
@@ -71,14 +65,15 @@ class Policy(ABC):
     ) -> Any:
         """The action for one observation, or the actions for a batch, which `rows` also names.
 
-        By default a policy from `train` is greedy, and one from `fit` samples. One with memory
-        keeps it between calls, and clears it where `episode_start` is true.
+        By default a policy acts as it was scored: one from `train` is usually greedy, and one from
+        `fit` samples. Draws are fresh unless `rng` is given. A policy with memory keeps it between
+        calls, and clears it where `episode_start` is true.
         """
         given = observation if rows is None else rows
         distribution, memory, single = self.decide(given, mask, self._kept_memory, episode_start)
         if memory is not None:
             self._keep(memory, episode_start)
-        return self.decode(distribution.sample(rng or self.rng, self.is_greedy(greedy)), single)
+        return self.decode(distribution.sample(_drawing(rng), self.is_greedy(greedy)), single)
 
     def _keep(self, memory: Any, episode_start: Any) -> None:
         if episode_start is None and self._kept_memory is None:
@@ -95,7 +90,7 @@ class Policy(ABC):
     ) -> tuple[Any, Any]:
         """`act`, with Stable-Baselines3's signature."""
         distribution, memory, single = self.decide(observation, action_masks, state, episode_start)
-        action = self.decode(distribution.sample(self.rng, self.is_greedy(deterministic)), single)
+        action = self.decode(distribution.sample(_drawing(), self.is_greedy(deterministic)), single)
         return (action if isinstance(action, dict | tuple) else np.asarray(action)), memory
 
     def probabilities(
@@ -119,6 +114,11 @@ class Policy(ABC):
         observations, flags, single = self.read(given, mask)
         memory = self.initial_memory(len(flags)) if memory is None else memory
         return *self.step(memory, observations, flags), single
+
+
+def _drawing(rng: np.random.Generator | None = None) -> np.random.Generator:
+    """A generator kept by the policy would repeat its draws in each forked worker of a service."""
+    return rng or np.random.default_rng()
 
 
 class Storable(Protocol):

@@ -4,14 +4,14 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from natac.episodes import States
-from natac.errors import warn
-from natac.logs.labels import Labels, label_key
+from natac.errors import NatacError, warn
+from natac.logs.labels import Labels
 from natac.logs.schema import Schema
 from natac.policies.arrays import prefixed, under
 from natac.policies.features import KINDS
@@ -29,6 +29,16 @@ class FittedPolicy(TablePolicy):
 
     model: LinearSoftmax
     schema: Schema
+    must_sample: str | None = field(default=None, kw_only=True)
+    """Why its likeliest action can't stand in for it, if it can't."""
+
+    def is_greedy(self, asked: bool | None) -> bool:
+        if asked and self.must_sample:
+            raise NatacError(
+                f"This policy has to sample, since {self.must_sample}: leave out --greedy, and "
+                "give --seed if the draws must repeat."
+            )
+        return super().is_greedy(asked)
 
     def step(self, memory: Any, states: States, mask: np.ndarray) -> tuple[Categorical, None]:
         return Categorical(self.model(states, mask)), None
@@ -38,14 +48,17 @@ class FittedPolicy(TablePolicy):
 
     @contextmanager
     def noting(self) -> Iterator[Note]:
-        cells = np.zeros(len(self.state_columns), int)
+        cells, beyond = np.zeros((2, len(self.state_columns)), int)
+        features = self.model.features
         rows: Counter[str] = Counter()
 
         def note(states: States, mask: np.ndarray) -> None:
             rows.update(all=len(mask), masked=mask.size)
-            strange = states.take(~self.model.features.familiar(states))
+            beyond[: len(self.schema.quantities)] += features.beyond(states).sum(axis=0)
+            states = features.nearest(states)
+            strange = states.take(~features.familiar(states))
             if len(strange.quantities):
-                cells[:] += self.model.features.unknown(strange).sum(axis=0)
+                cells[:] += features.unknown(strange).sum(axis=0)
                 rows["logged"] += int(np.isnan(self.model.logits_with_gaps(strange)[:, 0]).sum())
 
         yield note
@@ -55,6 +68,12 @@ class FittedPolicy(TablePolicy):
                 f"In {cells[column]:,} of {rows['all']:,} rows, column "
                 f"{self.state_columns[column]!r} has a value, or an empty cell, that the log "
                 f"never had{fate}."
+            )
+        for column in np.flatnonzero(beyond):
+            warn(
+                f"In {beyond[column]:,} of {rows['all']:,} rows, column "
+                f"{self.state_columns[column]!r} has a number that the log never had, which is "
+                "treated as the nearest that it had."
             )
         if rows["logged"]:
             warn(
@@ -71,7 +90,11 @@ class FittedPolicy(TablePolicy):
         return arrays
 
     def details(self) -> dict[str, Any]:
-        return {"features": self.model.features.kind, "schema": self.schema.to_json()}
+        return {
+            "features": self.model.features.kind,
+            "schema": self.schema.to_json(),
+            "must_sample": self.must_sample,
+        }
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Any], details: Any, own: Any = None) -> "FittedPolicy":
@@ -80,7 +103,7 @@ class FittedPolicy(TablePolicy):
         features = kind.from_arrays(under("features", arrays), own and schema.feeding(own))
         stored = {name: under(name, arrays) for name in Heads._fields}
         heads = Heads(**{name: HEAD_TYPES[name](**own) for name, own in stored.items() if own})
-        return cls(LinearSoftmax(features, heads), schema)
+        return cls(LinearSoftmax(features, heads), schema, must_sample=details.get("must_sample"))
 
     def to_onnx(self) -> bytes:
         graph, schema = Graph(), self.schema
@@ -96,7 +119,8 @@ class FittedPolicy(TablePolicy):
         labels = np.array(self.actions)
         if labels.dtype.kind not in "bif":
             labels = labels.astype(str).astype(object)
-        best = graph.op("ArgMax", logits, axis=1, keepdims=0)
+        scores = graph.with_gumbel_noise(logits, float) if self.must_sample else logits
+        best = graph.op("ArgMax", scores, axis=1, keepdims=0)
         graph.output("action", graph.op("Gather", labels, best), labels.dtype)
         shares = graph.cast(graph.op("Softmax", logits, axis=1), np.float32)
         graph.output("probabilities", shares, np.float32, labels.shape)
@@ -110,10 +134,10 @@ def _add_codes(graph: Graph, column: str, known: Labels) -> str:
     name = f"column_{column}" if reserved or column.startswith("/") else column
     table: dict[Any, int] = {}
     whole = all(type(label) is int for label in known.labels)
+    for key, code in () if whole else known.keys.items():
+        table |= dict.fromkeys([key, key.upper(), key.title(), key.capitalize()], code)
     for code, label in enumerate(known.labels):
-        key = label_key(label)
-        spellings = [key, key.upper(), key.title(), key.capitalize(), str(label or key)]
-        table |= dict.fromkeys([label] if whole else spellings, code)
+        table[label if whole else "" if label is None else str(label)] = code
     keys = {"keys_int64s" if whole else "keys_strings": list(table)}
     codes = graph.op(
         "LabelEncoder",

@@ -12,6 +12,7 @@ from natac.policies.sampling import softmax
 def head_values(model: LinearSoftmax, states: States, *heads: Linear) -> list[np.ndarray]:
     """Each head as (rows, actions), with unknown cells taken as the policy takes them. They are
     all 0 in the rows that leave it nothing to go on."""
+    states = model.features.nearest(states)
     encoded = model.features(states)
     tables = [head.logits(encoded) for head in heads]
     strange = np.flatnonzero(~model.features.familiar(states))

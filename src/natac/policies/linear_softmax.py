@@ -14,6 +14,7 @@ class LinearSoftmax(NamedTuple):
     heads: Heads
 
     def __call__(self, states: States, allowed: np.ndarray) -> np.ndarray:
+        states = self.features.nearest(states)
         encoded = self.features(states)
         logits = self.heads.learned.logits(encoded)
         strange = np.flatnonzero(~self.features.familiar(states))

@@ -9,6 +9,7 @@ from natac.policies.networks import Mlp, weight_count
 
 OPSET = 18
 IR_VERSION = 8
+OPEN_INTERVAL = np.float32(1e-30), np.float32(1 - 1e-7)
 
 
 class Graph:
@@ -62,6 +63,12 @@ class Graph:
 
     def clip(self, value: str, low: Any, high: Any) -> str:
         return self.op("Min", self.op("Max", value, low), high)
+
+    def with_gumbel_noise(self, logits: str, dtype: Any) -> str:
+        """The largest of these is a sample of the logits' softmax."""
+        uniform = self.op("RandomUniformLike", logits, dtype=self._type(np.float32))
+        exponential = self.op("Neg", self.op("Log", self.clip(uniform, *OPEN_INTERVAL)))
+        return self.op("Sub", logits, self.cast(self.op("Log", exponential), dtype))
 
     def layers(self, values: str, network: Mlp, weights: np.ndarray) -> str:
         """`weights` begin with the network's."""

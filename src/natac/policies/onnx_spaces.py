@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium import spaces
 
 from natac.policies import masks
-from natac.policies.actions import Actions, BoxPart
+from natac.policies.actions import MAX_WIDENING, Actions, BoxPart
 from natac.policies.observations import Observations, is_one_hot
 from natac.policies.onnx_graph import Graph
 from natac.spaces import Leaf
@@ -15,20 +15,32 @@ def add_observation(graph: Graph, observations: Observations) -> str:
     return graph.join([_encoded(graph, leaf) for leaf in observations.leaves])
 
 
-def add_action(graph: Graph, actions: Actions, outputs: str, mask: str | None) -> None:
-    """The greedy action and the probabilities. It mirrors `Factored` and `Actions.stacked`."""
+def add_action(
+    graph: Graph, actions: Actions, outputs: str, mask: str | None, std: np.ndarray | None
+) -> None:
+    """The action and the probabilities. It mirrors `Factored` and `Actions.stacked`. The action is
+    greedy without a `std`, and otherwise a sample."""
     blocks = []
     if actions.logits:
         logits = graph.columns(outputs, slice(actions.continuous, actions.outputs))
         if mask:
             logits = graph.op("Where", mask, logits, np.float32(-np.inf))
         blocks = [graph.columns(logits, block) for block in actions.logit_blocks]
+    box = graph.columns(outputs, slice(0, actions.continuous))
+    scores = blocks if std is None else [graph.with_gumbel_noise(x, np.float32) for x in blocks]
+    if std is not None and actions.continuous:
+        noise = graph.op("Mul", graph.op("RandomNormalLike", box), std)
+        if actions.squash:
+            rest = graph.columns(outputs, slice(actions.outputs, actions.network_outputs))
+            widening = graph.op("Mul", graph.op("Tanh", rest), np.float32(MAX_WIDENING))
+            noise = graph.op("Mul", noise, graph.op("Exp", widening))
+        box = graph.op("Add", box, noise)
 
     for leaf, part in zip(actions.leaves, actions.parts, strict=True):
         if isinstance(part, BoxPart):
-            action = _box_action(graph, graph.columns(outputs, part.columns), part)
+            action = _box_action(graph, graph.columns(box, part.columns), part)
         else:
-            own = blocks[part.columns.start - actions.continuous :][: leaf.size]
+            own = scores[part.columns.start - actions.continuous :][: leaf.size]
             indices = graph.join([graph.op("ArgMax", block, axis=1) for block in own])
             action = graph.op("Add", indices, part.first.astype(np.int64))
         action = graph.reshape(graph.cast(action, leaf.space.dtype), *leaf.space.shape)

@@ -23,9 +23,11 @@ class Picture:
     leaf: Leaf
     axes: tuple[int, int, int]
     """Where a batch of them has its height, width and channels."""
+    is_exact: bool = False
+    """It is kept as float32, since floats may use a sliver of their bounds. Others are bytes."""
 
     @classmethod
-    def of(cls, leaf: Leaf) -> "Picture | None":
+    def of(cls, leaf: Leaf, rounded: bool = False) -> "Picture | None":
         """A Box of two long sides and maybe some channels, from 0 to 1 or in bytes."""
         space, shape = leaf.space, (*leaf.space.shape, 1)[:3]
         if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3):
@@ -34,7 +36,8 @@ class Picture:
         axes = (2, 3, 1) if shape[0] < shape[2] else (1, 2, 3)
         *sides, channels = (shape[axis - 1] for axis in axes)
         fits = min(sides) >= SHORTEST_SIDE and channels <= MOST_CHANNELS
-        return cls(leaf, axes) if fits and is_bytes and space.low.min() >= 0 else None
+        is_exact = space.dtype.kind == "f" and not rounded
+        return cls(leaf, axes, is_exact) if fits and is_bytes and space.low.min() >= 0 else None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -57,6 +60,10 @@ class Picture:
         return math.prod(self.grid)
 
     @property
+    def nbytes(self) -> int:
+        return self.size * (np.float32().nbytes if self.is_exact else 1)
+
+    @property
     def padding(self) -> list[int]:
         """Pixels added below, and to the right."""
         return [self.grid[axis] * self.side - self._upright[axis] for axis in range(2)]
@@ -71,31 +78,33 @@ class Picture:
 
     def encode(self, observation: Any) -> np.ndarray:
         values = shaped(self.leaf, observation)
-        if values.dtype != np.uint8 or self.brightening != 1:
+        if self.is_exact or values.dtype != np.uint8 or self.brightening != 1:
             if not np.isfinite(values).all():
                 raise ValueError(f"{self.leaf.name('observation')} holds NaN or infinity")
-            values = np.rint(np.float32(values) * self.brightening).clip(0, WHITE).astype(np.uint8)
+            values = values.astype(np.float32) * np.float32(self.brightening)
+            values = values if self.is_exact else np.rint(values).clip(0, WHITE).astype(np.uint8)
         frames = values.reshape(-1, *self.shape).transpose(0, *self.axes)
         (down, across, _), side = self.grid, self.side
-        padded = np.zeros((len(frames), down * side, across * side, frames.shape[3]), np.uint8)
+        padded = np.zeros((len(frames), down * side, across * side, frames.shape[3]), values.dtype)
         padded[:, : frames.shape[1], : frames.shape[2]] = frames
         patches = padded.reshape(len(frames), down, side, across, -1).swapaxes(2, 3)
-        return patches.reshape(*values.shape[:-1], self.size)
+        return patches.reshape(*values.shape[:-1], self.size).view(np.uint8)
 
 
-def pictures_in(space: spaces.Space) -> list[Picture]:
-    return [x for leaf in leaves(space, "observation") if (x := Picture.of(leaf))]
+def pictures_in(space: spaces.Space, rounded: bool = False) -> list[Picture]:
+    return [x for leaf in leaves(space, "observation") if (x := Picture.of(leaf, rounded))]
 
 
 class WithPictures(Observations):
     dtype = np.uint8
 
-    def __init__(self, space: spaces.Space) -> None:
-        self.pictures = pictures_in(space)
+    def __init__(self, space: spaces.Space, rounded: bool = False) -> None:
+        """`rounded` keeps floats as bytes too, as the policies of format 2 learned to see them."""
+        self.pictures, self.rounded = pictures_in(space, rounded), rounded
         super().__init__(space, apart=[picture.leaf for picture in self.pictures])
         self.pixels = sum(picture.size for picture in self.pictures)
         self.is_quantity = np.concatenate([np.ones(self.pixels, bool), self.is_quantity])
-        self.size = self.pixels + self.size * np.float32().nbytes
+        self.size = sum(x.nbytes for x in self.pictures) + self.size * np.float32().nbytes
 
     def write(self, row: np.ndarray, observation: Any) -> None:
         row[:] = self.encode(observation).reshape(self.size)
@@ -109,8 +118,12 @@ class WithPictures(Observations):
 
     def as_numbers(self, rows: Any) -> Any:
         """Pixels from 0 to 1, then the other entries. In NumPy or JAX."""
-        pixels = rows[:, : self.pixels] * np.float32(1 / WHITE)
-        if self.size == self.pixels:
-            return pixels
-        rest = rows[:, self.pixels :].copy().view(np.float32)
-        return rows.__array_namespace__().concatenate([pixels, rest], axis=1)
+        parts, start = [], 0
+        for picture in self.pictures:
+            own = rows[:, start : (start := start + picture.nbytes)]
+            parts.append(
+                (own.copy().view(np.float32) if picture.is_exact else own) * np.float32(1 / WHITE)
+            )
+        if start < self.size:
+            parts.append(rows[:, start:].copy().view(np.float32))
+        return rows.__array_namespace__().concatenate(parts, axis=1) if parts[1:] else parts[0]

@@ -166,6 +166,9 @@ def action_codes(labels: pl.Series, actions: Labels, source: str) -> np.ndarray:
     codes = actions.codes(labels)
     if labels.dtype == pl.Boolean and codes.max() == len(actions):
         codes = actions.codes(labels.cast(pl.Int8))
+    if labels.dtype == pl.String:
+        others = [x for x in labels.drop_nulls().unique() if actions.named(x) == len(actions)]
+        codes = np.where(labels.is_in(others).fill_null(False), len(actions), codes)
     for row in np.flatnonzero(codes == len(actions))[:1].tolist():
         raise NatacError(
             f"{source} {labels[row]!r}, which the log never took, so it can't be judged: "

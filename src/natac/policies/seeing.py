@@ -19,7 +19,8 @@ from natac.policies.trained import TrainedPolicy
 
 ROWS_FOR_MOMENTS = 200
 FAINTEST = 1e-4
-"""The variance of a picture that hardly changes is taken as this."""
+"""The variance of a picture that hardly changes is taken as this: of the square of white, or for
+floats of that of their brightest pixel."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,12 +40,17 @@ class SeeingPolicy(TrainedPolicy):
     def scaling(self) -> Scaling:
         """Each pixel has its own mean, which removes a still background. A picture has one scale,
         so that a thing looks the same wherever it is."""
-        variance, start = self.normaliser.variance.copy(), 0
+        (shift, scale), variance, start = (
+            self.normaliser.shift_and_scale(),
+            self.normaliser.variance,
+            0,
+        )
         for picture in self.observations.pictures:
-            own = variance[start : (start := start + picture.size)]
-            own[:] = max(own.mean(), FAINTEST)
-        shared = self.normaliser._replace(variance=variance)
-        return Scaling(*shared.shift_and_scale(), np.float32(self.clip))
+            own = slice(start, start := start + picture.size)
+            white = abs(self.normaliser.mean[own]).max() if picture.is_exact else 1
+            shared = max(variance[own].mean(), FAINTEST * white**2)
+            scale[own] = (shared + (1e-8 * white**2 or 1e-8)) ** -0.5
+        return Scaling(shift, scale, np.float32(self.clip))
 
     @cached_property
     def _forward(self) -> Any:
@@ -52,11 +58,12 @@ class SeeingPolicy(TrainedPolicy):
         return network.row_by_row(self.weights[: weight_count(network)])
 
     def details(self) -> dict[str, Any]:
-        return super().details() | {"widths": list(self.network.head.widths), "pictures": True}
+        widths, rounded = list(self.network.head.widths), self.observations.rounded
+        return super().details() | {"widths": widths, "pictures": True, "rounded": rounded}
 
     @staticmethod
-    def _stored_observations(space: spaces.Space) -> Observations:
-        return WithPictures(space)
+    def _stored_observations(space: spaces.Space, details: dict[str, Any]) -> Observations:
+        return WithPictures(space, details["rounded"])
 
     @staticmethod
     def _stored_network(details: dict[str, Any], observations: Any) -> Convolutional:
@@ -84,7 +91,8 @@ def _graph_patches(graph: Graph, picture: Picture) -> str:
     dtype = np.uint8 if space.dtype == np.uint8 else np.float32
     values = graph.input(picture.leaf.name("observation"), dtype, space.shape)
     values = graph.op("Mul", graph.cast(values, np.float32), np.float32(picture.brightening))
-    values = graph.clip(graph.op("Round", values), np.float32(0), np.float32(WHITE))
+    if not picture.is_exact:
+        values = graph.clip(graph.op("Round", values), np.float32(0), np.float32(WHITE))
     values = graph.op("Transpose", graph.reshape(values, *picture.shape), perm=[0, *picture.axes])
     values = graph.op("Pad", values, [0, 0, 0, 0, 0, *picture.padding, 0])
     values = graph.reshape(values, down, side, across, -1)

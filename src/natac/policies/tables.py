@@ -121,7 +121,9 @@ class TablePolicy(Policy):
         states = self.read_states(table, numbers)
         keys = set(map(label_key, self.actions))
         names = allowed_columns(table.names, keys)
-        masks = {key: open_flags(table, x, numbers) for key, x in names.items() if key in keys}
+        masks = {
+            key: open_flags(table, x, numbers) for key, x in names.items() if label_key(key) in keys
+        }
         allowed = by_action(masks, self.schema.actions, np.ones(len(table.frame), bool))
         if masks:
             problem = "none of the policy's actions is open; open one"

@@ -10,8 +10,8 @@ from gymnasium import spaces
 from natac.episodes import States
 from natac.errors import NatacError
 from natac.logs.amounts import Grid, without_float_noise
-from natac.logs.cells import FLAGS, Numbers, Spelling
-from natac.logs.labels import Labels, label_column
+from natac.logs.cells import Numbers, Spelling
+from natac.logs.labels import FLAGS, Labels, label_column
 from natac.logs.observations import ObservationColumns
 from natac.logs.schema import Schema
 from natac.logs.tables import Table, require

@@ -23,9 +23,7 @@ from natac.spaces import describe, rebuild
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedPolicy(Policy):
-    """Gaussian over Box actions and softmax over discrete ones. Greedy unless asked to sample."""
-
-    greedy_by_default = True
+    """Gaussian over Box actions and softmax over discrete ones."""
 
     observations: Observations
     actions: Actions
@@ -36,6 +34,8 @@ class TrainedPolicy(Policy):
     clip: float
     masked: bool
     observes_mask: bool = False
+    greedy_by_default: bool = True
+    """False if it scored clearly better by sampling."""
 
     @property
     def is_quantity(self) -> np.ndarray:
@@ -76,7 +76,7 @@ class TrainedPolicy(Policy):
         return OnTables(self, self.observations.space, self.actions.space)
 
     def in_simulator(self, env: gym.Env) -> nullcontext[Policy]:
-        theirs = self._stored_observations(env.observation_space)
+        theirs = self._stored_observations(env.observation_space, self.details())
         fits = (theirs.shape, theirs.size) == (self.observations.shape, self.observations.size)
         if not fits or env.action_space != self.actions.space:
             raise NatacError(
@@ -117,6 +117,7 @@ class TrainedPolicy(Policy):
             "clip": self.clip,
             "masked": self.masked,
             "observes_mask": self.observes_mask,
+            "greedy": self.greedy_by_default,
             "squash": self.actions.squash,
             "memory": False,
             "pictures": False,
@@ -129,7 +130,7 @@ class TrainedPolicy(Policy):
     @classmethod
     def from_arrays(cls, arrays: dict[str, Any], details: Any, own: Any = None) -> "TrainedPolicy":
         """`own` builds the user's network, if the policy has one."""
-        observations = cls._stored_observations(rebuild(details["observation_space"]))
+        observations = cls._stored_observations(rebuild(details["observation_space"]), details)
         actions = Actions(rebuild(details["action_space"]), details["squash"])
         network: Network
         if details["widths"]:
@@ -144,11 +145,11 @@ class TrainedPolicy(Policy):
                 "pass the network that it was trained with."
             )
         normaliser = Normaliser(**under("normaliser", arrays))
-        rest = details["clip"], details["masked"], details["observes_mask"]
+        rest = details["clip"], details["masked"], details["observes_mask"], details["greedy"]
         return cls(observations, actions, network, arrays["weights"], normaliser, *rest)
 
     @staticmethod
-    def _stored_observations(space: gym.Space) -> Observations:
+    def _stored_observations(space: gym.Space, details: dict[str, Any]) -> Observations:
         return Observations(space)
 
     @staticmethod
@@ -174,7 +175,8 @@ class TrainedPolicy(Policy):
             mask = onnx_spaces.observed_mask(graph, self.observations, self.actions)
         elif self.masked:
             mask = graph.input(masks.KEY, bool, (self.actions.logits,))
-        onnx_spaces.add_action(graph, self.actions, values, mask)
+        std = None if self.greedy_by_default else self._std
+        onnx_spaces.add_action(graph, self.actions, values, mask, std)
         for output in further:
             graph.output(*output)
         return graph.serialised({})

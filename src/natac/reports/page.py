@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from natac.errors import NatacError
+from natac.errors import NatacError, typed
 from natac.reports import plots, rules, wording
 from natac.reports.advice import is_advice
 from natac.reports.diagnosis import diagnose
@@ -32,7 +32,7 @@ CHARTS = [
     ),
     ("td_error", "critic's TD error", "steps", "The root mean square of the critic's errors."),
 ]
-TRACKED = "Its mean at the end of the episodes in each update."
+TRACKED = "Its value at an episode's last step, as a mean over each update's episodes."
 
 
 def render(paths: Sequence[Path]) -> str:
@@ -46,7 +46,7 @@ def render(paths: Sequence[Path]) -> str:
             result = record["result"]
             curve = _embedded(plots.gain_curve(result)) if result.get("gain_curve") else None
             fits.append(
-                record | {"name": str(path), "bars": _interval_bars(result), "curve": curve}
+                record | {"name": _shown_name(path), "bars": _interval_bars(result), "curve": curve}
             )
         else:
             raise NatacError(f"{path} was never finished: run natac fit again.")
@@ -72,7 +72,8 @@ def render(paths: Sequence[Path]) -> str:
 
 def _training(path: Path, record: dict[str, Any], number: int) -> dict[str, Any]:
     if not (path / METRICS).exists() or (path / METRICS).read_bytes().count(b"\n") < 2:
-        raise NatacError(f"{path} has no updates to report yet: run `natac resume {path}`.")
+        command = typed("natac resume", path)
+        raise NatacError(f"{path} has no updates to report yet: run `{command}`.")
     metrics = read_metrics(path)
     sampling, learning = metrics["sample_seconds"].sum(), metrics["update_seconds"].sum()
     spent = {"simulating": sampling, "learning": learning}
@@ -81,7 +82,7 @@ def _training(path: Path, record: dict[str, Any], number: int) -> dict[str, Any]
     total = max((record.get("result") or {}).get("seconds", 0), metrics["seconds"][-1])
     spent["starting, saving and scoring"] = total - sum(spent.values())
     return record | {
-        "name": str(path),
+        "name": _shown_name(path),
         "result": record.get("result"),
         "colour": plots.COLOURS[number % len(plots.COLOURS)],
         "metrics": metrics,
@@ -105,12 +106,24 @@ def _diagnosis(record: dict[str, Any], metrics: dict[str, np.ndarray]) -> list[s
 
 def _by_environment(trainings: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
     """Returns of different tasks have nothing to say on one axis."""
-    groups = defaultdict(list)
+    groups, variants = defaultdict(list), defaultdict[str, list[Any]](list)
     for run in trainings:
-        arguments = (f"{name}={value!r}" for name, value in run["env_kwargs"].items())
-        name = run["env"] or run.get("simulator") or "your environment"
-        groups[", ".join([name, *sorted(arguments), *run["wrappers"]])].append(run)
+        name = ", ".join(
+            [run["env"] or run.get("simulator") or "your environment", *run["wrappers"]]
+        )
+        # A page is for sharing, and an argument may be a password: only their names are shown.
+        if arguments := run["env_kwargs"]:
+            name += f", with {', '.join(sorted(arguments))}"
+            if arguments not in variants[name]:
+                variants[name].append(arguments)
+            name += f" (variant {variants[name].index(arguments) + 1})"
+        groups[name].append(run)
     return groups
+
+
+def _shown_name(path: Path) -> str:
+    """A whole path would tell whose home it is in."""
+    return path.name if path.is_absolute() else str(path)
 
 
 def _charts(trainings: list[dict[str, Any]]) -> Iterator[dict[str, str]]:

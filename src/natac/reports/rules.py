@@ -91,6 +91,8 @@ def limits(result: Result) -> list[str]:
                 f" In the states that the policy leads to, it takes about {limit['own_share']:.0%}."
             )
         lines.append(text)
+    if reason := result.get("must_sample"):
+        lines.append(f"The policy has to sample, since {reason}.")
     return lines
 
 

@@ -15,10 +15,13 @@ def training(record: dict[str, Any], path: Path) -> str:
         f"Return {result['return_mean']:,.1f} ± {result['return_std']:,.1f} on {played}, "
         f"after {result['steps']:,} steps of {result['algo']} in {result['seconds']:,.0f} s."
     ]
-    for key, mean in result.get("tracked", {}).items():
-        lines += [] if mean is None else [f"Their mean {key} is {mean:.3g}."]
+    for key, last in result.get("tracked", {}).items():
+        total = result.get("outcomes", {}).get(key, {}).get("total")
+        means = {"at the last step": last, "in total over an episode": total}
+        if known := [f"{mean:.3g} {when}" for when, mean in means.items() if mean is not None]:
+            lines.append(f"Their mean {key} is {', and '.join(known)}.")
     if "kept_steps" in result:
-        lines.append(f"--keep best chose the policy of step {result['kept_steps']:,}.")
+        lines.append(f"--keep {record['keep']} chose the policy of step {result['kept_steps']:,}.")
     if record["settings"].get("drop") == "auto":
         lines.append(f"--drop auto chose M = {result['drop']}.")
     return "\n".join([*lines, f"The policy and its learning curve are in {path}\n"])

@@ -25,6 +25,9 @@ def save_checkpoint(run: Path, snapshot: Snapshot, envs: int, seconds: float) ->
     if best := snapshot.best:
         arrays |= prefixed("best", best.policy.arrays())
         details["best"] = [best.steps, best.checked]
+    details["recent"] = [x.steps for x in snapshot.recent]
+    for number, earlier in enumerate(snapshot.recent):
+        arrays |= prefixed(f"recent.{number}", earlier.policy.arrays())
     write_arrays(run / CHECKPOINT, arrays, details)
     save_policy(run, snapshot.kept)
 
@@ -43,11 +46,15 @@ def load_checkpoint(run: Path, fresh: TrainedPolicy) -> tuple[Snapshot, float]:
                     "resume it with the same environment and network."
                 )
         policy = fresh.with_arrays(arrays)
-        others = (*policy.arrays(), "learner.", "best.")
+        others = (*policy.arrays(), "learner.", "best.", "recent.")
         collector = {name: array for name, array in arrays.items() if not name.startswith(others)}
         position = details["iteration"], details["steps"], details["drop"]
         best = None
         if "best" in details:
             best = Best(fresh.with_arrays(under("best", arrays)), *details["best"])
-        snapshot = Snapshot(*position, policy, under("learner", arrays), collector, best)
+        recent = tuple(
+            Best(fresh.with_arrays(under(f"recent.{number}", arrays)), steps)
+            for number, steps in enumerate(details.get("recent", ()))
+        )
+        snapshot = Snapshot(*position, policy, under("learner", arrays), collector, best, recent)
         return snapshot, details["seconds"]

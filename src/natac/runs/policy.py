@@ -4,12 +4,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from natac.errors import NatacError
+from natac.errors import NatacError, typed
 from natac.policies.contract import Policy, Storable
 from natac.runs.files import read_arrays, reading, write_arrays
 from natac.runs.folder import POLICY
 
 TRAINED_IN_FORMAT_1 = {"observes_mask": False, "squash": False, "memory": False, "pictures": False}
+TRAINED_IN_FORMAT_1 |= {"greedy": True, "rounded": True}
 
 
 def save_policy(run: Path, policy: Storable) -> None:
@@ -19,7 +20,7 @@ def save_policy(run: Path, policy: Storable) -> None:
 def load_policy(run: Path, record: dict[str, Any], network: Any, features: Any) -> Policy:
     """Each kind is imported here, since neither needs the other's libraries."""
     if record["kind"] == "train" and not (run / POLICY).exists() and not record.get("result"):
-        raise NatacError(f"{run} has not saved a policy yet: run `natac resume {run}`.")
+        raise NatacError(f"{run} has not saved a policy yet: run `{typed('natac resume', run)}`.")
     arrays, details = read_arrays(run / POLICY)
     with reading(run / POLICY):
         if record["kind"] == "train":

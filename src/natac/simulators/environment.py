@@ -48,6 +48,25 @@ def time_limit(env: gym.Env) -> int | None:
     return env.spec.max_episode_steps if env.spec else None
 
 
+def running_normaliser(layer: Any) -> str | None:
+    """The name of any wrapper that is like Gymnasium's NormalizeObservation or NormalizeReward."""
+    own = getattr(layer, "__dict__", {})
+    if own.keys() & {"obs_rms", "return_rms"} and getattr(layer, "update_running_mean", True):
+        return type(layer).__name__
+    if isinstance(layer, gym.Wrapper | gym.vector.VectorWrapper):
+        return running_normaliser(layer.env)
+    if isinstance(layer, gym.vector.SyncVectorEnv):
+        return running_normaliser(layer.envs[0])
+    if isinstance(layer, gym.vector.AsyncVectorEnv):
+        for name, wrapper in (
+            ("obs_rms", "NormalizeObservation"),
+            ("return_rms", "NormalizeReward"),
+        ):
+            if layer.call("has_wrapper_attr", name)[0]:
+                return wrapper
+    return None
+
+
 def reward_threshold(env: gym.Env) -> float | None:
     """The return that counts as solved, if the task says, and is the one that was registered."""
     ours = env.unwrapped.spec

@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
 from natac import seeds
 from natac.errors import SimulatorError, warn
 from natac.policies import masks
+from natac.policies.actions import Actions
 from natac.policies.contract import Policy
 from natac.seeds import Stream
 from natac.simulators.environment import as_reward, blame_simulator, close_env, time_limit
 from natac.simulators.mask_sources import mask_reader
 from natac.simulators.mujoco_hooks import without_profiler
-from natac.simulators.tracking import tracked
+from natac.simulators.tracking import added, tracked
 
 EPISODES = 20
 STEP_CAP = 10_000
@@ -25,6 +27,9 @@ class Score(NamedTuple):
     total: float
     capped: bool
     tracked: tuple[float, ...] = ()
+    tracked_totals: tuple[float, ...] = ()
+    reach: tuple[float, ...] = ()
+    """The largest size of each entry of the policy's samples, where a Box's bounds are ±1."""
 
 
 class Trial(NamedTuple):
@@ -50,7 +55,15 @@ class Episode:
         with blame_simulator():
             self.observation, info = env.reset(seed=seed)
             self.read_mask = mask_reader(env, info, observes_mask)
-            self.mask = self.read_mask and self.read_mask(self.observation, info)
+            self.mask = self.read_mask and self._open(self.read_mask(self.observation, info))
+
+    def _open(self, mask: Any) -> Any:
+        """A compiled rollout can't stop at a mask that closes everything, and takes any action."""
+        if not getattr(self.env, "has_dead_ends", False):
+            return mask
+        actions = Actions(self.env.action_space)
+        flags = masks.flatten(actions.space, mask, 1)[0]
+        return np.concatenate([flags[x] | ~flags[x].any() for x in actions.logit_blocks])
 
     @property
     def capped(self) -> bool:
@@ -64,7 +77,7 @@ class Episode:
         with blame_simulator():
             self.observation, reward, self.terminated, self.truncated, info = self.env.step(action)
             if self.read_mask and not self.terminated:
-                self.mask = self.read_mask(self.observation, info)
+                self.mask = self._open(self.read_mask(self.observation, info))
         self.info = info
         if not self.steps and not self.read_mask and masks.KEY in info:
             warn(f"info[{masks.KEY!r}] is ignored, since reset gives none: give it there too.")
@@ -93,14 +106,17 @@ def play(
         rng = seeds.generator(seed, Stream.EVALUATION_ACTIONS, number)
         reset_seed = seeds.integer(seed, Stream.EVALUATION_RESET, number)
         episode = Episode(env, reset_seed, cap, policy.observes_mask)
-        total, memory = 0.0, None
+        total, memory, reach, totals = 0.0, None, 0.0, np.full(len(track), np.nan)
         while not episode.over:
             if watch:
                 watch()
             distribution, memory, _ = policy.decide(episode.observation, episode.mask, memory)
             sample = distribution.sample(rng, policy.is_greedy(greedy))
             total += episode.step(policy.decode(sample, single=True))
-        yield Score(total, episode.capped, tracked(episode.info, track))
+            reach = np.maximum(reach, abs(sample))
+            totals = added(totals, episode.info, track) if track else totals
+        last = tracked(episode.info, track)
+        yield Score(total, episode.capped, last, tuple(totals), tuple(np.ravel(reach).tolist()))
 
 
 def score(env: gym.Env, policy: Policy, seed: int, trial: Trial) -> list[Score]:

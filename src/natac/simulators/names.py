@@ -19,7 +19,7 @@ def find_maker(name: str) -> Callable[..., Any]:
     """A registered id, with or without its module; failing that, a function or class there."""
     module_name, _, last = name.rpartition(":")
     module = _imported(module_name, name) if module_name else None
-    if spec := _registered(last):
+    if spec := registered(last):
         return partial(gym.make, spec)
     if module and callable(maker := _attribute(module, last)):
         return maker
@@ -70,7 +70,7 @@ def _attribute(module: ModuleType, path: str) -> Any:
         return None
 
 
-def _registered(name: str) -> gym.envs.registration.EnvSpec | None:
+def registered(name: str) -> gym.envs.registration.EnvSpec | None:
     """An id with no version is its newest, as for `gymnasium.make`."""
     versions = [x for x in gym.registry.values() if x.id.removesuffix(f"-v{x.version}") == name]
     return gym.registry.get(name) or max(versions, key=lambda x: x.version or 0, default=None)

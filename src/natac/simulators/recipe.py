@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
@@ -47,6 +47,16 @@ class Recipe:
             )
         return cls(source, kwargs or {}, found)
 
+    def seeded(self, seed: int) -> "Recipe":
+        """EnvPool takes its seed when it is made, and ignores that of `reset`."""
+        own = {"seed": seed % 2**30} if self._is_envpool else {}
+        return replace(self, kwargs={**own, **self.kwargs})
+
+    @property
+    def _is_envpool(self) -> bool:
+        """Its makers hide `num_envs` and `seed` among their **kwargs."""
+        return str(getattr(self.maker, "__module__", "")).startswith("envpool.")
+
     def make(self, copies: int = 1, insist: bool = False) -> Any:
         """An Env, a VectorEnv, or a gymnax environment with its parameters.
 
@@ -76,6 +86,8 @@ class Recipe:
         return self._default_copies() == 1 and "num_envs" not in self.kwargs
 
     def _default_copies(self) -> int | None:
+        if self._is_envpool:
+            return 1
         try:
             default = inspect.signature(self.maker).parameters["num_envs"].default
         except (KeyError, ValueError):

@@ -6,27 +6,38 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.vector import VectorEnv
 
 from natac.errors import NatacError, warn
+from natac.policies.actions import Actions
 from natac.policies.trained import TrainedPolicy
 from natac.simulators import evaluation, mask_sources
 from natac.simulators.batched import Batched
 from natac.simulators.collector import Collector
 from natac.simulators.copies import Copies
-from natac.simulators.environment import check_separate, close_env, reward_threshold, time_limit
+from natac.simulators.environment import (
+    blame_simulator,
+    check_separate,
+    close_env,
+    reward_threshold,
+    running_normaliser,
+    time_limit,
+)
 from natac.simulators.objects import copier
 from natac.simulators.recipe import EnvSource, Recipe, as_env
 from natac.spaces import leaves, unusable
 
 SAMPLE_COPIES = 8
 """Asked of a batch, to see whether it leaves its size open."""
+MOST_SEPARATE_COPIES, MOST_LOCAL_WORKERS = 4096, 256
+CHECKED_STEPS = 3
 
 
 class Simulator:
     def __init__(self, source: EnvSource, recipe: Recipe, envs: int | None, seed: int) -> None:
         """`envs` is the number of copies that the run must have, if any."""
-        self.recipe, self.seed = recipe, seed
+        self.recipe, self.seed = recipe.seeded(seed), seed
         self.envs = envs
         """The same, or the number that this simulator fixes."""
         if isinstance(source, gym.Env) and not isinstance(source, VectorEnv) and envs != 1:
@@ -41,6 +52,7 @@ class Simulator:
         inner = made[0] if isinstance(made, tuple) else made.unwrapped
         self.label = getattr(getattr(made, "spec", None), "id", None) or type(inner).__name__
         try:
+            self._normaliser = running_normaliser(made)
             if isinstance(made, VectorEnv) and (envs or not self._is_open(made.num_envs)):
                 self._take_size(made.num_envs)
             self.observation_space = sample.observation_space
@@ -76,7 +88,39 @@ class Simulator:
             )
         self.envs = size
 
-    def check(self, envs: int, on_a_cluster: bool) -> None:
+    def check_play(self) -> None:
+        """Find at once what would spoil a new run's result."""
+        if self._normaliser:
+            raise NatacError(
+                f"{self._normaliser} keeps running statistics that a saved policy would lack, and "
+                "natac normalises observations and rewards by itself: remove that wrapper."
+            )
+        plays = []
+        for _ in range(0 if self.is_compiled else 2):
+            env = self.recipe.open_another()
+            try:
+                plays.append(_first_steps(env, self.seed))
+            finally:
+                close_env(env)
+        if len(set(plays)) > 1:
+            warn(
+                "The environment does not repeat from a seed, so the same --seed may give another "
+                "policy: have reset call super().reset(seed=seed), and draw from self.np_random."
+            )
+
+    def check(self, envs: int, workers: int | None, on_a_cluster: bool) -> None:
+        """`workers` is what the user asked for."""
+        if self.in_batches and (workers or 1) > 1:
+            raise NatacError(
+                "A simulator that steps in batches has no workers: leave out --workers."
+            )
+        if envs > MOST_SEPARATE_COPIES and not self.in_batches:
+            raise NatacError(
+                f"--envs goes up to {MOST_SEPARATE_COPIES:,} separate copies: lower it, or give a "
+                "VectorEnv."
+            )
+        if min(envs, workers or 1) > MOST_LOCAL_WORKERS and not on_a_cluster:
+            raise NatacError(f"--workers goes up to {MOST_LOCAL_WORKERS} without --ray: lower it.")
         if self.in_batches and on_a_cluster:
             raise NatacError("A simulator that steps in batches runs here: leave out --ray.")
         if envs > 1 and not self.in_batches:
@@ -96,3 +140,19 @@ class Simulator:
                 partial(self.recipe.make, envs, insist=True), open_one, policy, self.seed
             )
         return Copies(open_one, policy, envs, workers, self.seed, host)
+
+
+def _first_steps(env: gym.Env, seed: int) -> tuple[Any, ...]:
+    actions, episode = Actions(env.action_space), evaluation.Episode(env, seed, CHECKED_STEPS)
+    seen: list[Any] = [_digest(env, episode.observation)]
+    while not episode.over:
+        mask = actions.read_given_mask(episode.mask, 1)
+        reward = episode.step(actions.each(actions.plain(mask).mode(0))[0])
+        seen.append((_digest(env, episode.observation), reward))
+    return tuple(seen)
+
+
+def _digest(env: gym.Env, observation: Any) -> bytes:
+    parts = leaves(env.observation_space, "observation")
+    with blame_simulator():
+        return b"".join(np.asarray(leaf.pick(observation)).tobytes() for leaf in parts)

@@ -1,4 +1,4 @@
-"""`--track`: entries of the `info` that an episode's last step gives."""
+"""`--track`: entries of `info`: their values at an episode's last step, and their totals."""
 
 import math
 import reprlib
@@ -15,6 +15,12 @@ def tracked(info: Mapping[str, Any], keys: Sequence[str]) -> tuple[float, ...]:
     return tuple(_as_number(key, info.get(key, math.nan)) for key in keys)
 
 
+def added(totals: np.ndarray, info: Mapping[str, Any], keys: Sequence[str]) -> np.ndarray:
+    """A total is NaN until a step gives its entry."""
+    values = np.array([math.nan if info.get(x) is None else _as_number(x, info[x]) for x in keys])
+    return np.where(np.isnan(totals), values, totals + np.nan_to_num(values))
+
+
 def _as_number(key: str, value: Any) -> float:
     array = np.asarray(value)
     if array.size != 1 or array.dtype.kind not in "biuf":
@@ -29,7 +35,12 @@ def last_info(info: Mapping[str, Any], row: int) -> dict[str, Any]:
     final = info.get("final_info", info)
     if not isinstance(final, Mapping):  # Older batches have a dict for each environment.
         return dict(final[row] or {})
-    each = {key: x for key, x in final.items() if isinstance(x, np.ndarray) and x.ndim}
+    return info_of(final, row)
+
+
+def info_of(info: Mapping[str, Any], row: int) -> dict[str, Any]:
+    """One environment's, from a `VectorEnv`'s."""
+    each = {key: x for key, x in info.items() if isinstance(x, np.ndarray) and x.ndim}
     given = {key: values[row] for key, values in each.items() if len(values) > row}
     return {key: value for key, value in given.items() if given.get(f"_{key}", True)}
 

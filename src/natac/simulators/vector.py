@@ -1,5 +1,6 @@
 """A `VectorEnv` with its autoreset mode out of the way."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -11,7 +12,7 @@ from natac.errors import SimulatorError, warn
 from natac.policies import masks
 from natac.policies.actions import Actions
 from natac.simulators.mask_sources import batch_mask_reader, from_info, from_observation
-from natac.simulators.tracking import last_info
+from natac.simulators.tracking import info_of, last_info
 from natac.spaces import leaves, nest
 
 FINAL_KEYS = ("final_obs", "final_observation")
@@ -58,7 +59,10 @@ class Vector:
         self._mode = declared and AutoresetMode(declared)
 
     def reset(self, seed: int) -> None:
-        observations, info = self.env.reset(seed=seed)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "EnvPool seeds are fixed")  # `Recipe` has given one.
+            # Some add each environment's number to it, and keep it in 32 bits with a sign.
+            observations, info = self.env.reset(seed=seed % (2**31 - self.size))
         self.read_mask = batch_mask_reader(self.env, info)
         self.resetting = np.zeros(self.size, bool)
         self.seen = self._read(observations, info)
@@ -164,7 +168,9 @@ class FirstOfBatch(gym.Env):
         self.vector = Vector(env)
         self.observation_space = env.single_observation_space
         self.action_space = env.single_action_space
-        self.spec = EnvSpec("Batch", max_episode_steps=getattr(env.spec, "max_episode_steps", None))
+        spec = getattr(env.spec, "config", env.spec)  # EnvPool's is a level down.
+        limit = getattr(spec, "max_episode_steps", None)
+        self.spec = EnvSpec("Batch", max_episode_steps=limit if limit != 2**31 - 1 else None)
         self._actions = Actions(self.action_space)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -179,8 +185,8 @@ class FirstOfBatch(gym.Env):
         step = self.vector.step(everyone)
         observation, info = self._first(step.after)
         terminated = bool(step.terminated[0])
-        if step.ended[0]:
-            info = {x: y for x, y in last_info(step.info, 0).items() if x != masks.KEY} | info
+        own = last_info(step.info, 0) if step.ended[0] else info_of(step.info, 0)
+        info = {key: value for key, value in own.items() if key != masks.KEY} | info
         return observation, step.rewards[0], terminated, bool(step.ended[0]) > terminated, info
 
     def _first(self, seen: Seen) -> tuple[Any, dict[str, Any]]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from natac.judge.amounts.cells import Cells
+from natac.judge.cells import Cells
 from natac.models.boosting import FEWEST_ROWS
 from natac.models.stack import Examples, Regression
 

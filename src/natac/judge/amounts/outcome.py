@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from natac.judge.amounts.cells import Cells
 from natac.judge.amounts.density import Usual
+from natac.judge.cells import Cells
 from natac.judge.decisions import Target
 from natac.models.boosting import Binned
 from natac.models.design import Scaling

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import polars as pl
 from natac.errors import NatacError, warn
 from natac.logs.readers import minari
 from natac.logs.readers.files import files_in, read_file
-from natac.logs.readers.frames import as_polars, numbered
+from natac.logs.readers.frames import as_text, numbered, read_frame
 from natac.logs.readers.header import Request
 from natac.logs.tables import LINE, PLACE, Table, find_column, same_name
 
@@ -30,7 +31,7 @@ def read_tables(
     for table in _tables(source, request):
         if not len(table.frame):
             continue
-        first = first or Table(table.frame.clear(), table.dialect)
+        first = first or replace(table, frame=table.frame.clear())
         frame = _tidy(_as_first_file(table, first.names, request))
         if (table.dialect or not keep_empty) and all(x.has_nulls() for x in frame[first.names]):
             frame = frame.filter(pl.any_horizontal(pl.exclude(PLACE, LINE).is_not_null()))
@@ -40,12 +41,12 @@ def read_tables(
         while sum(map(len, waiting)) > size:
             frame = _stack(waiting)
             waiting = [frame[size:]]
-            yield Table(frame[:size], first.dialect)
+            yield replace(first, frame=frame[:size])
     if not first or not rows:
         raise NatacError("The table has no rows: give one row per decision, under a header.")
     if skipped:
         warn(f"{skipped:,} of {rows + skipped:,} rows are empty, and are skipped.")
-    yield Table(_stack(waiting), first.dialect)
+    yield replace(first, frame=_stack(waiting))
 
 
 def _tables(source: Any, request: Request) -> Iterator[Table]:
@@ -60,7 +61,7 @@ def _tables(source: Any, request: Request) -> Iterator[Table]:
             frames = minari.read_dataset(part, f"{number}/" if number else "")
             yield from numbered(frames, "The Minari dataset")
         elif not isinstance(part, str | os.PathLike):
-            yield from numbered([as_polars(part)], "The table")
+            yield from read_frame(part)
         else:
             path = Path(part)
             depth = len(paths[0].parts) if len(paths) == 1 else shared
@@ -99,5 +100,5 @@ def _stack(frames: list[pl.DataFrame]) -> pl.DataFrame:
         kinds = set(types) - {pl.Null()}
         if len(kinds) > 1 and not all(kind.is_numeric() or kind == pl.Boolean for kind in kinds):
             clashes.append(name)
-    as_text = dict.fromkeys(clashes, pl.String)
-    return pl.concat([x.cast(as_text) if clashes else x for x in frames], how="vertical_relaxed")
+    frames = [x.with_columns(as_text(x[name]) for name in clashes) for x in frames]
+    return pl.concat(frames, how="vertical_relaxed")

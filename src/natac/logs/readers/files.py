@@ -43,10 +43,12 @@ def table_format(path: Path) -> str:
 
 
 def files_in(folder: Path) -> list[Path]:
+    runs = {record.parent for record in folder.rglob("run.json")} - {folder}
     files = [
         path
         for path in folder.rglob("*")
         if path.is_file()
+        and not (path.parent in runs and path.name == "metrics.csv")
         and table_format(path) in READERS
         and not any(part.startswith((".", "_", "~")) for part in path.relative_to(folder).parts)
     ]

@@ -1,5 +1,6 @@
 """Local Minari datasets as tables. Nothing is ever downloaded."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -35,7 +36,9 @@ def read_dataset(source: Any, id_prefix: str) -> Iterator[pl.DataFrame]:
     try:
         if isinstance(source, str | os.PathLike):
             folder = _data_folder(source)
-            dataset = minari.MinariDataset(folder) if folder else minari.load_dataset(str(source))
+            place = folder or minari.storage.get_dataset_path(str(source)) / "data"
+            _check_has_spaces(source, json.loads((place / "metadata.json").read_bytes()))
+            dataset = minari.MinariDataset(place)
         yield from _episodes(dataset, id_prefix)
     except (OSError, ValueError, KeyError, AssertionError, ImportError) as error:
         if isinstance(error, FileNotFoundError) and not folder:
@@ -44,6 +47,15 @@ def read_dataset(source: Any, id_prefix: str) -> Iterator[pl.DataFrame]:
             cause = " ".join(str(error).split())[:300] or type(error).__name__
             problem = f"is damaged, or too new for this Minari ({cause}): fetch it again or upgrade"
         raise NatacError(f"{source} {problem}.") from error
+
+
+def _check_has_spaces(source: Any, metadata: dict[str, Any]) -> None:
+    """Without them, Minari would import and make the environment that the dataset names."""
+    if not all(metadata.get(x) for x in ("observation_space", "action_space")):
+        raise NatacError(
+            f"{source} does not record its spaces, and reading a log runs no code that it names: "
+            "if you trust it, open it with minari.MinariDataset in Python, and pass that."
+        )
 
 
 def _episodes(dataset: Any, id_prefix: str) -> Iterator[pl.DataFrame]:

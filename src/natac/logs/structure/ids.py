@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from natac.episodes import Log, Rows, hashed
+from natac.errors import typed
 from natac.logs.structure.amend import Finding, amended, episode_sums, with_covariates
 from natac.logs.structure.probe import Probe
 from natac.models.levels import Agreement, level_sums
@@ -64,8 +65,8 @@ def clusters(log: Log, probe: Probe, columns: dict[str, Column]) -> Finding:
 
     notes = (
         f"Rows that share a value of {name!r} are alike, so the intervals allow for new values. If "
-        f"it names people or sites, say --unit {name}; if its values are a fixed set, say "
-        f"--categorical {name}."
+        f"it names people or sites, say {typed('--unit', name)}; if its values are a fixed set, "
+        f"say {typed('--categorical', name)}."
         for name in kept
     )
     return Finding(

@@ -128,8 +128,16 @@ class Features(ABC):
     ) -> str:
         """`LinearSoftmax`'s logits, in float64, from the quantities and each category's codes."""
 
+    def nearest(self, states: States) -> States:
+        """With each quantity moved to one that the features know."""
+        return states
+
+    def beyond(self, states: States) -> np.ndarray:
+        """(rows, quantities): True where a number is unlike all in its column."""
+        return np.zeros(states.quantities.shape, bool)
+
     def unknown(self, states: States) -> np.ndarray:
-        """(rows, quantities + categories): True where a cell is unlike all in its column."""
+        """(rows, quantities + categories): True for a label or a gap that its column never had."""
         return np.zeros(np.hstack(states).shape, bool)
 
     def familiar(self, states: States) -> np.ndarray:

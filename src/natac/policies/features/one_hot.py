@@ -1,6 +1,7 @@
 """One feature per distinct state."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,24 @@ class OneHot(Features):
 
     def __call__(self, states: States) -> sparse.csr_array:
         return one_hot(self.index(states), self.size)
+
+    @cached_property
+    def _numbers(self) -> list[np.ndarray]:
+        """Each quantity's distinct values."""
+        return [np.unique(x[np.isfinite(x)]) for x in self.quantities.T.astype(np.float32)]
+
+    def nearest(self, states: States) -> States:
+        moved = states.quantities.astype(float)
+        for cells, known in zip(moved.T, self._numbers, strict=True):
+            given = ~np.isnan(cells) & bool(len(known))
+            cells[given] = known[_midpoints(known).searchsorted(np.float32(cells[given]))]
+        return states._replace(quantities=moved)
+
+    def beyond(self, states: States) -> np.ndarray:
+        return abs(np.float32(states.quantities) - self.nearest(states).quantities) > 0
+
+    def arrays(self) -> dict[str, Any]:
+        return self.states._asdict()
 
     def familiar(self, states: States) -> np.ndarray:
         return self.index(states) >= 0
@@ -76,7 +95,11 @@ class OneHot(Features):
         columns = [graph.cast(code, np.float32) for code in codes]
         if values:
             missing = graph.op("IsNaN", values)
-            columns.insert(0, graph.op("Where", missing, np.float32(np.inf), values))
+            moved = [
+                _onnx_nearest(graph, graph.columns(values, [n]), x)
+                for n, x in enumerate(self._numbers)
+            ]
+            columns.insert(0, graph.op("Where", missing, np.float32(np.inf), graph.join(moved)))
         # A column of zeros in front, so that a policy with no state still has something to match.
         state = graph.op("Unsqueeze", graph.op("Pad", graph.join(columns), [0, 1, 0, 0]), [1])
         stored = np.pad(state_cells(self.states), [(0, 0), (1, 0)])
@@ -122,6 +145,18 @@ def state_keys(states: States) -> np.ndarray:
 
 def distinct_states(states: States) -> States:
     return states.take(np.unique(state_keys(states), return_index=True)[1])
+
+
+def _midpoints(values: np.ndarray) -> np.ndarray:
+    """Below the upper one, even where the two are neighbours in float32."""
+    return np.minimum((values[1:] + values[:-1]) / 2, np.nextafter(values[1:], -np.inf))
+
+
+def _onnx_nearest(graph: Graph, cells: str, known: np.ndarray) -> str:
+    if not len(known):
+        return cells
+    above = graph.op("Greater", cells, np.append(_midpoints(known), np.float32(np.inf)))
+    return graph.op("Gather", known, graph.op("ReduceSum", graph.cast(above, np.int64), [1]))
 
 
 def _every_cell(graph: Graph, flags: str) -> str:

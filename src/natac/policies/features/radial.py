@@ -71,16 +71,15 @@ class Radial(Features):
         features *= self.gains
         return features
 
-    def familiar_range(self) -> tuple[np.ndarray, np.ndarray]:
+    def beyond(self, states: States) -> np.ndarray:
         reach = np.maximum(self.high - self.low, self.spread)
         least, most = (self.low, self.high) if self.extremes is None else self.extremes
-        return np.fmin(self.low, least) - reach, np.fmax(self.high, most) + reach
+        low, high = np.fmin(self.low, least) - reach, np.fmax(self.high, most) + reach
+        return (states.quantities < low) | (states.quantities > high)
 
     def unknown(self, states: States) -> np.ndarray:
-        low, high = self.familiar_range()
-        values = states.quantities
-        usual = np.where(np.isnan(values), self.may_be_missing, (low <= values) & (values <= high))
-        return np.hstack([~usual, states.categories >= self.level_counts])
+        new_gaps = np.isnan(states.quantities) & ~self.may_be_missing
+        return np.hstack([new_gaps, states.categories >= self.level_counts])
 
     def frequencies(self, sample: States) -> np.ndarray:
         return np.array([np.mean(sample.categories[:, n] == code) for n, code in self.levels])
@@ -100,7 +99,7 @@ class Radial(Features):
         known, present = [], []
         categories = graph.join(codes) if codes else None
         values = graph.cast(values, float) if values else None
-        blanked, emptied = categories, values
+        blanked = categories
         if categories:
             known.append(graph.op("Less", categories, self.level_counts.astype(np.int64)))
             if heads.gaps:
@@ -108,15 +107,13 @@ class Radial(Features):
                 blanked = graph.op("Where", known[-1], categories, missing_codes)
                 present.append(graph.op("Not", graph.op("Equal", blanked, missing_codes)))
         if values:
-            present.append(graph.op("Equal", graph.clip(values, *self.familiar_range()), values))
-            missing = graph.op("And", graph.op("IsNaN", values), self.may_be_missing)
-            known.append(graph.op("Or", present[-1], missing))
-            emptied = graph.op("Where", present[-1], values, np.nan)
+            present.append(graph.op("Not", graph.op("IsNaN", values)))
+            known.append(graph.op("Or", present[-1], self.may_be_missing))
 
         usable = graph.all_columns(graph.join(known))
         features = partial = self._onnx_features(graph, categories, values, None)
         if heads.gaps:
-            partial = self._onnx_features(graph, blanked, emptied, heads.gaps.frequencies)
+            partial = self._onnx_features(graph, blanked, values, heads.gaps.frequencies)
             empty = graph.all_columns(graph.op("Not", graph.join(present)))
             usable = graph.op("Or", usable, graph.op("Not", empty))
 

@@ -109,13 +109,21 @@ class Compiled:
                 memory = next_memory(recurrence, observations, normalised)
             carried, outcome, episodes = self._advance(keys, restart, carried, samples)
             *episodes, info = episodes
-            episodes += [info.get(key, jnp.full(self._envs, jnp.nan)) for key in sampling.track]
+            episodes += [self._tracked(info, key) for key in sampling.track]
             row = Batch(rows, mask, samples, *outcome)
             row = row._replace(next_observations=policy.joined(memory, row.next_observations))
             return (carried, forgetting(memory, row.ended)), (row, episodes)
 
         carried, (batch, episodes) = jax.lax.scan(step, carried, (keys, restarts))
         return carried, batch, episodes
+
+    def _tracked(self, info: dict[str, Array], key: str) -> Array:
+        values = info.get(key, jnp.full(self._envs, jnp.nan))
+        if values.size != self._envs:
+            raise NatacError(
+                f"info[{key!r}] has shape {values.shape[1:]}: --track needs one number."
+            )
+        return values.reshape(self._envs).astype(jnp.float32)
 
     def _advance(self, keys: Array, restart: Any, carried: Any, samples: Array) -> Any:
         """`keys` has a row for the steps, and one for the resets."""
@@ -139,7 +147,11 @@ class Compiled:
         for leaf in observations.leaves if self._policy.masked else ():
             if leaf.path[0] == masks.KEY:
                 flags.append(leaf.pick(places.observation).reshape(self._envs, -1).astype(bool))
-        return _encoded(observations, places.observation), jnp.hstack(flags)
+        mask = jnp.hstack(flags)
+        if mask.size:  # At a dead end any action will do.
+            blocks = (mask[:, block] for block in self._policy.actions.logit_blocks)
+            mask = jnp.hstack([x | ~x.any(axis=1, keepdims=True) for x in blocks])
+        return _encoded(observations, places.observation), mask
 
     def score(self, policy: TrainedPolicy, trial: evaluation.Trial) -> list[evaluation.Score]:
         return evaluation.score(self._one, policy, self._seed, trial)

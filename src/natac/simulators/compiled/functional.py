@@ -39,8 +39,8 @@ class Functional:
         return Place(state, observation, jnp.int32(0))
 
     def step(self, key: Array, place: Place, action: Any) -> tuple[Any, ...]:
-        """Where it really led, the reward, terminated, ended, and the single numbers in `info`.
-        After an end, `reset`."""
+        """Where it really led, the reward, terminated, ended, and the arrays in `info`. After an
+        end, `reset`."""
         arguments, length = (key, place.state, action, self.params), place.length + 1
         observation, state, reward, *flags, info = self.env.step(*arguments)
         if len(flags) == 2:
@@ -53,7 +53,7 @@ class Functional:
             truncated = _flag(self.time_limit is not None and length >= self.time_limit)
             terminated = _flag(flags[0]) & ~truncated
         after = Place(state, info.get("final_observation", observation), length)
-        numbers = {key: _number(value) for key, value in info.items() if _is_a_number(value)}
+        numbers = {key: jnp.asarray(value) for key, value in info.items() if _is_numeric(value)}
         return after, _number(reward), terminated, terminated | truncated, numbers
 
     @staticmethod
@@ -65,10 +65,8 @@ class Functional:
         return jax.tree.map(lambda old, new: jnp.where(done, old, new), before, after)
 
 
-def _is_a_number(value: Any) -> bool:
-    dtype = getattr(value, "dtype", None)
-    is_array = isinstance(dtype, np.dtype) and value.size == 1
-    return is_array or isinstance(value, int | float)
+def _is_numeric(value: Any) -> bool:
+    return isinstance(getattr(value, "dtype", None), np.dtype) or isinstance(value, int | float)
 
 
 def _number(value: Any) -> Array:
@@ -101,6 +99,8 @@ def _as_gymnasium(space: Any) -> spaces.Space:
 
 class OneByOne(gym.Env):
     """As a plain environment, for playing a few episodes."""
+
+    has_dead_ends = True
 
     def __init__(self, functional: Functional) -> None:
         self.functional = functional

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
-from natac.errors import NatacError, import_extra
+from natac.errors import NatacError, import_extra, typed
 from natac.simulators.hosts.parcel import Parcel
 from natac.simulators.hosts.processes import ONE_CPU_THREAD, Server, WorkerLost
 
@@ -103,7 +103,7 @@ def _why_not_joined(address: str, error: Exception) -> str:
         cure = "start one with `ray start --head`, or give the head's HOST:PORT"
     elif "node info" in said.lower():
         said = "it answers, but this machine is not one of its nodes"
-        cure = f"first run `ray start --address {address} --num-cpus 0` here"
+        cure = f"first run `ray start {typed('--address', address)} --num-cpus 0` here"
     else:
         cure = "check that this is the head's port, and that this machine is one of its nodes"
     return f"Can't join the Ray cluster at {address} ({said}): {cure}."
