@@ -76,8 +76,8 @@ def measure(name, seed, out):
     flags = ["--steps", task.steps, "--seed", seed]
     flags += [f"--env-arg={name}={value}" for name, value in arguments.items()]
     result = trained(run := out / f"{name}-{seed}", task.env, *flags)
-    if any("--sample" in note for note in result["notes"]):
-        return result["return_mean"], natac("eval", run, "--sample")["return_mean"]
+    if not result["greedy"]:
+        return natac("eval", run, "--greedy")["return_mean"], result["return_mean"]
     return result["return_mean"], None
 
 

@@ -21,6 +21,7 @@ def closed(seed, steps):
             "nac-dd-theory": natac.train(
                 lambda: gym.wrappers.TimeLimit(mdp.env(), 1000),
                 algo="nac-dd-theory",
+                keep="last",
                 steps=steps,
                 **options,
             ),

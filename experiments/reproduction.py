@@ -34,14 +34,15 @@ AUTHORS = {
     "final_share": 1,
     "eval_every": 10,
 }
-NATURAL = {"cg_steps": 10, "damping": 0.1, "kl": 0.01}
+SOLVER = {"cg_steps": 10, "damping": 0.1}
+NATURAL = SOLVER | {"kl": 0.01}
 NAC_DD = NATURAL | {"critic_init": "normal"}
 ENTRIES = {
     "M = 1": ("nac-dd", NAC_DD | {"drop": 1}),
     "M = 3": ("nac-dd", NAC_DD | {"drop": 3, "envs": 6, "eval_every": 5}),
     "M = 5": ("nac-dd", NAC_DD | {"drop": 5, "envs": 10, "eval_every": 5}),
     "PG": ("pg", {"gae_lambda": 1, "step_size": 3e-4}),
-    "NPG": ("npg", NATURAL | {"gae_lambda": 1, "step_size": 0.5}),
+    "NPG": ("npg", SOLVER | {"gae_lambda": 1, "step_size": 0.5}),
     "TRPO": ("trpo", NATURAL),
     "PPO": ("ppo", {"step_size": 3e-4, "critic_epochs": 10}),
 }
@@ -85,7 +86,7 @@ def main():
             if args.quick and label not in ("M = 1", "NPG"):
                 continue
             out = args.runs / f"{task}-{loops}" / label.replace(" = ", "")
-            natac.compare(task, out=out, seeds=seeds, **grid)
+            natac.compare(task, out=out, seeds=seeds, keep="last", **grid)
             rows += [
                 {"entry": label} | x for run in sorted(out.glob("*-seed*")) for x in curve(run)
             ]

@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -9,8 +10,18 @@ settings.load_profile("seeded")
 # What the tests train with must not become trusted by whoever runs them.
 STATE = tempfile.TemporaryDirectory()
 os.environ["XDG_STATE_HOME"] = STATE.name
+# The tests run side by side, where more threads would only wait for each other.
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+gc.set_threshold(50_000)  # Tracing makes many objects, and few cycles.
 
 
 @pytest.fixture(autouse=True)
 def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def without_drawing(request, monkeypatch):
+    """A learning curve takes longer to draw than most of these runs take to train."""
+    if request.path.parent.name in ("online", "simulators"):
+        monkeypatch.setattr("natac.api.training.Training._draw_curve", lambda *_: None)

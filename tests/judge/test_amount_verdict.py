@@ -82,10 +82,10 @@ def test_a_point_mass_stands_for_itself_and_a_hole_for_nothing():
     log = doses(slope=0.5, spread=1, rows=1500)
     none = pl.col("other") < 0.2 + 0.15 * pl.col("x")
     log = log.with_columns(action=~none * pl.col("action"), reward=pl.col("x") + 1.0 * none)
-    log = log.drop("other")
-    assert natac.score(log, always=0, **OPTIONS)["policy"]["value"] == pytest.approx(1, abs=0.07)
+    options = OPTIONS | {"state": "x"}
+    assert natac.score(log, always=0, **options)["policy"]["value"] == pytest.approx(1, abs=0.07)
     for never_logged in (3, 30):
-        assert "100% of" in natac.score(log, always=never_logged, **OPTIONS)["held_back"]
+        assert "100% of" in natac.score(log, always=never_logged, **options)["held_back"]
 
 
 def test_a_dose_that_pays_a_step_later_is_valued():

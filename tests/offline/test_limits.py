@@ -177,7 +177,7 @@ def test_limits_as_people_type_them(given, expected):
             limits_on(actions, read_limits(given))
 
 
-def test_in_episodes_a_note_gives_the_share_in_the_policy_s_own_states():
+def test_in_episodes_the_limit_on_the_logged_states_is_lowered_to_fit_the_policy_s_own():
     """Climbing leads to the one state where a call pays, which the logger seldom reached."""
     rng, rows = np.random.default_rng(0), []
     for episode in range(1500):
@@ -186,6 +186,5 @@ def test_in_episodes_a_note_gives_the_share_in_the_policy_s_own_states():
         pay = 1.0 * (second == "call") * (1 if state == "top" else -1)
         rows += [(episode, "start", first, 0.0), (episode, state, second, pay)]
     log = pl.DataFrame(rows, ["episode", "state", "action", "reward"], orient="row")
-    with pytest.warns(natac.NatacWarning, match="is set in the logged states"):
-        (limit,) = natac.fit(log, limit="call=20%").result["limits"]
-    assert (limit["share"], limit["own_share"]) == pytest.approx((0.1, 0.5), abs=0.04)
+    (limit,) = natac.fit(log, limit="call=20%").result["limits"]
+    assert (limit["share"], limit["own_share"]) == pytest.approx((0.04, 0.2), abs=0.015)

@@ -1,5 +1,6 @@
 """Simulators with the wrappers, bounds and faults that people really write."""
 
+import random
 import subprocess
 import sys
 import time
@@ -35,10 +36,17 @@ def test_a_wrapper_with_running_statistics_is_refused(make):
 
 
 @pytest.mark.filterwarnings("ignore::natac.NatacWarning")
-@pytest.mark.parametrize("fault", [None, "unseeded"])
-def test_draws_that_the_seed_does_not_decide_get_a_note(fault):
-    notes = natac.train("Drift-v0", env_kwargs={"fault": fault}, **QUICK).result["notes"]
-    assert any("does not repeat from a seed" in note for note in notes) == bool(fault)
+@pytest.mark.parametrize("unseeded", [None, "reset", "step"])
+def test_draws_that_the_seed_does_not_decide_get_a_note(unseeded):
+    class Careless(gym.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            return super().reset(seed=None if unseeded == "reset" else seed)
+
+        def step(self, action):
+            return super().step(random.choice([action, 0]) if unseeded == "step" else action)
+
+    notes = natac.train(lambda: Careless(gym.make("Drift-v0")), **QUICK).result["notes"]
+    assert any("does not repeat from a seed" in note for note in notes) == bool(unseeded)
 
 
 class Faint(gym.Env):

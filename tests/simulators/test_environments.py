@@ -75,24 +75,6 @@ def test_a_simulator_that_allows_one_open_copy():
     assert not Licensed.in_use
 
 
-class Alternate(Constant):
-    """Every step looks the same, and only a change of action pays."""
-
-    last = None
-
-    def step(self, action):
-        changed, self.last = action != self.last, action
-        return 0, float(changed), False, False, {}
-
-
-def test_a_policy_that_needs_its_noise_gets_a_note():
-    with pytest.warns(natac.NatacWarning, match="--sample") as shown:
-        run = natac.train(lambda: TimeLimit(Alternate(), 20), **SHORT)
-    assert run.result["return_mean"] < 1
-    assert natac.load(run.path).result["notes"] == [str(shown[0].message)]
-    assert "--sample" not in str(natac.train(lambda: Constant("truncated"), **SHORT).result)
-
-
 GIVEN = {"price": {1: 2.0, (0, "a"): [None]}, "shape": (2, 3), "queue": [1], "odd": {"$tuple": 1}}
 
 

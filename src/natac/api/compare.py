@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from natac.api.request import settle
+from natac.api.request import KEEP, settle
 from natac.api.train import resume, train
 from natac.errors import NatacError
 from natac.interrupts import stopped_by
@@ -37,6 +37,7 @@ class Job(NamedTuple):
     settings: dict[str, Any]
     given: dict[str, Any]
     """Those of them that the user chose."""
+    keep: str
     steps: int
     seed: int
     path: Path
@@ -50,6 +51,7 @@ class Job(NamedTuple):
         record["settings"] = asdict(settings_for(record["algo"], record["settings"]))
         env = self.env if isinstance(self.env, str) else None
         as_stored = {"env": env, "path": None, "given": record.get("given")}
+        as_stored |= {"keep": self.keep if record["format"] > 2 else record["keep"]}
         for key, wanted in (self._asdict() | as_stored).items():
             if record.get(key) != wanted:
                 raise NatacError(f"{self.path} was run with other {key}: choose another --out.")
@@ -61,7 +63,7 @@ class Job(NamedTuple):
         else:
             options = {"algo": self.algo, "steps": self.steps, "seed": self.seed, **self.given}
             options |= {"env_kwargs": self.env_kwargs, "wrapper": self.wrappers}
-            train(self.env, workers=1, out=self.path, **options)
+            train(self.env, workers=1, keep=self.keep, out=self.path, **options)
 
     def close(self) -> None:
         """Nothing is left open."""
@@ -75,6 +77,7 @@ def compare(
     algo: str | Sequence[str] = "nac,ppo",
     seeds: int = 3,
     steps: int | float | str = 1_000_000,
+    keep: str = "recent",
     workers: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     wrapper: Wrappers = None,
@@ -93,7 +96,7 @@ def compare(
     from natac.reports.comparison import save_comparison, summarise
 
     out, kwargs = Path(out), from_json(to_json(dict(env_kwargs or {})))
-    wrappers = wrapper_names(wrapper)
+    wrappers, keep = wrapper_names(wrapper), KEEP.parse("keep", keep)
     if is_simulator(env):
         raise NatacError("Each run makes its own environment: pass its id, or a function.")
     workers = available_cores() if workers is None else COUNT.parse("workers", workers)
@@ -117,6 +120,7 @@ def compare(
                 name,
                 chosen,
                 settings | own,
+                keep,
                 total,
                 seed,
                 out / f"{stem}-seed{seed}",

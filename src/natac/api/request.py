@@ -12,9 +12,11 @@ from natac.online.settings import ALGORITHMS
 from natac.policies.actions import Actions
 from natac.policies.observations import Observations
 from natac.runs.folder import PathLike
-from natac.settings import COUNT, DURATION
+from natac.settings import COUNT, DURATION, one_of
 from natac.simulators.recipe import EnvSource, Recipe
 from natac.simulators.simulator import Simulator
+
+KEEP = one_of("recent", "last", "best")
 
 
 def settle(

@@ -95,15 +95,18 @@ class Scorer:
             evaluation.warn_if_capped(sum(x.capped for x in scores), len(scores), self.cap)
         returns = _returns(scores)
         comparable = None if self.record["max_steps"] else returns
-        if finished and (
-            words := advice(self.record, history, comparable, self.simulator.time_limit)
+        is_greedy = kept.policy.greedy_by_default
+        if (
+            finished
+            and is_greedy
+            and (words := advice(self.record, history, comparable, self.simulator.time_limit))
         ):
             warn(words)
         self._note_wide_bounds(kept.policy, scores)
         result: dict[str, Any] = {
             "return_mean": float(returns.mean()),
             "return_std": float(returns.std()),
-            "greedy": kept.policy.greedy_by_default,
+            "greedy": is_greedy,
         }
         if final.best or kept.steps != final.steps:
             result["kept_steps"] = kept.steps
@@ -140,7 +143,7 @@ class Scorer:
                 best, its_returns = rival, returns
         if best is sampling:
             warn(
-                "The policy does clearly better when it samples, as it did in training, so it does."
+                "The policy does clearly better when it samples, so it samples wherever it is used."
             )
         return best
 

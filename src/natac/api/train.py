@@ -11,6 +11,7 @@ from typing import Any
 
 from natac.api.idle_settings import refuse_idle_settings
 from natac.api.request import (
+    KEEP,
     facts_of,
     made_with,
     opened_start,
@@ -32,7 +33,7 @@ from natac.runs import folder
 from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.folder import PathLike
 from natac.runs.trust import remember
-from natac.settings import COUNT, SEED, flag_name, one_of
+from natac.settings import COUNT, SEED, flag_name
 from natac.simulators.evaluation import EPISODES
 from natac.simulators.hosts.cluster import connect
 from natac.simulators.recipe import EnvSource, Wrappers, wrapper_names
@@ -101,7 +102,7 @@ def train(
         "wrappers": wrapper_names(wrapper),
         **read_budget(USUAL_STEPS if steps is None and time is None else steps, time),
         "start": began_from and str(began_from.path),
-        "keep": one_of("recent", "last", "best").parse("keep", keep),
+        "keep": KEEP.parse("keep", keep),
         "eval_episodes": COUNT.parse("eval_episodes", eval_episodes),
         "max_steps": None if max_steps is None else COUNT.parse("max_steps", max_steps),
         "track": read_keys(track),
@@ -115,7 +116,7 @@ def train(
     with collecting_notes() as notes, connect(ray) if ray else nullcontext() as cluster:
         simulator, record["settings"] = settle(env, record, given=settings)
         refuse_idle_settings(record, simulator)
-        simulator.check_play()
+        simulator.check_new_run()
         record |= facts_of(simulator)
         training = Training(
             record, simulator, workers, cluster, network, critic, callback, began, began_from

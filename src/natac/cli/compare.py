@@ -7,7 +7,7 @@ from typing import Any
 
 import natac
 from natac.cli import flags
-from natac.cli.train import ENV_HELP, add_settings
+from natac.cli.train import ENV_HELP, OTHERS, add_settings
 from natac.errors import printable
 
 
@@ -19,6 +19,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--algo", action="append", help=meaning)
     parser.add_argument("--seeds", help="how many, from 0 (default 3)")
     parser.add_argument("--steps", help="environment steps per run (default 1M)")
+    parser.add_argument("--keep", **OTHERS["--keep"])
     parser.add_argument("--workers", help="runs at a time (default: all cores)")
     parser.add_argument("--out", required=True, metavar="DIR", help="name it again to carry on")
     flags.add_env_kwargs(parser)

@@ -89,11 +89,12 @@ class Fingerprints(NamedTuple):
         return Fingerprints(self.whole.including(rows, rows.reward), self.decisions.including(rows))
 
     def to_json(self) -> dict[str, Any]:
-        decisions = self.decisions._replace(stretches=Fingerprint().stretches)
         # In a balanced design each kind of row comes equally often, as it will in the next trial.
         counts = set(self.decisions.stretches[0].values())
         is_designed = len(counts) == 1 and counts != {1}
-        return self.whole.to_json() | ({} if is_designed else {"decisions": decisions.to_json()})
+        return self.whole.to_json() | (
+            {} if is_designed else {"decisions": self.decisions.to_json()}
+        )
 
     def share_seen_by(self, stored: dict[str, Any]) -> float:
         """How much of this log the stored one has, where that is more than chance would give."""
@@ -104,7 +105,8 @@ class Fingerprints(NamedTuple):
         ]
         if "decisions" in stored:
             decisions = Fingerprint.from_json(stored["decisions"])
-            shares.append((decisions.overlap(self.decisions), DECISIONS_BY_CHANCE))
+            share = max(decisions.overlap(self.decisions), decisions.rows_seen(self.decisions))
+            shares.append((share, DECISIONS_BY_CHANCE))
         return max(share * (share > chance) for share, chance in shares)
 
 

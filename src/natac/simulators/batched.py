@@ -1,6 +1,7 @@
 """The collector for a `VectorEnv`, which steps all its environments in one call."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +13,7 @@ from natac.policies.trained import TrainedPolicy
 from natac.seeds import Stream
 from natac.simulators import evaluation
 from natac.simulators.collector import Batch, Collected, check_finite, forgetting
-from natac.simulators.environment import blame_simulator, close_env
+from natac.simulators.environment import blame_simulator, close_env, noting_global_draws
 from natac.simulators.frames import Frames
 from natac.simulators.sampling import Sampling
 from natac.simulators.tracking import last_info, tracked
@@ -59,12 +60,14 @@ class Batched:
         vector, rng = self._vector, seeds.generator(self._seed, Stream.ACTIONS, number)
         assert vector
         self._track = sampling.track
-        rows, real, taken = [], [], np.zeros(vector.size, int)
+        rows: list[Batch] = []
+        real, taken = [], np.zeros(vector.size, int)
         episodes: list[tuple[float, ...]] = []
         frames = Frames(policy.observations, vector.size)
         while taken.min() < sampling.length:
             noise = policy.noise(rng, vector.size)
-            row, is_real = self._step(vector, policy, frames, noise, episodes)
+            with noting_global_draws() if number == 1 and not rows else nullcontext():
+                row, is_real = self._step(vector, policy, frames, noise, episodes)
             taken += is_real
             # Not every VectorEnv can reset one alone. A shared coin gives each the same chain.
             if rng.random() < sampling.restart_probability and taken.min() > sampling.length // 2:

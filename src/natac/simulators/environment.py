@@ -1,15 +1,35 @@
 """What natac asks of an environment, and how it reports one's faults."""
 
+import random
 import reprlib
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
 
 from natac.errors import NatacError, SimulatorError, warn
+
+UNSEEDED = (
+    "The environment does not repeat from a seed, so the same --seed may give another policy: "
+    "have reset call super().reset(seed=seed), and draw from self.np_random."
+)
+
+
+@contextmanager
+def noting_global_draws() -> Iterator[None]:
+    """Copies would share Python's or NumPy's global generator, which no seed of theirs sets."""
+
+    def states() -> tuple[Any, ...]:
+        key, position = cast(Any, np.random.get_state())[1:3]  # noqa: NPY002
+        return random.getstate(), key.tobytes(), position
+
+    before = states()
+    yield
+    if states() != before:
+        warn(UNSEEDED)
 
 
 def close_env(env: gym.Env | gym.vector.VectorEnv) -> None:

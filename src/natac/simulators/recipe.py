@@ -49,11 +49,11 @@ class Recipe:
 
     def seeded(self, seed: int) -> "Recipe":
         """EnvPool takes its seed when it is made, and ignores that of `reset`."""
-        own = {"seed": seed % 2**30} if self._is_envpool else {}
+        own = {"seed": seed % 2**30} if self.is_envpool else {}
         return replace(self, kwargs={**own, **self.kwargs})
 
     @property
-    def _is_envpool(self) -> bool:
+    def is_envpool(self) -> bool:
         """Its makers hide `num_envs` and `seed` among their **kwargs."""
         return str(getattr(self.maker, "__module__", "")).startswith("envpool.")
 
@@ -86,7 +86,7 @@ class Recipe:
         return self._default_copies() == 1 and "num_envs" not in self.kwargs
 
     def _default_copies(self) -> int | None:
-        if self._is_envpool:
+        if self.is_envpool:
             return 1
         try:
             default = inspect.signature(self.maker).parameters["num_envs"].default

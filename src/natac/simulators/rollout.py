@@ -1,6 +1,7 @@
 """The rollout worker: some environments and a copy of the policy. It runs in any process."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +16,13 @@ from natac.seeds import Stream
 from natac.simulators import evaluation
 from natac.simulators.chances import action_noise, restart_times
 from natac.simulators.collector import Batch, Collected, forgetting
-from natac.simulators.environment import as_reward, blame_simulator, check_separate, close_env
+from natac.simulators.environment import (
+    as_reward,
+    blame_simulator,
+    check_separate,
+    close_env,
+    noting_global_draws,
+)
 from natac.simulators.frames import Frames
 from natac.simulators.mask_sources import MaskReader, mask_reader
 from natac.simulators.mujoco_hooks import without_profiler
@@ -134,7 +141,8 @@ class RolloutWorker:
         batch = self._empty_batch(length, frames.blank)
         episodes: list[list[tuple[float, ...]]] = [[] for _ in self.lanes]
         memories = []
-        with blame_simulator(), without_profiler():
+        watching = noting_global_draws() if iteration == 1 else nullcontext()
+        with blame_simulator(), without_profiler(), watching:
             for time, restart in enumerate(restarts.tolist()):
                 after = self._step(policy, batch, frames, time, noise[time], restart, episodes)
                 if after is not None:

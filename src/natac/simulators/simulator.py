@@ -10,13 +10,13 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from natac.errors import NatacError, warn
-from natac.policies.actions import Actions
 from natac.policies.trained import TrainedPolicy
 from natac.simulators import evaluation, mask_sources
 from natac.simulators.batched import Batched
 from natac.simulators.collector import Collector
 from natac.simulators.copies import Copies
 from natac.simulators.environment import (
+    UNSEEDED,
     blame_simulator,
     check_separate,
     close_env,
@@ -31,7 +31,6 @@ from natac.spaces import leaves, unusable
 SAMPLE_COPIES = 8
 """Asked of a batch, to see whether it leaves its size open."""
 MOST_SEPARATE_COPIES, MOST_LOCAL_WORKERS = 4096, 256
-CHECKED_STEPS = 3
 
 
 class Simulator:
@@ -58,7 +57,11 @@ class Simulator:
             self.observation_space = sample.observation_space
             self.action_space = sample.action_space
             self.step_cap = evaluation.step_cap(sample, None)
-            first = evaluation.Episode(sample, seed, self.step_cap)
+            starts = set()
+            for _ in range(2):
+                first = evaluation.Episode(sample, seed, self.step_cap)
+                starts.add(_digest(sample, first.observation))
+            self._repeats = len(starts) == 1 or recipe.is_envpool
         finally:
             close_env(sample)
         self.has_mask = first.mask is not None
@@ -88,25 +91,15 @@ class Simulator:
             )
         self.envs = size
 
-    def check_play(self) -> None:
+    def check_new_run(self) -> None:
         """Find at once what would spoil a new run's result."""
         if self._normaliser:
             raise NatacError(
                 f"{self._normaliser} keeps running statistics that a saved policy would lack, and "
                 "natac normalises observations and rewards by itself: remove that wrapper."
             )
-        plays = []
-        for _ in range(0 if self.is_compiled else 2):
-            env = self.recipe.open_another()
-            try:
-                plays.append(_first_steps(env, self.seed))
-            finally:
-                close_env(env)
-        if len(set(plays)) > 1:
-            warn(
-                "The environment does not repeat from a seed, so the same --seed may give another "
-                "policy: have reset call super().reset(seed=seed), and draw from self.np_random."
-            )
+        if not self._repeats:
+            warn(UNSEEDED)
 
     def check(self, envs: int, workers: int | None, on_a_cluster: bool) -> None:
         """`workers` is what the user asked for."""
@@ -140,16 +133,6 @@ class Simulator:
                 partial(self.recipe.make, envs, insist=True), open_one, policy, self.seed
             )
         return Copies(open_one, policy, envs, workers, self.seed, host)
-
-
-def _first_steps(env: gym.Env, seed: int) -> tuple[Any, ...]:
-    actions, episode = Actions(env.action_space), evaluation.Episode(env, seed, CHECKED_STEPS)
-    seen: list[Any] = [_digest(env, episode.observation)]
-    while not episode.over:
-        mask = actions.read_given_mask(episode.mask, 1)
-        reward = episode.step(actions.each(actions.plain(mask).mode(0))[0])
-        seen.append((_digest(env, episode.observation), reward))
-    return tuple(seen)
 
 
 def _digest(env: gym.Env, observation: Any) -> bytes:

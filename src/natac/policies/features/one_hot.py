@@ -99,7 +99,9 @@ class OneHot(Features):
                 _onnx_nearest(graph, graph.columns(values, [n]), x)
                 for n, x in enumerate(self._numbers)
             ]
-            columns.insert(0, graph.op("Where", missing, np.float32(np.inf), graph.join(moved)))
+            columns.insert(
+                0, graph.op("Where", missing, np.float32(np.inf), graph.join(moved or [values]))
+            )
         # A column of zeros in front, so that a policy with no state still has something to match.
         state = graph.op("Unsqueeze", graph.op("Pad", graph.join(columns), [0, 1, 0, 0]), [1])
         stored = np.pad(state_cells(self.states), [(0, 0), (1, 0)])
