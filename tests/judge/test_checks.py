@@ -202,3 +202,15 @@ def test_outcomes_without_noise_do_not_look_unsettled():
     log = pl.DataFrame({name: np.column_stack(x).ravel() for name, x in columns.items()})
     result = natac.fit(log.with_columns(episode=np.arange(600) // 2)).result
     assert (result["verdict"], result["window"]) == ("better", 1)
+
+
+def test_propensities_of_the_wrong_action_give_no_verdict_and_those_of_units_do():
+    rng, village = np.random.default_rng(0), np.arange(2000) % 40
+    action = 1 * (village < 25)
+    log = pl.DataFrame({"village": village, "action": action, "reward": rng.normal(action)})
+    drawn_once = natac.score(
+        log.with_columns(propensity=0.5), one_step=True, always=1, unit="village"
+    )
+    assert drawn_once["verdict"] == "better"
+    wrong = natac.score(log.drop("village").with_columns(propensity=0.375), one_step=True, always=1)
+    assert wrong["verdict"] == "undecided" and "propensities disagree" in wrong["held_back"]

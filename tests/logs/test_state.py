@@ -215,3 +215,12 @@ def test_a_lone_column_of_whole_numbers(name, values, flags, quantity, note):
 def test_a_column_is_not_both_kinds():
     with pytest.raises(natac.NatacError, match="choose one"):
         read_log(offers(30), one_step=True, quantity="age", categorical="age")
+
+
+def test_a_spreadsheet_s_day_numbers_are_read_as_their_dates():
+    days, log = RNG.integers(30, size=50), offers(50)
+    as_numbers, as_dates = (
+        read_log(log.with_columns(date=first + days), one_step=True)[1]
+        for first in (45_292, np.datetime64("2024-01-01"))
+    )
+    np.testing.assert_equal(as_numbers.covariates, as_dates.covariates)

@@ -64,6 +64,8 @@ def in_users_terms(opened: OpenLog, judgement: Judgement) -> dict[str, Any]:
         "action": labels[single["action"]],
         "by_fold": [labels[x] for x in single["by_fold"]],
     }
+    if opened.doubt and not verdict["held_back"]:
+        verdict |= {"verdict": "undecided", "held_back": opened.doubt}
     if verdict["held_back"]:
         warn(f"The verdict is held back: {verdict['held_back']}.")
     estimated = not (layout.probabilities or "propensity" in layout.roles)

@@ -14,12 +14,13 @@ from natac.logs.columns import Columns, Layout
 from natac.logs.labels import Label, Labels, count_labels, id_text, label_column
 from natac.logs.leaks import Decisions, leaks_by_content, refuse_two_readings
 from natac.logs.schema import amount_cells, category_cells, side_by_side
-from natac.logs.state import not_a_state, quantity_cure
+from natac.logs.state import SERIAL_DAYS, not_a_state, quantity_cure
 from natac.logs.tables import Table, require, same_name
 from natac.logs.times import DAY, Times, holds_times, looks_like_time
 
 HOUR = DAY // 24
 DAY_CODES = 4096
+SERIAL_1970 = 25_569
 MAX_EMPTY_TIMES = 0.05
 """A time that is often empty, such as that of a purchase, is likely to follow the decision."""
 OWN_TIME = (
@@ -180,8 +181,14 @@ class Context:
         column = table.frame[name]
         if looks_like_time(column):
             return self.clocks[name].read(table, name)
-        # Counted from 1970, in a unit that the size shows. Any other number keeps its order.
+        # A spreadsheet's days, or counted from 1970 in a unit that the size shows.
+        # Any other number keeps its order.
         counts = self._numbers.read(table, name)
+        if (
+            SERIAL_DAYS[0] <= np.nanmin(counts, initial=np.inf)
+            and np.nanmax(counts, initial=0) <= SERIAL_DAYS[1]
+        ):
+            return (counts - SERIAL_1970) * DAY
         return counts * 1000.0 ** np.clip(5 - np.log10(np.maximum(counts, 1)) // 3, -1, 2)
 
     def link(self, table: Table, actions: Labels, action: np.ndarray, start: np.ndarray) -> Any:

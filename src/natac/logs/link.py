@@ -10,6 +10,9 @@ from natac.logs.schema import Schema, by_action, side_by_side
 from natac.logs.tables import Table, same_name
 from natac.logs.times import DAY
 
+STRAY_STEPS = 0.1
+"""So many may run backwards because clocks differ. More mean that the rows are in another order."""
+
 
 def link(frame: pl.DataFrame, schema: Schema, parser: Parser, chances: bool) -> Rows:
     """Without a unit, the rows are in no group yet. Without `chances`, they get no propensities."""
@@ -109,7 +112,7 @@ def _check_file_order(table: Table, first: np.ndarray, times: list[str]) -> None
             f"say {typed('--step', name)} to follow them, or {typed('--ignore', name)} to keep "
             "the file's order."
         )
-        if share > 0.9:
+        if share > STRAY_STEPS:
             raise NatacError(message)
         warn(message)
 

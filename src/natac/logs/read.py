@@ -13,7 +13,7 @@ import numpy as np
 
 from natac import progress
 from natac.episodes import MAX_GROUPS, NO_ACTION, Log, assign_groups
-from natac.errors import NatacError, typed, warn
+from natac.errors import NatacError, typed
 from natac.logs.amounts import MOST_LEVELS, Grid
 from natac.logs.cells import Numbers
 from natac.logs.columns import Columns, Layout, find_layout
@@ -21,6 +21,7 @@ from natac.logs.fingerprint import Fingerprints
 from natac.logs.labels import Labels, label_key
 from natac.logs.link import link
 from natac.logs.parse import Parser
+from natac.logs.propensities import disagreement
 from natac.logs.readers import read_tables
 from natac.logs.schema import Schema
 from natac.logs.spill import Shards, Sorter, check_order
@@ -43,6 +44,8 @@ class OpenLog(NamedTuple):
     """What the output owes the user: rows read, and those that could not be used whole."""
     unused: list[str]
     """Columns that might be causes, and are neither state nor context."""
+    doubt: str | None
+    """Why no verdict can rest on the log's propensities."""
 
 
 @contextmanager
@@ -70,7 +73,6 @@ def open_log(
                 f"Can't keep the log's shards in {folder} ({error}): "
                 "set TMPDIR to a folder with more room."
             ) from error
-        _check_propensities(opened.log, schema)
         yield opened
 
 
@@ -197,7 +199,16 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         "unit": context.unit,
     }
     layout = parser.layout if chances else parser.layout.without_chances()
-    return OpenLog(log, schema, parser.columns, layout, fingerprint, counts, context.unused)
+    return OpenLog(
+        log,
+        schema,
+        parser.columns,
+        layout,
+        fingerprint,
+        counts,
+        context.unused,
+        disagreement(log, schema.actions),
+    )
 
 
 def _told(parser: Parser) -> Told:
@@ -211,27 +222,3 @@ def _told(parser: Parser) -> Told:
     return Told(
         context.times, adjust, kinds, bool(layout.roles.keys() & {"terminated", "truncated"})
     )
-
-
-def _check_propensities(log: Log, schema: Schema) -> None:
-    """With true propensities, 1/p over one action's rows sums to the rows where it was open."""
-    totals, squares, offered = np.zeros((3, log.actions))
-    certain = False
-    for shard in log.shards:
-        if not shard.propensity.shape[1]:
-            return
-        rows = shard.take(shard.action != NO_ACTION)
-        # Capped, or one very rare row would hide everything else in its variance.
-        inverse = np.minimum(1 / rows.propensity[:, 0], 20 * log.actions)
-        totals += np.bincount(rows.action, inverse, log.actions)
-        squares += np.bincount(rows.action, inverse**2, log.actions)
-        offered += rows.allowed.sum(axis=0) if rows.allowed.shape[1] else len(rows)
-        certain |= bool((inverse < 1.02).any())
-    slack = 4 * np.sqrt(np.maximum(squares - totals**2 / np.maximum(offered, 1), 0)) + 0.1 * offered
-    # A shortfall is also what an action that is ruled out in some states gives.
-    short = (totals < offered - slack) & (log.actions == 2 and not certain)
-    for action in np.flatnonzero((totals > offered + slack) | short)[:1]:
-        warn(
-            f"The propensities disagree with how often action {schema.actions.labels[action]!r} "
-            "occurs: each must be the probability of the action in its own row."
-        )
