@@ -32,7 +32,9 @@ class Probe:
         return (keys % self._every == 0) & (shard.action != NO_ACTION)
 
     def sampled(self, columns: Callable[[Rows], np.ndarray]) -> np.ndarray:
-        """Columns that are made from whole shards, on the sample's rows."""
+        """Columns that are made from whole episodes, on the sample's rows."""
+        if self.has_whole_episodes and self._every > 1:
+            return columns(self.rows)
         return np.vstack([columns(shard)[self._chosen(shard)] for shard in self._log.shards])
 
     def _codes(self, rows: Rows) -> np.ndarray:
