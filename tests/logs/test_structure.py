@@ -34,7 +34,8 @@ def test_copies_count_once(state):
     once, thrice = (natac.score(pl.concat([log] * n), always=1, one_step=True) for n in (1, 3))
     assert (once["found"], thrice["found"]) == ([], ["copies"])
     assert thrice["widening"]["sampling"] == pytest.approx(once["widening"]["sampling"], rel=0.1)
-    assert any("67% of the rows are copies" in note for note in thrice["notes"])
+    assert "67% of the rows are copies" in thrice["notes"][-1]
+    assert thrice["notes"][:-1] == once["notes"]
 
 
 def test_copied_episodes_share_a_group():

@@ -23,6 +23,7 @@ from natac.logs.tables import Table, same_name
 FEWEST_ROWS = 20
 SAMPLE_CELLS = 500_000
 MANY_ACTIONS = 500
+MOST_COPIES = 10
 NEARLY = 0.9
 """Of `_told`: about 39 rows in 40, where there are two values."""
 BY_NAME = {
@@ -70,7 +71,10 @@ class Decisions:
 
     def __init__(self, table: Table, roles: dict[str, str], numbers: Numbers, width: int) -> None:
         reward = numbers.read(table, roles["reward"], "mend the cell", FLAGS)
-        decided = np.flatnonzero(~np.isnan(reward))
+        # Among a few copies of each row, every column would seem to tell the reward.
+        _, first, kind, counts = np.unique(reward, True, True, True)
+        is_copy = (counts[kind] <= MOST_COPIES) & (first[kind] != np.arange(len(reward)))
+        decided = np.flatnonzero(~np.isnan(reward) & ~is_copy)
         size = max(SAMPLE_CELLS // max(width, 25), 2000) * (len(decided) >= FEWEST_ROWS)
         self.places = np.random.default_rng(0).permutation(decided)[:size]
         self.table, self.reward = Table(table.frame[self.places]), reward[self.places]
