@@ -45,6 +45,7 @@ def test_a_copy_of_the_reward_is_left_out(reward, copy):
     ("reward", "columns"),
     [
         (SPENT, {"x": BOUGHT}),
+        (SPENT - 3 * CALLED, {"x": SPENT}),
         (NOISE, {"x": NOISE.round(1)}),
         (BOUGHT, {"x": BOUGHT ^ SLIP}),
         (BOUGHT, {"x": SPENT}),
@@ -62,9 +63,9 @@ def test_what_no_action_moves_and_a_rule_s_input_are_kept_with_a_note(reward, co
 @pytest.mark.parametrize(
     ("reward", "columns"),
     [
-        (SPENT - 3 * CALLED, {"x": SPENT}),
+        (NOISE - 0.01 * CALLED, {"x": NOISE}),
         (NOISE - OTHER, {"x": NOISE, "y": OTHER}),
-        (NOISE * OTHER - CALLED, {"x": NOISE, "y": OTHER}),
+        (NOISE * OTHER, {"x": NOISE, "y": OTHER}),
         (NOISE + 0.05 * OTHER, {"x": NOISE + CALLED}),
         (NOISE, {"x": 1 * CALLED}),
         (NOISE, {"x": np.where(CALLED ^ SLIP, "phone", "none")}),

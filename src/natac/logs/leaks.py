@@ -173,7 +173,7 @@ def leaks_by_content(sample: Decisions, names: list[str], one_step: bool) -> dic
 
     others = [values for name, values in columns.items() if name not in {*suspects, *found}]
     # A sum that is exact under every action leaves no noise, so even a shift too small to see
-    # would decide the verdict.
+    # would decide the verdict, unless the rewards show the effect without it.
     exact = [
         _ingredients(amounts, x, reward, 1e-4) for x in by_action[: 2 * one_step * bool(suspects)]
     ]
@@ -183,7 +183,8 @@ def leaks_by_content(sample: Decisions, names: list[str], one_step: bool) -> dic
         if sample.moves(columns[name], others):
             found[name] = sample.moved(reason)
         else:
-            found[name] = Leak(reason, False, len(exact) > 1 and all(name in x for x in exact))
+            is_exact = len(exact) > 1 and all(name in x for x in exact)
+            found[name] = Leak(reason, False, is_exact and not sample.moves(reward, others))
     return found
 
 
