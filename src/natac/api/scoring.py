@@ -88,7 +88,11 @@ class Scorer:
         """The policy to save, and its scores."""
         last = final.best or Best(final.policy, final.steps)
         kept, scores = last, self._play(last, self.trial)
-        if _trained_return(history, self.cap) > _plus_margin(_returns(scores).mean()):
+        returns = _returns(scores)
+        noise = SURE_Z * returns.std() / len(returns) ** 0.5
+        if _trained_return(history, self.cap) > max(
+            _plus_margin(returns.mean()), returns.mean() + noise
+        ):
             kept = self._rescued(last, final.recent, history)
             scores = scores if kept is last else self._play(kept, self.trial)
         if not self.record["max_steps"]:
@@ -96,11 +100,8 @@ class Scorer:
         returns = _returns(scores)
         comparable = None if self.record["max_steps"] else returns
         is_greedy = kept.policy.greedy_by_default
-        if (
-            finished
-            and is_greedy
-            and (words := advice(self.record, history, comparable, self.simulator.time_limit))
-        ):
+        words = advice(self.record, history, comparable, self.simulator.time_limit)
+        if words and finished and is_greedy:
             warn(words)
         self._note_wide_bounds(kept.policy, scores)
         result: dict[str, Any] = {
@@ -135,7 +136,7 @@ class Scorer:
         sampling = last._replace(policy=replace(last.policy, greedy_by_default=False))
         enough = _trained_return(history, self.cap)
         for rival in (*reversed(recent), sampling):
-            if _plus_margin(its_returns.mean()) >= enough and not self.record["max_steps"]:
+            if _plus_margin(its_returns.mean()) >= enough:
                 break
             returns = _returns(self._play(rival, trial))
             noise = SURE_Z * (returns - its_returns).std() / len(returns) ** 0.5
@@ -189,7 +190,10 @@ def _trained_return(history: dict[str, Any], step_cap: int) -> float:
     for since in (steps[-1] - RECENT_STEPS, RECENT_MARKS[0] * steps[-1]):
         episodes = history["episodes"] * (steps > since)
         if episodes.any():
-            means.append(np.nan_to_num(history["episode_return"]) @ episodes / episodes.sum())
+            total, length = (
+                np.nan_to_num(history[x]) @ episodes for x in ("episode_return", "episode_length")
+            )
+            means.append(total / max(episodes.sum(), length / step_cap))  # As far as the cap.
     return max(
         means or [history["step_reward"][steps > steps[-1] - RECENT_STEPS].mean() * step_cap]
     )

@@ -20,7 +20,9 @@ def advice(
 ) -> str | None:
     """`greedy` has the result's returns, unless their episodes were cut short. `limit` is the
     task's own on an episode's steps."""
-    has_episodes, target = metrics["episodes"].any(), record.get("solved_at")
+    # Episodes that ended early on say nothing of a policy that has since stopped ending them.
+    has_episodes = metrics["episodes"][len(metrics["episodes"]) // 2 :].any()
+    target = record.get("solved_at")
     if target is None:
         target = _pay_for_lasting(metrics["step_reward"], limit)
     series = metrics["episode_return" if has_episodes else "step_reward"]
