@@ -8,7 +8,7 @@ import optax
 
 import natac
 from natac.online.algorithms import RECORDS, nac_replay
-from natac.online.critic import zeroed_adam
+from natac.online.critics.value import zeroed_adam
 from natac.online.settings import NacReplay
 
 STEP_SIZE = 1e-3

@@ -10,7 +10,7 @@ import numpy as np
 from experiments.chains import walk
 from experiments.common import arguments, column, draw_claim, draw_fitted, publish
 from natac import tabular
-from natac.online.q_network import QNetwork, Transitions
+from natac.online.critics.projected_td import QNetwork, Transitions
 from natac.reports import plots
 
 MDP = tabular.garnet(4, 2, 0.5, branching=4)

@@ -24,7 +24,7 @@ from natac.offline.counts import Counts
 from natac.offline.feature_choice import one_hot_features
 from natac.offline.fit import SAMPLE_ROWS
 from natac.offline.settings import Nac, NacTd
-from natac.policies.fitted import FittedPolicy
+from natac.policies.tables.fitted import FittedPolicy
 from natac.reports import plots
 
 LABELS = {

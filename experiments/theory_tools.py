@@ -6,20 +6,20 @@ from scipy.special import softmax
 
 from experiments.chains import walk
 from natac.online.algorithms import nac_dd_theory
-from natac.online.algorithms.common import Task
+from natac.online.learner import task_of
 from natac.online.settings import NacDdTheory
-from natac.policies.actions import Actions
-from natac.policies.distribution import Actor
-from natac.policies.networks import Mlp
-from natac.policies.observations import Observations
-from natac.simulators.collector import Batch
+from natac.policies.neural.network import Inputs
+from natac.simulators.batch import Batch
+from natac.simulators.recipe import Recipe
+from natac.simulators.simulator import Simulator
+from natac.training.first_policy import first_policy
 
 
 class TheoryOnMdp:
     def __init__(self, mdp, **settings):
-        env, self.mdp, self.state = mdp.env(), mdp, None
-        actor = Actor(Mlp((mdp.states, mdp.actions), biased=False), Actions(env.action_space))
-        self.task = Task(NacDdTheory(**settings), Observations(env.observation_space), actor)
+        self.mdp, self.state, chosen = mdp, None, NacDdTheory(**settings)
+        policy = first_policy(Simulator(mdp.env, Recipe.of(mdp.env), 1, 0), chosen, None, 0)
+        self.task = task_of(chosen, policy, None)
         self.update = jax.jit(
             lambda state, batch, seed: nac_dd_theory.update(
                 self.task, state, batch, jax.random.key(seed), 0
@@ -36,11 +36,12 @@ class TheoryOnMdp:
             kept.append(np.array([states[:-1], actions[:-1], states[1:]])[:, :: settings.drop])
         state, action, following = np.hstack(kept)[..., None]
         one_hot, never = np.eye(mdp.states, dtype=np.float32), np.zeros(state.shape, bool)
-        masks, rewards = np.zeros((*state.shape, 0), bool), np.float32(mdp.rewards[state, action])
-        samples = np.float32(action[..., None])
-        return Batch(
-            one_hot[state], masks, samples, rewards, one_hot[following], masks, never, never
+        none, rewards = (
+            np.zeros((*state.shape, 0), np.float32),
+            np.float32(mdp.rewards[state, action]),
         )
+        before, after = (Inputs(one_hot[x], none, none) for x in (state, following))
+        return Batch(before, np.float32(action[..., None]), rewards, {}, after, never, never, never)
 
     def policies(self, mdp, epochs, seed):
         """π_0 … π_{K−1} on an MDP of the same size."""

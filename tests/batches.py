@@ -47,13 +47,14 @@ class PureDrift:
     def step_env(self, key, state, action, params):
         point = state.point + 0.3 * action + 0.1 * jax.random.normal(key, (1,))
         state = State(point, state.time + 1.0, key)
-        return point, state, -abs(point[0]), state.time >= params.max_steps_in_episode, {}
+        done, distance = state.time >= params.max_steps_in_episode, abs(point[0])
+        return point, state, -distance, done, {"distance": distance}
 
     def step(self, key, state, action, params):
-        point, state, reward, done, _ = self.step_env(key, state, action, params)
+        point, state, reward, done, info = self.step_env(key, state, action, params)
         pairs = self.reset(jax.random.fold_in(key, 1), params), (point, state)
         fresh = jax.tree.map(lambda new, old: jnp.where(done, new, old), *pairs)
-        return *fresh, reward, False, done, {"final_observation": point}
+        return *fresh, reward, False, done, info | {"final_observation": point}
 
 
 class OlderPureDrift(PureDrift):

@@ -15,6 +15,10 @@ os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 gc.set_threshold(50_000)  # Tracing makes many objects, and few cycles.
 
 
+def pytest_addoption(parser):
+    parser.addoption("--whole-grid", action="store_true", help="every combination of parts")
+
+
 @pytest.fixture(autouse=True)
 def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -24,4 +28,4 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 def without_drawing(request, monkeypatch):
     """A learning curve takes longer to draw than most of these runs take to train."""
     if request.path.parent.name in ("online", "simulators"):
-        monkeypatch.setattr("natac.api.training.Training._draw_curve", lambda *_: None)
+        monkeypatch.setattr("natac.training.session.Training._draw_curve", lambda *_: None)

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -73,7 +74,7 @@ class Drift(gym.Env):
                 reward = np.inf
             if self.fault == "observation":
                 self.point[:] = np.nan
-        return self.point, reward, False, False, {}
+        return self.point, reward, False, False, {"distance": -reward}
 
 
 gym.register("Drift-v0", Drift, max_episode_steps=23, disable_env_checker=True)
@@ -185,6 +186,40 @@ class Spot(gym.Env):
 
     def step(self, action):
         return self.seen, float(action == self.answer), True, False, {}
+
+
+def neural_policy(env, weights=None, hidden=(), gain=1.0, masked=False, squash=False, **parts):
+    """For the spaces of `env`. With `weights`, it is one matrix and the noise."""
+    from natac.policies.actions import Actions
+    from natac.policies.neural.mlp import Mlp
+    from natac.policies.neural.network import Network
+    from natac.policies.neural.normaliser import Normaliser
+    from natac.policies.neural.observations import Observations
+    from natac.policies.neural.pictures import pictures_in
+    from natac.policies.neural.policy import NeuralPolicy
+
+    seen = Observations(env.observation_space, pictures_in(env.observation_space))
+    actions = Actions(env.action_space, squash)
+    head = Mlp((*hidden, actions.network_outputs), gain, biased=weights is None)
+    network = Network.of(seen, head, **parts)
+    if weights is None:
+        weights = [*network.initial(np.random.default_rng(0)), *[0] * actions.continuous]
+    normaliser = Normaliser.neutral(seen.numbers + network.core.size)
+    own = {"has_own_network": "own" in parts}
+    return NeuralPolicy(
+        seen, actions, network, np.float32(weights), normaliser, 10.0, masked, **own
+    )
+
+
+def with_spaces(observations, actions):
+    return SimpleNamespace(observation_space=observations, action_space=actions)
+
+
+def batch_with(**fields):
+    from natac.simulators.batch import Batch
+
+    ends = dict.fromkeys(["terminated", "truncated", "restarted"], np.False_)
+    return Batch(*[None] * 8)._replace(**ends | {"signals": {}} | fields)
 
 
 def saved(text, name="log.csv"):

@@ -7,11 +7,8 @@ import polars as pl
 import pytest
 
 import natac
-from natac.policies.actions import Actions
-from natac.policies.networks import Mlp
-from natac.policies.normaliser import Normaliser
-from natac.policies.observations import Observations
-from natac.policies.trained import TrainedPolicy
+
+from support import neural_policy
 
 pytestmark = pytest.mark.filterwarnings("ignore::natac.NatacWarning")
 
@@ -70,10 +67,7 @@ def test_a_random_amount_needs_bounds():
 
 
 def test_a_trained_policy_is_judged_at_its_own_amounts():
-    env, network = Aiming(), Mlp((1, 8, 1), output_gain=0.5)
-    weights = np.append(network.initial(np.random.default_rng(0)), np.float32(0))
-    spaces = Observations(env.observation_space), Actions(env.action_space)
-    policy = TrainedPolicy(*spaces, network, weights, Normaliser.neutral(1), 10.0, masked=False)
+    policy = neural_policy(Aiming, hidden=(8,), gain=0.5)
     natac.collect(Aiming, episodes=800, out="log.csv")
     states = np.linspace(-1, 1, 101, dtype=np.float32)[:, None]
     truth = -2 * np.mean((policy.act(states) - 2 * states) ** 2)

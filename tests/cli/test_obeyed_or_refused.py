@@ -65,8 +65,8 @@ class Done(Exception):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_setting_reaches_the_policy_the_sampler_or_the_update(algo, monkeypatch):
-    from natac.api import training
     from natac.online.compiling import CompiledUpdate
+    from natac.training import session as training
 
     build, reads = training.first_policy, []
 
@@ -80,7 +80,7 @@ def test_every_setting_reaches_the_policy_the_sampler_or_the_update(algo, monkey
 
     monkeypatch.setattr(training, "first_policy", first_policy)
     monkeypatch.setattr(CompiledUpdate, "__call__", traced)
-    monkeypatch.setattr(CompiledUpdate, "blank_metrics", traced)
+    monkeypatch.setattr(CompiledUpdate, "skipped", traced)
     with pytest.raises(Done):
         natac.train("support:Everything", algo=algo, steps=200, **SMALL)
     # The scorer reads the first from the record, and the second counts after an update.
@@ -97,9 +97,7 @@ def test_every_setting_reaches_the_policy_the_sampler_or_the_update(algo, monkey
         ("Pendulum-v1", {"algo": "npg", "step_size": 0.1, "kl": 0.1}),
         ("Pendulum-v1", {"critic": print, "critic_hidden": 8}),
         ("Pendulum-v1", {"network": print, "hidden": 8}),
-        ("support:Spot", {"memory": True, "pictures": True}),
-        (lambda: gym.make_vec("Pendulum-v1", 2), {"stagger": True}),
-        (lambda: gym.make_vec("Pendulum-v1", 2), {"slow_noise": 0.5}),
+        (lambda: gym.make_vec("CartPole-v1", 2), {"stagger": True}),
         (PureDrift, {"workers": 2}),
         ("CartPole-v1", {"envs": 10**7}),
         ("CartPole-v1", {"envs": 10**4}),

@@ -93,9 +93,10 @@ def test_newest_first_is_refused_without_a_step(times):
     assert read_log(log, ignore="visit_date")[1].reward.tolist() == [0, 1]
 
 
-def test_times_that_only_adjust_refuse_nothing():
+def test_times_need_only_one_column_that_runs_forwards():
     log = episode("2024-03-01", "2024-03-09", "2024-03-05", name="released")
-    assert "--step released" in read_log(log)[2][-1]
+    with pytest.raises(natac.NatacError, match="--step released"):
+        read_log(log)
     countdown = pl.Series("due", ["2024-05-03", "2024-05-02", "2024-05-01"])
     in_order = log.with_columns(pl.col("released").sort(), countdown)
     odd = log.with_columns(released=pl.Series(["2024-03-01 9:00 EST", "1/2/3 9:00", "2024-13-45"]))

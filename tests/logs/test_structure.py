@@ -87,6 +87,18 @@ def test_an_id_that_matters_widens_the_interval_whatever_its_name(spell):
     assert margins[0] > 3 * margins[2]
 
 
+def test_an_id_of_very_uneven_sizes_leaves_a_clear_gain_clear():
+    rng = np.random.default_rng(1)
+    nights = np.where(
+        rng.random(1500) < 0.85, rng.integers(4, size=1500), rng.integers(4, 30, 1500)
+    )
+    log = trial().with_columns(nights=nights, propensity=0.5)
+    effect = 2 + 0.3 * rng.normal(size=30)[nights]
+    log = log.with_columns(reward=0.05 * log["reward"] + log["action"] * effect)
+    result = natac.score(log, always=1, one_step=True)
+    assert (result["found"], result["verdict"]) == (["repeated id"], "better")
+
+
 @pytest.mark.parametrize("options", [{}, {"unit": "who"}, {"unit": "who", "adjust": "who"}])
 def test_a_units_own_level_does_not_pass_for_an_effect(options):
     rng, who = np.random.default_rng(1), np.arange(1500) % 150

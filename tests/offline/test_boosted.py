@@ -17,7 +17,7 @@ from natac.models import boosting
 from natac.offline import fit as offline
 from natac.offline.learners import learner_for
 from natac.offline.settings import Nac
-from natac.policies.fitted import FittedPolicy
+from natac.policies.tables.fitted import FittedPolicy
 
 pytestmark = pytest.mark.filterwarnings("ignore::natac.NatacWarning")
 

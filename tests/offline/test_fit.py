@@ -10,7 +10,7 @@ from natac.logs.columns import Columns
 from natac.logs.read import open_log
 from natac.offline.counts import Counts
 from natac.offline.products import Products
-from natac.policies.features import Custom, OneHot
+from natac.policies.tables.features import Custom, OneHot
 
 from support import offer_value, offers, trajectory
 

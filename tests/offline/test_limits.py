@@ -6,7 +6,7 @@ from scipy.optimize import linprog
 
 import natac
 from natac.api.act import label_rows
-from natac.api.constraints import Constraints, limits_on, read_limits
+from natac.fitting.constraints import Constraints, limits_on, read_limits
 from natac.logs.labels import Labels
 from natac.offline.limits import prices
 from natac.policies.sampling import softmax

@@ -14,7 +14,7 @@ from natac.episodes import States
 from natac.offline.bins import Binned, roundest
 from natac.offline.thresholds import doubly_robust, polished
 from natac.offline.tree_search import Search
-from natac.policies.features.tree import Question, Tree
+from natac.policies.tables.features.tree import Question, Tree
 from natac.reports.text import verdict as describe_verdict
 
 from support import offers, read_log

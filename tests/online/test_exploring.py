@@ -9,20 +9,14 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose
 
 import natac
-from natac.online.natural_gradient import damping_factor, independent_states
-from natac.online.schedules import slow_share
 from natac.online.settings import Nac
-from natac.policies.actions import Actions
-from natac.policies.networks import Mlp
-from natac.policies.normaliser import Normaliser
-from natac.policies.observations import Observations
-from natac.policies.trained import TrainedPolicy
+from natac.online.surrogate import damping_factor, independent_states
 from natac.runs.metrics import read_metrics
-from natac.simulators.chances import PERSISTENCE, action_noise
 from natac.simulators.copies import Copies
+from natac.simulators.exploration import PERSISTENCE, draws
 from natac.simulators.sampling import Sampling
 
-from support import SMALL, Drift
+from support import SMALL, Drift, neural_policy
 
 
 class Clock(gym.Env):
@@ -40,21 +34,15 @@ class Clock(gym.Env):
         return np.float32([self.time]), 0.0, False, self.time == 40, {}
 
 
-POLICY = TrainedPolicy(
-    Observations(Clock.observation_space),
-    Actions(Clock.action_space),
-    Mlp((1, 6), biased=False),
-    np.float32([0] * 6 + [np.log(0.3)] * 6),
-    Normaliser.neutral(1),
-    clip=10,
-    masked=False,
-)
+POLICY = neural_policy(Clock, [0] * 6 + [np.log(0.3)] * 6)
 
 
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 def test_slow_noise_persists_and_keeps_the_policys_spread(share):
     rngs = np.random.default_rng(0).spawn(1000)
-    noise = action_noise(POLICY, rngs, Sampling(20, slow_share=share))
+    noise = (
+        0.3 * draws(POLICY.actions, rngs, range(1000), Sampling(20, slow_fraction=share), 1).noise
+    )
     assert_allclose(noise.std(axis=(1, 2)), 0.3, rtol=0.05)
     for lag in (1, 5):
         correlation = (noise[lag:] * noise[:-lag]).mean() / 0.3**2
@@ -66,7 +54,7 @@ def test_slow_noise_persists_and_keeps_the_policys_spread(share):
     [(0, 0, 0.5), (0.05, 50_000, 0.25), (0.1, 100_000, 0), (0.5, 10_000, 0.25), (0.5, 20_000, 0)],
 )
 def test_slow_noise_fades_by_a_tenth_of_the_run_or_20k_steps(progress, steps, share):
-    assert slow_share(Nac(slow_noise=0.5), progress, steps) == pytest.approx(share)
+    assert Nac(slow_noise=0.5).sampling(progress, steps).slow_fraction == pytest.approx(share)
 
 
 @pytest.mark.parametrize(("staggered", "times_shown"), [(True, 40), (False, 10)])
@@ -78,7 +66,7 @@ def test_a_staggered_batch_shows_every_part_of_an_episode(staggered, times_shown
                 POLICY, Sampling(10, staggered=staggered), number
             )
             assert all(length == 40 for _, length in episodes)
-    assert len(np.unique(batch.observations)) == times_shown
+    assert len(np.unique(batch.inputs.observations)) == times_shown
 
 
 @pytest.mark.parametrize(("repeats", "factor"), [(1, 1), (5, 1), (50, 9)])

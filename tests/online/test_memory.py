@@ -5,7 +5,6 @@ from functools import partial
 
 import gymnasium as gym
 import jax
-import jax.numpy as jnp
 import numpy as np
 import onnxruntime
 import polars as pl
@@ -16,16 +15,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import natac
 from natac.api.act import label_rows
-from natac.api.first_policy import first_policy
 from natac.errors import NatacWarning
-from natac.online.natural_gradient import fisher_product
+from natac.neural.actor import Actor
+from natac.neural.natural_gradient import fisher_product
 from natac.online.samples import drop_and_flatten
 from natac.online.settings import Nac
-from natac.policies.distribution import Actor
-from natac.policies.recurrent import LIMIT, PAIRS
+from natac.policies.neural.cores import LIMIT, PAIRS
 from natac.simulators.recipe import Recipe
 from natac.simulators.sampling import Sampling
 from natac.simulators.simulator import Simulator
+from natac.training.first_policy import first_policy
 
 from batches import PureDrift, batch_of
 from support import SMALL
@@ -52,7 +51,7 @@ class Recall(gym.Env):
 
 def second_batch(source):
     simulator = Simulator(source, Recipe.of(source), 2, seed=0)
-    policy = first_policy(simulator, Nac(memory=True, hidden=(4,)), None, False, seed=0)
+    policy = first_policy(simulator, Nac(memory=True, hidden=(4,)), None, seed=0)
     with closing(simulator.collector(policy, 2, 1, None)) as collector:
         collector.restore({})
         return policy, [collector.collect(policy, Sampling(LENGTH), n).batch for n in (1, 2)][-1]
@@ -63,38 +62,38 @@ def second_batch(source):
 )
 def test_memory_stops_at_an_episode_s_end_and_the_learner_retraces_it(source):
     policy, batch = second_batch(source)
-    ended, later = batch.ended[:-1], batch.observations[1:]
-    assert not later[ended][:, policy.observations.size :].any()
+    ended, later = batch.ended[:-1], batch.inputs.memory[1:]
+    assert not later[ended].any()
     assert later[~ended][:, -2 * PAIRS :].all()
-    assert_array_equal(later[~ended], batch.next_observations[:-1][~ended])
+    assert_array_equal(later[~ended], batch.next_inputs.memory[:-1][~ended])
 
-    stored = drop_and_flatten(
-        batch._replace(observations=policy.scaling.applied(batch.observations))
-    )
-    wiped = stored.observations.copy()
-    wiped[np.arange(len(wiped)) % LENGTH > 0, -2 * PAIRS :] = 0
+    stored = drop_and_flatten(batch.inputs)
+    wiped = stored._replace(memory=stored.memory.copy())
+    carried = np.arange(stored.memory.shape[1]) != policy.network.core.features
+    wiped.memory[np.ix_(np.arange(2 * LENGTH) % LENGTH > 0, carried)] = 0
 
-    def chances(rows, sequence):
-        actor = Actor(policy.network, policy.actions, sequence=sequence)
-        return actor(jnp.asarray(policy.weights), rows, stored.masks).log_probabilities[0]
+    def log_p(inputs, sequence):
+        actor = Actor.of(policy, sequence=sequence)
+        return jax.jit(actor.__call__)(policy.weights, inputs).log_probabilities[0]
 
-    assert_allclose(chances(wiped, LENGTH), chances(stored.observations, 1), atol=1e-6)
-    assert abs(chances(wiped, 1) - chances(stored.observations, 1)).max() > 1e-3
+    assert_allclose(log_p(wiped, LENGTH), log_p(stored, 1), atol=1e-6)
+    assert abs(log_p(wiped, 1) - log_p(stored, 1)).max() > 1e-3
 
 
 def test_the_fisher_product_through_time_equals_its_explicit_form():
     policy, batch = second_batch(Recall)
-    network, rows, rng = policy.network, batch.observations[:8, 0], np.random.default_rng(0)
+    inputs, rng = jax.tree.map(lambda x: x[:8, 0], batch.inputs), np.random.default_rng(0)
+    rows = policy.unscaled(inputs, batch.next_inputs.memory[:8, 0])
     weights = policy.weights + 0.2 * rng.standard_normal(len(policy.weights))
 
-    def chances(weights):
+    def probabilities(weights):
         """Step by step, in complex numbers."""
         *_, matrix, rates, angles = np.split(weights, -np.cumsum([PAIRS, PAIRS, 12 * PAIRS])[::-1])
         factor = np.exp(-np.exp(rates) + 1j * angles)
         state, logits = rows[0, -2 * PAIRS :], []
         for seen, begun in zip(rows[:, :6], rows[:, 6], strict=True):
             state = begun * state
-            logits.append(network.apply(weights, np.concatenate([seen, [begun], state])))
+            logits.append(policy.network.head.forward(weights)(np.r_[seen, begun, state][None])[0])
             driven = [1, 1j] @ (seen @ matrix.reshape(6, -1)).reshape(2, -1)
             after = (
                 factor * ([1, 1j] @ state.reshape(2, -1)) + (1 - abs(factor) ** 2) ** 0.5 * driven
@@ -103,13 +102,16 @@ def test_the_fisher_product_through_time_equals_its_explicit_form():
         return np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
 
     nudges = 1e-5 * np.eye(len(weights))
-    scores = [np.log(chances(weights + x) / chances(weights - x)).ravel() / 2e-5 for x in nudges]
-    fisher = (scores * chances(weights).ravel()) @ np.transpose(scores) / len(rows)
+    scores = [
+        np.log(probabilities(weights + x) / probabilities(weights - x)).ravel() / 2e-5
+        for x in nudges
+    ]
+    fisher = (scores * probabilities(weights).ravel()) @ np.transpose(scores) / len(rows)
     vector = rng.standard_normal(len(weights))
 
     def product(sequence):
-        actor, masks = Actor(network, policy.actions, sequence=sequence), np.zeros((8, 0), bool)
-        return jax.jit(lambda w, v: fisher_product(actor, w, rows, masks)(v))(weights, vector)
+        actor = Actor.of(policy, sequence=sequence)
+        return jax.jit(lambda w, v: fisher_product(actor, w, inputs)(v))(weights, vector)
 
     assert_allclose(product(8), fisher @ vector, atol=1e-4)
     assert abs(product(1) - fisher @ vector).max() > 1e-2

@@ -6,27 +6,25 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from natac.online.natural_gradient import (
-    Surrogate,
-    conjugate_gradient,
-    fisher_product,
-    line_search,
-    natural_gradient,
-    step_of_kl,
-)
+from natac.neural.actor import Actor
+from natac.neural.natural_gradient import conjugate_gradient, fisher_product, step_of_kl
 from natac.online.samples import Samples
 from natac.online.settings import Nac
-from natac.policies.actions import Actions
-from natac.policies.distribution import Actor
-from natac.policies.networks import Mlp, weight_count
+from natac.online.surrogate import Surrogate, line_search
+from natac.policies.neural.mlp import weight_count
+from natac.policies.neural.network import Inputs
+
+from support import neural_policy, with_spaces
 
 ROWS = 6
-ACTOR = Actor(Mlp((2, 3, 4)), Actions(spaces.Tuple([spaces.Box(-1, 1), spaces.Discrete(3)])))
+SPACES = with_spaces(spaces.Box(-9, 9, (2,)), spaces.Tuple([spaces.Box(-1, 1), spaces.Discrete(3)]))
+ACTOR = Actor.of(neural_policy(SPACES, hidden=(3,)))
 RNG = np.random.default_rng(0)
 WEIGHTS = RNG.normal(0, 0.5, weight_count(ACTOR.network) + 1)
+MASKS = np.array([[True, True, row % 2 == 0] for row in range(ROWS)])
 SAMPLES = Samples(
-    observations=RNG.normal(size=(ROWS, 2)),
-    masks=np.array([[True, True, row % 2 == 0] for row in range(ROWS)]),
+    inputs=Inputs(RNG.normal(size=(ROWS, 2)), np.zeros((ROWS, 0)), MASKS),
+    critic_inputs=None,
     actions=np.c_[RNG.normal(size=ROWS), RNG.integers(2, size=ROWS)],
     advantages=RNG.normal(size=ROWS),
     targets=np.zeros(ROWS),
@@ -41,7 +39,7 @@ def in_float64():
 
 
 def distribution(weights):
-    return ACTOR(jnp.asarray(weights), SAMPLES.observations, SAMPLES.masks)
+    return ACTOR(jnp.asarray(weights), SAMPLES.inputs)
 
 
 @jax.jit
@@ -70,17 +68,17 @@ def test_log_density_and_entropy_agree_with_scipy():
         own.log_density(SAMPLES.actions), normal.logpdf(SAMPLES.actions[:, 0]) + np.log(chosen)
     )
     assert_allclose(own.mean_entropy(), (normal.entropy() + stats.entropy(shares, axis=1)).mean())
-    assert (shares[~SAMPLES.masks] == 0).all()
+    assert (shares[~MASKS] == 0).all()
 
 
 def test_fisher_product_equals_the_explicit_matrix():
     @jax.jit
     def matrix(masks):
-        product = fisher_product(ACTOR, jnp.asarray(WEIGHTS), SAMPLES.observations, masks)
+        product = fisher_product(ACTOR, jnp.asarray(WEIGHTS), SAMPLES.inputs._replace(masks=masks))
         return jax.vmap(product)(jnp.eye(len(WEIGHTS)))
 
-    assert_allclose(matrix(SAMPLES.masks), explicit_fisher(), atol=1e-12)
-    assert not np.allclose(matrix(np.ones_like(SAMPLES.masks)), explicit_fisher(), atol=1e-3)
+    assert_allclose(matrix(MASKS), explicit_fisher(), atol=1e-12)
+    assert not np.allclose(matrix(np.ones_like(MASKS)), explicit_fisher(), atol=1e-3)
 
 
 @pytest.mark.parametrize("damping", [1e-6, 0.2])
@@ -89,7 +87,7 @@ def test_natural_gradient_equals_the_explicit_solve_and_damping_shortens_its_ste
     def solve():
         surrogate = Surrogate(ACTOR, jnp.asarray(WEIGHTS), SAMPLES)
         settings = Nac(cg_steps=60, fisher_drop=1, damping=damping)
-        direction, curvature = natural_gradient(surrogate, settings)
+        direction, curvature = surrogate.natural_gradient(settings)
         step = step_of_kl(direction, curvature, 1e-12)
         return direction, curvature, surrogate.gain_and_kl(WEIGHTS + step)[1]
 
@@ -123,8 +121,15 @@ def search(scale):
 
 @pytest.mark.parametrize(("bonus", "is_at_rest"), [(0.5, True), (0.0, False)])
 def test_with_an_entropy_bonus_the_best_policy_is_the_softmax_of_the_advantages(bonus, is_at_rest):
-    actor, counts = Actor(Mlp((1, 3), biased=False), Actions(spaces.Discrete(3))), [1, 2, 5]
+    policy = neural_policy(with_spaces(spaces.Discrete(1), spaces.Discrete(3)), [0] * 3)
+    actor, counts = Actor.of(policy), [1, 2, 5]
     actions, logits = np.repeat(np.arange(3), counts), np.log(counts)
-    samples = Samples(np.ones((8, 1)), np.ones((8, 0)), actions[:, None], 0.5 * logits[actions], 0)
+    samples = Samples(
+        Inputs(np.ones((8, 1)), *np.ones((2, 8, 0))),
+        None,
+        actions[:, None],
+        0.5 * logits[actions],
+        0,
+    )
     gradient = Surrogate(actor, jnp.asarray(logits), samples, bonus).gradient
     assert np.allclose(gradient, 0, atol=1e-9) == is_at_rest

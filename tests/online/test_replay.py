@@ -11,9 +11,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import natac
-from natac.api import training
 from natac.runs import checkpoint
 from natac.runs.metrics import read_metrics
+from natac.training import session as training
 
 from support import SMALL, SMALL_REPLAY, Drift, Everything
 

@@ -1,7 +1,12 @@
 """The buffer, the bins and the Q critic of nac-replay, against what is known exactly."""
 
 import itertools
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
+import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,19 +16,26 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from natac import tabular
-from natac.online import buffer, candidates, schedules, temperature
+from natac.neural import candidates
+from natac.neural.actor import Actor
+from natac.neural.bins import ReturnRange, project
+from natac.neural.distribution import Distribution
+from natac.online import schedules, temperature
 from natac.online.algorithms import nac_replay
-from natac.online.algorithms.common import Task
-from natac.online.bins import ReturnRange, project
+from natac.online.learner import task_of
 from natac.online.settings import NacReplay
+from natac.online.sources import buffer
+from natac.online.sources.buffer_size import step_of
+from natac.online.sources.replay import Replay
 from natac.policies.actions import Actions
-from natac.policies.distribution import Actor, Distribution
-from natac.policies.networks import Mlp
-from natac.policies.normaliser import Scaling
-from natac.policies.observations import Observations
-from natac.simulators.collector import Batch
+from natac.policies.neural.network import Inputs
+from natac.runs.buffer import StoredBuffer
+from natac.simulators.batch import Batch
+from natac.simulators.recipe import Recipe
+from natac.simulators.simulator import Simulator
+from natac.training.first_policy import first_policy
 
-from support import trajectory
+from support import neural_policy, trajectory
 
 KEY = jax.random.key(0)
 
@@ -31,16 +43,16 @@ KEY = jax.random.key(0)
 def steps(rewards, terminated=(), truncated=()):
     """One environment, whose observation is the time."""
     time = np.arange(len(rewards), dtype=np.float32)[:, None, None]
-    flags = [np.isin(time[..., 0], x) for x in (terminated, (*terminated, *truncated))]
-    masks = np.zeros((len(time), 1, 0), bool)
-    return Batch(time, masks, time, np.float32(rewards)[:, None], time + 0.5, masks, *flags)
+    flags = [np.isin(time[..., 0], x) for x in (terminated, truncated, ())]
+    before, after = (Inputs(x, time[..., :0], time[..., :0]) for x in (time, time + 0.5))
+    return Batch(before, time, np.float32(rewards)[:, None], {}, after, *flags)
 
 
-def ring_of(batch, rows, length=2):
-    ring = buffer.empty(Batch(*(array[0, 0] for array in batch)), rows, 1)
-    for time in range(0, len(batch.rewards), length):
-        ring = buffer.added(ring, Batch(*(x[time : time + length] for x in batch)), time)
-    return ring
+def ring_of(batch, rows):
+    ring, count = buffer.empty(jax.tree.map(lambda x: x[0], batch), rows), len(batch.rewards)
+    for time in range(0, count, 2):
+        ring = buffer.written(ring, jax.tree.map(lambda x, t=time: x[t : t + 2], batch), time, 2)
+    return buffer.Buffer(ring, count, min(count, rows))
 
 
 def test_a_window_stops_at_an_end_and_at_the_seam_and_bootstraps_at_a_time_limit():
@@ -57,8 +69,8 @@ def test_a_window_stops_at_an_end_and_at_the_seam_and_bootstraps_at_a_time_limit
     }
     windows = ring.windows(np.array(list(expected)), np.zeros(len(expected), int), 3, 0.5)
     for row, (first, (last, discount)) in enumerate(expected.items()):
-        assert windows.observations[row] == windows.actions[row] == first
-        assert windows.next_observations[row] == last + 0.5
+        assert windows.inputs.observations[row] == windows.actions[row] == first
+        assert windows.next_inputs.observations[row] == last + 0.5
         assert windows.discounts[row] == discount
         assert windows.rewards[row] == sum(t * 0.5 ** (t - first) for t in range(first, last + 1))
     shortened = ring.windows(np.array([8, 13]), np.zeros(2, int), 3, 0.5, short=True)
@@ -78,14 +90,80 @@ def test_the_warm_up_is_a_share_of_a_short_run_and_a_count_in_a_long_one():
 @pytest.mark.parametrize(("taken", "held"), [(6, range(6)), (14, range(4, 14))])
 def test_draws_reach_every_step_that_is_held_and_no_other(taken, held):
     ring = ring_of(steps(np.ones(taken)), rows=10)
-    drawn = jax.jit(lambda ring: ring.draw(KEY, 2000, 3, 0.5))(ring)
-    assert_array_equal(np.unique(drawn.next_observations - drawn.observations), [0.5, 1.5, 2.5])
-    assert_array_equal(np.unique(drawn.observations), held)
+    drawn = jax.jit(lambda ring: ring.draw(SimpleNamespace(sequence=1), None, KEY, 2000, 3, 0.5))(
+        ring
+    )
+    assert_array_equal(
+        np.unique(drawn.next_inputs.observations - drawn.inputs.observations), [0.5, 1.5, 2.5]
+    )
+    assert_array_equal(np.unique(drawn.inputs.observations), held)
+
+
+def filled(env, batches, **given):
+    """A replay source after so many batches, its policy, and what was collected."""
+    settings = NacReplay(envs=2, batch_size=40, hidden=(8,), **given)
+    simulator = Simulator(env, Recipe.of(env), 2, seed=0)
+    policy = first_policy(simulator, settings, None, seed=0)
+    store = StoredBuffer(Path("run"), step_of(policy, ()), batches_kept=4)
+    source, collected = Replay(None, settings, policy, store, 0), []
+    with closing(simulator.collector(policy, 2, 1, None)) as collector:
+        collector.restore({})
+        for number in range(1, batches + 1):
+            collected.append(collector.collect(policy, settings.sampling(), number))
+            source._add(number, *source._as_kept(collected[-1].batch, collected[-1].frames))
+    return source, policy, collected
+
+
+class Film(gym.Env):
+    """Each frame is the one before, a shade lighter. Episodes last 4 steps."""
+
+    observation_space, action_space = spaces.Box(0, 255, (18, 18), np.uint8), spaces.Discrete(2)
+
+    def __init__(self, terminates=True):
+        self.terminates = terminates
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.first, self.time = self.np_random.integers(200, size=(18, 18), dtype=np.uint8), 0
+        return self.first, {}
+
+    def step(self, action):
+        self.time += 1
+        over = self.time == 4
+        return self.first + self.time, 0.0, over and self.terminates, over > self.terminates, {}
+
+
+@pytest.mark.parametrize(("terminates", "frames", "held"), [(True, 40, 80), (False, 50, 60)])
+def test_the_buffer_keeps_a_frame_once_and_never_draws_one_that_is_gone(terminates, frames, held):
+    source, policy, _ = filled(partial(Film, terminates), 11)
+    ring, kept = source._buffer, np.asarray(source._frames)
+    assert (kept.dtype, set(source._frame_counts)) == (np.uint8, {frames})
+    assert ring.held >= held
+    windows = ring.draw(Actor.of(policy), None, KEY, 2000, 3, 0.5)
+    before, after = (kept[x.observations[:, 0]] for x in (windows.inputs, windows.next_inputs))
+    bootstraps = np.asarray(windows.discounts > 0)
+    assert_array_equal(
+        (after - before).sum(axis=1)[bootstraps], 18 * 18 * windows.lengths[bootstraps]
+    )
+
+
+def test_a_sequence_s_memory_is_that_of_today_s_weights():
+    source, policy, collected = filled(lambda: gym.make("Drift-v0"), 3, memory=True)
+    actor = Actor.of(policy, sequence=16)
+    draw = jax.jit(lambda weights: source._buffer.draw(actor, weights, KEY, 256, 3, 0.5))
+    windows, changed = draw(policy.weights), draw(1.5 * policy.weights)
+    for side in ("inputs", "next_inputs"):
+        real, drawn = [getattr(x.batch, side) for x in collected], getattr(windows, side)
+        seen, memory = (np.reshape([x[n] for x in real], (120, -1)) for n in (0, 1))
+        rows = (np.asarray(drawn.observations) == seen.T).argmax(axis=1)
+        assert_allclose(drawn.memory, memory[rows], atol=1e-5)
+        assert abs(getattr(changed, side).memory - memory[rows]).max() > 0.1
 
 
 def test_the_range_runs_through_a_time_limit_and_finds_a_late_prize():
     def seen(*args, **ends):
-        return ReturnRange.empty(1).updated(steps(*args, **ends), 0.9)[1:]
+        batch = steps(*args, **ends)
+        return ReturnRange.empty(1).updated(batch.rewards, batch.terminated, 0.9)[1:]
 
     fifths = range(4, 200, 5)
     assert seen(np.ones(200), truncated=fifths) == pytest.approx((0, 10))
@@ -95,10 +173,10 @@ def test_the_range_runs_through_a_time_limit_and_finds_a_late_prize():
 
 def test_projecting_keeps_the_mean_within_the_bins():
     rng, bins = np.random.default_rng(0), np.linspace(-1, 3, 9)
-    chances, returns = rng.dirichlet(np.ones(5), 20), rng.uniform(-2, 4, (20, 5))
-    projected = project(chances, returns, bins)
+    probabilities, returns = rng.dirichlet(np.ones(5), 20), rng.uniform(-2, 4, (20, 5))
+    projected = project(probabilities, returns, bins)
     assert_allclose(projected.sum(axis=1), 1, rtol=1e-5)
-    assert_allclose(projected @ bins, (chances * returns.clip(-1, 3)).sum(axis=1), atol=1e-5)
+    assert_allclose(projected @ bins, (probabilities * returns.clip(-1, 3)).sum(axis=1), atol=1e-5)
 
 
 @pytest.mark.parametrize(("options", "error"), [((3, 2), 1e-5), ((9, 8), 0.01)])
@@ -115,7 +193,7 @@ def test_candidates_give_the_expectation_and_its_gradient(options, error):
         log_p = tuple(jnp.tile(x, (rows, 1)) for x in heads(logits))
         policy = Distribution(jnp.zeros((rows, 0)), jnp.zeros(0), log_p)
         tried, _ = candidates.candidates(actions, policy, KEY)
-        return (tried.shares * jnp.sin(tried.features @ worth)).sum(axis=0).mean()
+        return (tried.weights * jnp.sin(tried.features @ worth)).sum(axis=0).mean()
 
     def exact(logits):
         first, second = heads(logits)
@@ -155,25 +233,25 @@ def test_the_critic_finds_a_policy_s_q_from_another_policy_s_steps(n):
     log = trajectory(mdp, logger, rows + 1)
     state, action, reward = (log[x].to_numpy()[:, None] for x in ("state", "action", "reward"))
     seen, masks, never = np.eye(4)[state], is_open[state], np.zeros((rows, 1), bool)
-    batch = Batch(
-        seen[:-1], masks[:-1], action[:-1, None], reward[:-1], seen[1:], masks[1:], never, never
-    )
-    replay = buffer.Replay(buffer.Buffer(jax.tree.map(jnp.asarray, batch), rows), Scaling(0, 1, 5))
+    before, after = (Inputs(seen[x], seen[x][..., :0], masks[x]) for x in (np.s_[:-1], np.s_[1:]))
+    batch = Batch(before, action[:-1, None], reward[:-1], {}, after, never, never, never)
+    replay = buffer.Buffer(jax.tree.map(jnp.asarray, batch), rows, rows)
 
     settings = NacReplay(gamma=mdp.gamma, envs=1, critic_hidden=(32,), critic_step_size=0.02)
-    actor = Actor(Mlp((4, 3), biased=False), Actions(spaces.Discrete(3)))
-    task = Task(settings, Observations(spaces.Discrete(4)), actor)
+    task = task_of(settings, neural_policy(mdp.env(), logits.ravel()), None)
     start = nac_replay.init(task, np.float32(logits).ravel(), np.random.default_rng(0))
 
     @jax.jit
     def learned_q(state):
         def learn(state, inputs):
             key, share = inputs
-            windows = replay.draw(key, nac_replay.CRITIC_STEPS * 128, n, mdp.gamma)
+            windows = replay.draw(
+                task.actor, None, key, nac_replay.CRITIC_STEPS * 128, n, mdp.gamma
+            )
             critic, moments, _ = nac_replay.fit_critic(task, state, windows, key, share)
             return state._replace(critic=critic), moments
 
-        state = state._replace(returns=state.returns.updated(batch, mdp.gamma))
+        state = state._replace(returns=state.returns.updated(batch.rewards, never, mdp.gamma))
         inputs = jax.random.split(KEY, 300), jnp.linspace(1, 0, 300) ** 2
         state, moments = jax.lax.scan(learn, state, inputs)
         moments, bins = jax.tree.map(lambda x: x[-20:].mean(0), moments), state.returns.bins()

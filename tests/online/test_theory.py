@@ -11,7 +11,7 @@ from experiments.theory_tools import TheoryOnMdp
 from natac import tabular
 from natac.online.algorithms.nac_dd_theory import natural_gradient_by_sgd
 from natac.online.autocorrelation import decorrelation_lag
-from natac.online.q_network import QNetwork, Transitions
+from natac.online.critics.projected_td import QNetwork, Transitions
 from natac.online.samples import drop_and_flatten, phases
 
 from support import SMALL, Everything
@@ -48,7 +48,7 @@ def test_the_sampled_natural_gradient_approaches_the_exact_one(seed):
     def error(samples):
         theory = TheoryOnMdp(mdp, gamma=0.7, batch_size=samples, drop=2, npg_step_size=80 / samples)
         batch = drop_and_flatten(phases(theory.sample(policy, np.random.default_rng(seed)))[1])
-        taken = batch.observations.argmax(axis=1), batch.actions[:, 0].astype(int)
+        taken = batch.inputs.observations.argmax(axis=1), batch.actions[:, 0].astype(int)
         q = np.float32((1 - mdp.gamma) * mdp.q(policy)[taken])
         omega = np.asarray(
             jax.jit(lambda *x: natural_gradient_by_sgd(theory.task, *x))(weights, batch, q)

@@ -67,8 +67,8 @@ def test_scoring_along_the_way_changes_nothing():
     [
         ("raise", "ValueError: the valve is stuck"),
         ("die", "exit status 7"),
-        ("reward", "reward holds NaN or infinity at step 6 of episode 6"),
-        ("observation", "observation holds NaN or infinity at step 6 of episode 6"),
+        ("reward", "reward holds NaN or infinity at step 6 of an episode"),
+        ("observation", "observation holds NaN or infinity at step 6 of an episode"),
     ],
 )
 def test_a_faulty_environment_ends_the_run_and_the_last_good_policy_stays(fault, message):
@@ -130,8 +130,8 @@ def test_a_convolutional_network_learns_and_is_asked_for_again():
         natac.load(run.path)
     with pytest.raises(natac.NatacError, match="critic="):
         natac.resume(run.path, steps=7000, env=Blob, network=ConvNet)
-    with pytest.raises(natac.NatacError, match="can't be exported"):
-        natac.export(run)
+    with pytest.raises(natac.NatacError, match="network="):
+        natac.export(run.path)
 
 
 def test_a_network_of_the_wrong_size_is_refused():

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import equinox as eqx
 import gymnasium as gym
 import numpy as np
 import onnxruntime
@@ -15,16 +16,12 @@ import natac
 from natac.api.act import label_rows
 from natac.logs.labels import Labels
 from natac.logs.schema import Schema
-from natac.policies.actions import Actions
-from natac.policies.constrained import Constrained
-from natac.policies.fitted import FittedPolicy
-from natac.policies.networks import Mlp
-from natac.policies.normaliser import Normaliser
-from natac.policies.observations import Observations
-from natac.policies.rule import function_rule
-from natac.policies.trained import TrainedPolicy
+from natac.policies.neural.policy import NeuralPolicy
+from natac.policies.tables.constrained import Constrained
+from natac.policies.tables.fitted import FittedPolicy
+from natac.policies.tables.rule import function_rule
 
-from support import ROOT
+from support import ROOT, Everything, Spot, neural_policy
 
 pytestmark = pytest.mark.filterwarnings("ignore::natac.NatacWarning")
 TAXI = gym.make("Taxi-v4").unwrapped
@@ -40,10 +37,15 @@ def taxi_log(seed, rows=3000):
 
 
 def trained(_):
-    network = Mlp((500, 8, 6), output_gain=10)
-    weights = network.initial(np.random.default_rng(0))
-    spaces = Observations(TAXI.observation_space), Actions(TAXI.action_space)
-    return TrainedPolicy(*spaces, network, weights, Normaliser.neutral(500), 10.0, masked=True)
+    return neural_policy(TAXI, hidden=(8,), gain=10, masked=True)
+
+
+def own(_):
+    return neural_policy(TAXI, masked=True, own=sharp)
+
+
+def sharp(shape, outputs, key):
+    return eqx.nn.MLP(shape[0], outputs, 8, 1, final_activation=lambda x: 30 * x, key=key)
 
 
 def fitted(folder):
@@ -67,7 +69,7 @@ def rule(_):
     return function_rule(schema, lambda rows: table[rows["state"]], ["state"], as_pandas=False)
 
 
-@pytest.fixture(scope="module", params=[trained, fitted, limited, tree, rule])
+@pytest.fixture(scope="module", params=[trained, own, fitted, limited, tree, rule])
 def policy(request, tmp_path_factory):
     return request.param(tmp_path_factory.mktemp("run"))
 
@@ -94,13 +96,13 @@ def test_it_samples_its_probabilities_and_is_greedy_when_asked(policy):
     assert (predicted.tolist(), memory) == (shares.argmax(axis=1).tolist(), None)
 
     def drawn(seed):
-        many = {"rows": np.tile(STATES, 400), "mask": np.tile(MASKS, (400, 1))}
+        many = {"observation": np.tile(STATES, 400), "mask": np.tile(MASKS, (400, 1))}
         return np.array(policy.act(**many, greedy=False, rng=np.random.default_rng(seed)))
 
     assert_array_equal(drawn(0), drawn(0))
     assert_allclose(np.eye(6)[drawn(1)].reshape(400, -1, 6).mean(axis=0), shares, atol=0.1)
     is_greedy = (policy.predict(STATES, action_masks=MASKS)[0] == predicted).all()
-    assert is_greedy == (isinstance(policy, TrainedPolicy) or shares.max(axis=1).min() == 1)
+    assert is_greedy == (isinstance(policy, NeuralPolicy) or shares.max(axis=1).min() == 1)
 
 
 def test_it_acts_alike_on_a_table(policy, run):
@@ -123,7 +125,7 @@ def test_it_acts_alike_in_a_simulator(policy, run):
 def test_it_is_judged_as_its_own_probabilities_are(policy, run):
     def as_function(rows):
         states = rows["state"].to_numpy()
-        greedy = isinstance(policy, TrainedPolicy)
+        greedy = isinstance(policy, NeuralPolicy)
         return policy.act(states) if greedy else policy.probabilities(states)
 
     log = taxi_log(1)
@@ -134,15 +136,43 @@ def test_it_is_judged_as_its_own_probabilities_are(policy, run):
 
 @pytest.mark.parametrize(
     ("make", "name"),
-    [(trained, "observation"), (fitted, "state"), (limited, "state"), (tree, "state")],
+    [
+        (trained, "observation"),
+        (own, "observation"),
+        (fitted, "state"),
+        (limited, "state"),
+        (tree, "state"),
+    ],
 )
 def test_a_stored_kind_comes_back_from_its_arrays_and_exports(make, name):
     policy = make("run")
     shares = policy.probabilities(STATES, mask=MASKS)
-    again = type(policy).from_arrays(policy.arrays(), json.loads(json.dumps(policy.details())))
+    again = type(policy).from_arrays(
+        policy.arrays(), json.loads(json.dumps(policy.details())), sharp if make is own else None
+    )
     assert_array_equal(again.probabilities(STATES, mask=MASKS), shares)
     session = onnxruntime.InferenceSession(policy.to_onnx())
     assert_allclose(session.run(None, {name: STATES, "action_mask": MASKS})[-1], shares, atol=1e-6)
+
+
+@pytest.mark.parametrize("sees", [False, True], ids=["flat", "pictures"])
+@pytest.mark.parametrize("core", [{}, {"recurrent": True}], ids=["no core", "recurrent"])
+@pytest.mark.parametrize("encoder", [{}, {"own": sharp}], ids=["ours", "own"])
+def test_every_network_acts_row_by_row_and_comes_back_from_its_arrays(sees, core, encoder):
+    env = Spot() if sees else Everything()
+    policy = neural_policy(env, hidden=(8,), **core, **encoder)
+    again = NeuralPolicy.from_arrays(
+        policy.arrays(), json.loads(json.dumps(policy.details())), sharp
+    )
+    rows = np.array([policy.observations.encode(env.reset(seed=x)[0]) for x in range(6)])
+    mask, memory = np.zeros((6, 0), bool), policy.initial_memory(6)
+    for _ in range(3):
+        together, following = policy.step(memory, rows, mask)
+        alone = again.step(memory if memory is None else memory[4:5], rows[4:5], mask[:1])[0]
+        assert_array_equal(alone.outputs, together.outputs[4:5])
+        memory, rows = following, np.roll(rows, 1, axis=0)
+    forgetful = policy.step(policy.initial_memory(6), rows, mask)[0].outputs
+    assert np.array_equal(forgetful, policy.step(memory, rows, mask)[0].outputs) == (not core)
 
 
 def test_score_refuses_the_log_that_a_policy_learned_from():

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import natac
 from natac.policies.actions import Actions
-from natac.policies.normaliser import Normaliser
-from natac.policies.observations import Observations
+from natac.policies.neural.normaliser import Normaliser
+from natac.policies.neural.observations import Observations
 from natac.spaces import describe, rebuild
 
 from support import Constant, Everything

@@ -9,10 +9,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import natac
-from natac.api.training import Training
 from natac.online.budget import Budget
 from natac.runs.metrics import read_metrics
 from natac.settings import DURATION
+from natac.training.session import Training
 
 from support import SMALL, SMALL_FLAGS, Constant, command
 

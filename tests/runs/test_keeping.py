@@ -17,8 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::natac.NatacWarning")
 def test_a_last_update_that_breaks_the_policy_is_not_saved_unless_asked(keep, monkeypatch):
     advance = Learner.advance
 
-    def breaking(self, collector, iteration, progress):
-        done = advance(self, collector, iteration, progress)
+    def breaking(self, iteration, progress):
+        done = advance(self, iteration, progress)
         if iteration == 20:
             self.policy = replace(self.policy, weights=0 * self.policy.weights)
         return done

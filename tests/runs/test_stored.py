@@ -9,8 +9,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import natac
-from natac.online.settings import Nac, as_trained
+from natac.online.settings import ALGORITHMS
 from natac.runs.metrics import read_metrics
+from natac.runs.migrations import FORMAT
+from natac.simulators.recipe import Recipe
+from natac.simulators.simulator import Simulator
+from natac.training.first_policy import first_policy
+from natac.training.start import Start, inherited
 
 from support import ROOT
 
@@ -52,9 +57,11 @@ def test_a_mask_in_the_observation_counts_from_format_2(format, reads_mask):
     stored = natac.load("run")
     assert natac.evaluate(stored)["return_mean"] == pytest.approx(stored.result["return_mean"])
     assert stored.config["env_kwargs"] == {"strict": () if reads_mask else False}
-    for run in (stored, natac.resume("run", steps=600, workers=1)):
-        shares = run.policy.probabilities({"action_mask": [1, 1, 0, 0], "light": [1.0]})
-        assert (shares[2:] == 0).all() == reads_mask
+    resumed = natac.resume("run", steps=600, workers=1)
+    for run, is_masked in ((stored, reads_mask), (resumed, True)):
+        probabilities = run.policy.probabilities({"action_mask": [1, 1, 0, 0], "light": [1.0]})
+        assert (probabilities[2:] == 0).all() == is_masked
+    assert json.loads((resumed.path / "run.json").read_text())["format"] == FORMAT
 
 
 @pytest.mark.filterwarnings("ignore::natac.NatacWarning")
@@ -86,14 +93,20 @@ def test_a_training_of_format_2_scores_as_it_did_and_carries_on(name):
     assert natac.evaluate("run", trust=True)["return_mean"] == pytest.approx(
         then["return_mean"], rel=1e-4
     )
+    stored = natac.load("run")
+    onnxruntime.InferenceSession(natac.export(stored))
+    simulator = Simulator(env := stored.config["env"], Recipe.of(env), 4, 0)
+    algo = stored.config["algo"]
+    fresh = first_policy(simulator, ALGORITHMS[algo](**inherited(stored, algo)), None, 0)
+    assert Start(stored, fresh, simulator).is_same_form
     steps = read_metrics(natac.resume("run", steps=600, workers=1, trust=True).path)["steps"]
     assert steps.tolist() == [200, 400, 600]
 
 
 @pytest.mark.parametrize("name", ["format-1/train-box", "format-2/train-staggered"])
 def test_a_stored_critic_keeps_the_layers_that_it_learned_with(name):
-    settings = as_trained("nac", natac.load(STORED.parent / name).config["settings"])
-    assert Nac(**settings).critic_norm == name.startswith("format-2")
+    settings = natac.load(STORED.parent / name).config["settings"]
+    assert settings["critic_norm"] == name.startswith("format-2")
 
 
 @pytest.mark.parametrize("name", ["fit-support", "fit-tied"])

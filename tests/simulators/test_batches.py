@@ -13,31 +13,24 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import natac
 from natac.errors import NatacWarning
-from natac.online.fused_learner import FusedLearner
-from natac.online.learner import Learner
+from natac.online.sources.fused import Fused
+from natac.online.sources.on_policy import OnPolicy
 from natac.policies.actions import Actions
-from natac.policies.networks import Mlp
-from natac.policies.normaliser import Normaliser
-from natac.policies.observations import Observations
-from natac.policies.trained import TrainedPolicy
+from natac.policies.neural.observations import Observations
 from natac.simulators.compiled import collector as compiled
 from natac.simulators.recipe import Recipe
 from natac.simulators.sampling import Sampling
 from natac.simulators.simulator import Simulator
 
 from batches import Countdown, PureDrift, batch_of
-from support import SMALL, SMALL_REPLAY, Everything
+from support import SMALL, Everything, neural_policy
 
 pytestmark = pytest.mark.filterwarnings("ignore:The policy does not see")
 
 
 def collected(source, sampling, envs=4):
     simulator = Simulator(source, Recipe.of(source), envs, seed=0)
-    seen, actions = Observations(simulator.observation_space), Actions(simulator.action_space)
-    network = Mlp((seen.size, actions.outputs))
-    weights = network.initial(np.random.default_rng(0))
-    normaliser = Normaliser.neutral(seen.size)
-    policy = TrainedPolicy(seen, actions, network, weights, normaliser, 10, simulator.has_mask)
+    policy = neural_policy(simulator, masked=simulator.has_mask)
     with closing(simulator.collector(policy, envs, 1, None)) as collector:
         collector.restore({})
         return collector.collect(policy, sampling, 1)
@@ -46,26 +39,27 @@ def collected(source, sampling, envs=4):
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_no_reset_is_a_step_and_a_time_limit_has_its_true_last_observation_and_mask(mode):
     batch, episodes, _ = collected(partial(batch_of, Countdown, mode), Sampling(40))
-    time, next_time = batch.observations.argmax(-1), batch.next_observations.argmax(-1)
+    time, next_time = (
+        batch.inputs.observations.argmax(-1),
+        batch.next_inputs.observations.argmax(-1),
+    )
     assert (batch.rewards == 1).all()
     assert_array_equal(next_time, time + 1)
     assert_array_equal(time[1:], np.where(batch.ended, 0, next_time)[:-1])
     cut = batch.ended & ~batch.terminated
     assert cut.any() and (next_time[cut] == 4).all()
     assert_array_equal(
-        batch.next_masks[~batch.terminated], batch.next_observations[~batch.terminated]
+        batch.next_inputs.masks[~batch.terminated],
+        batch.next_inputs.observations[~batch.terminated],
     )
     assert set(episodes) == {(length, length) for length in (1, 2, 3, 4)}
 
 
 def test_steps_dropped_to_wait_for_a_reset_leave_a_mark_for_a_learner_that_reads_on():
     source = partial(batch_of, Countdown, AutoresetMode.NEXT_STEP)
-    plain, joined = (
-        collected(source, Sampling(20, joined=x), envs=16).batch for x in (False, True)
-    )
-    assert_array_equal(plain.ended[:-1], joined.ended[:-1])
-    assert plain.ended[-1].sum() < joined.ended[-1].sum()
-    assert_array_equal(plain.terminated, joined.terminated)
+    batch = collected(source, Sampling(20), envs=16).batch
+    assert batch.restarted[-1].any() and not batch.restarted[:-1].any()
+    assert not (batch.restarted & (batch.terminated | batch.truncated)).any()
 
 
 def test_a_last_observation_that_a_reset_overwrote_is_noted():
@@ -96,7 +90,7 @@ class Clocks(VectorEnv):
 
 def test_an_undeclared_mode_is_found_from_the_final_observation():
     batch = collected(partial(Clocks, gives_final=True), Sampling(9)).batch
-    assert_array_equal(batch.next_observations, batch.observations + 1)
+    assert_array_equal(batch.next_inputs.observations, batch.inputs.observations + 1)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +147,7 @@ def test_one_program_learns_what_a_rollout_and_then_an_update_do(asked, monkeypa
     options = SMALL | asked | {"steps": 1200}
     fused = natac.train(PureDrift, **options)
     assert "as one program" in natac.report(fused).read_text("utf-8")
-    monkeypatch.setattr(FusedLearner, "advance", Learner.advance)
+    monkeypatch.setattr(Fused, "round", OnPolicy.round)
     apart = natac.train(PureDrift, **options).policy.arrays()
     for name, array in fused.policy.arrays().items():
         assert_allclose(array, apart[name], atol=5e-3)
@@ -178,11 +172,6 @@ def test_a_nan_in_a_dropped_step_is_blamed_too():
     options = {"algo": "nac-dd-theory", "batch_size": 4, "drop": 2, "gamma": 0.999999}
     with pytest.raises(natac.NatacError, match=r"reward holds NaN.*copy 0"):
         natac.train(Broken, steps=1, **options)
-
-
-def test_replay_learns_from_a_compiled_simulator():
-    run = natac.train((PureDrift(), PureDrift.default_params), steps=2000, **SMALL_REPLAY)
-    assert natac.evaluate(run, env=gym.make("Drift-v0"))["return_mean"] > -15
 
 
 @pytest.mark.parametrize("squash", [False, True])

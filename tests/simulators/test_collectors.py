@@ -1,6 +1,7 @@
 """The contract that every collector keeps. A new one goes in `COLLECTORS`."""
 
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 
 import gymnasium as gym
@@ -10,11 +11,8 @@ from gymnasium.vector import AutoresetMode
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from natac.errors import NatacWarning
-from natac.policies.actions import Actions
-from natac.policies.networks import Mlp
-from natac.policies.normaliser import Normaliser
-from natac.policies.observations import Observations
-from natac.policies.trained import TrainedPolicy
+from natac.policies.neural.normaliser import Normaliser
+from natac.simulators.batch import named
 from natac.simulators.batched import Batched
 from natac.simulators.copies import Copies
 from natac.simulators.evaluation import Trial
@@ -23,17 +21,12 @@ from natac.simulators.sampling import Sampling
 from natac.simulators.simulator import Simulator
 
 from batches import OlderPureDrift, PureDrift, batch_of
-from support import Drift
+from support import Drift, neural_policy
 
 ENVS, THREE = 3, Trial(range(3))
-POLICY = TrainedPolicy(
-    Observations(Drift.observation_space),
-    Actions(Drift.action_space),
-    Mlp((1, 3), biased=False),
-    np.float32([1, 0, -1]),
-    Normaliser(np.ones(()), np.array([0.5]), np.array([4.0])),
-    clip=10,
-    masked=False,
+POLICY = replace(
+    neural_policy(Drift, [1, 0, -1]),
+    normaliser=Normaliser(np.ones(()), np.array([0.5]), np.array([4.0])),
 )
 
 
@@ -74,15 +67,17 @@ def collector(pair):
 
 def test_a_batch_holds_real_steps_from_separate_streams_in_raw_units(collector):
     batch, episodes, _ = collector.collect(POLICY, Sampling(50), 1)
-    assert {array.shape[:2] for array in batch} == {(50, ENVS)}
-    assert len(np.unique(batch.observations)) == 50 * ENVS
+    assert {array.shape[:2] for _, array in named(batch)} == {(50, ENVS)}
+    assert len(np.unique(batch.inputs.observations)) == 50 * ENVS
     assert np.flatnonzero(batch.ended[:, 0]).tolist() == [22, 45]
-    assert not batch.terminated.any()
-    assert_array_equal(batch.rewards, -abs(batch.next_observations[..., 0]))
+    assert_array_equal(batch.truncated, batch.ended)
+    assert_array_equal(batch.rewards, -abs(batch.next_inputs.observations[..., 0]))
     assert_allclose(
-        batch.next_observations - batch.observations, 0.3 * (batch.actions - 1), atol=0.4
+        batch.next_inputs.observations - batch.inputs.observations,
+        0.3 * (batch.actions - 1),
+        atol=0.4,
     )
-    carried_on = (batch.observations[1:] == batch.next_observations[:-1])[..., 0]
+    carried_on = (batch.inputs.observations[1:] == batch.next_inputs.observations[:-1])[..., 0]
     assert_array_equal(carried_on, ~batch.ended[:-1])
     totals = batch.rewards[:46].reshape(2, 23, ENVS).sum(axis=1).ravel()
     assert_allclose(sorted(episodes), [(total, 23) for total in sorted(totals)], rtol=1e-5)
@@ -91,15 +86,29 @@ def test_a_batch_holds_real_steps_from_separate_streams_in_raw_units(collector):
 def test_actions_follow_the_policy_that_is_passed(collector):
     sure = POLICY.with_arrays(POLICY.arrays() | {"weights": 1e6 * POLICY.weights})
     batch = collector.collect(sure, Sampling(30), 1).batch
-    assert_array_equal(batch.actions, 2 * (batch.observations < 0.5))
+    assert_array_equal(batch.actions, 2 * (batch.inputs.observations < 0.5))
 
 
 def test_restarts_are_for_the_second_half_and_thinning_keeps_the_same_steps(collector):
     whole = collector.collect(POLICY, Sampling(20, restart_probability=1), 1).batch
-    assert whole.ended[:, 0].tolist() == [False] * 10 + [True] * 10
+    assert whole.restarted[:, 0].tolist() == [False] * 10 + [True] * 10
     collector.restore({})
     thinned = collector.collect(POLICY, Sampling(20, 1, send_every=4), 1).batch
-    assert_equal(list(thinned), [array[::4] for array in whole])
+    assert_equal(thinned, whole.thinned(4))
+
+
+def test_staggered_copies_are_restarted_once_each(collector):
+    restarts = [
+        collector.collect(POLICY, Sampling(5, staggered=True), n).batch.restarted for n in (1, 2, 3)
+    ]
+    assert np.argwhere(restarts).tolist() == [[0, 4, 1], [1, 4, 2]]
+
+
+def test_signals_come_beside_the_reward(collector):
+    batch, episodes, _ = collector.collect(POLICY, Sampling(23, signals=("distance", "absent")), 1)
+    assert_allclose(batch.signals["distance"], -batch.rewards)
+    assert np.isnan(batch.signals["absent"]).all()
+    assert_allclose([episode[2] for episode in episodes], -batch.rewards[-1])
 
 
 def test_another_carries_on_from_its_state_and_scoring_changes_nothing(collector, pair):

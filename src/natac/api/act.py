@@ -12,7 +12,7 @@ from natac.logs.cells import Numbers
 from natac.logs.columns import Columns
 from natac.logs.readers import read_tables
 from natac.logs.tables import Table, same_name
-from natac.policies.tables import NEEDED, TablePolicy
+from natac.policies.tables.policy import NEEDED, TablePolicy
 from natac.seeds import Stream, generator
 from natac.settings import SEED
 

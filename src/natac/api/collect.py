@@ -7,7 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from natac.api.recorders import AmountRecorder, ChoiceRecorder
 from natac.api.run import Run, as_run, check_stored
 from natac.errors import NatacError
 from natac.logs.write import check_format, write_table
@@ -17,6 +16,7 @@ from natac.runs.folder import PathLike
 from natac.settings import COUNT, FRACTION, SEED
 from natac.simulators import evaluation
 from natac.simulators.recipe import EnvSource, Recipe, Wrappers
+from natac.simulators.recorders import AmountRecorder, ChoiceRecorder
 
 
 def collect(

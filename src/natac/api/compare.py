@@ -13,7 +13,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from natac.api.request import KEEP, settle
 from natac.api.train import resume, train
 from natac.errors import NatacError
 from natac.interrupts import stopped_by
@@ -25,6 +24,7 @@ from natac.runs.folder import PathLike
 from natac.settings import COUNT
 from natac.simulators.hosts.processes import ChildProcess, available_cores
 from natac.simulators.recipe import EnvSource, Wrappers, is_simulator, wrapper_names
+from natac.training.request import KEEP, settle
 
 
 class Job(NamedTuple):
@@ -37,7 +37,7 @@ class Job(NamedTuple):
     settings: dict[str, Any]
     given: dict[str, Any]
     """Those of them that the user chose."""
-    keep: str
+    keep: str | None
     steps: int
     seed: int
     path: Path
@@ -50,8 +50,12 @@ class Job(NamedTuple):
         # Today's defaults stand for the settings that came after the run.
         record["settings"] = asdict(settings_for(record["algo"], record["settings"]))
         env = self.env if isinstance(self.env, str) else None
-        as_stored = {"env": env, "path": None, "given": record.get("given")}
-        as_stored |= {"keep": self.keep if record["format"] > 2 else record["keep"]}
+        as_stored = {
+            "env": env,
+            "path": None,
+            "given": record["given"],
+            "keep": self.keep or record["keep"],
+        }
         for key, wanted in (self._asdict() | as_stored).items():
             if record.get(key) != wanted:
                 raise NatacError(f"{self.path} was run with other {key}: choose another --out.")
@@ -63,7 +67,7 @@ class Job(NamedTuple):
         else:
             options = {"algo": self.algo, "steps": self.steps, "seed": self.seed, **self.given}
             options |= {"env_kwargs": self.env_kwargs, "wrapper": self.wrappers}
-            train(self.env, workers=1, keep=self.keep, out=self.path, **options)
+            train(self.env, workers=1, keep=self.keep or "recent", out=self.path, **options)
 
     def close(self) -> None:
         """Nothing is left open."""
@@ -77,7 +81,7 @@ def compare(
     algo: str | Sequence[str] = "nac,ppo",
     seeds: int = 3,
     steps: int | float | str = 1_000_000,
-    keep: str = "recent",
+    keep: str | None = None,
     workers: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     wrapper: Wrappers = None,
@@ -96,7 +100,7 @@ def compare(
     from natac.reports.comparison import save_comparison, summarise
 
     out, kwargs = Path(out), from_json(to_json(dict(env_kwargs or {})))
-    wrappers, keep = wrapper_names(wrapper), KEEP.parse("keep", keep)
+    wrappers, keep = wrapper_names(wrapper), keep and KEEP.parse("keep", keep)
     if is_simulator(env):
         raise NatacError("Each run makes its own environment: pass its id, or a function.")
     workers = available_cores() if workers is None else COUNT.parse("workers", workers)
@@ -112,21 +116,8 @@ def compare(
             env, asked | {"env_kwargs": kwargs, "wrappers": wrappers}, settings | own
         )
         stem = re.sub(r"[^\w.-]+", "_", entry)
-        grid[entry] = [
-            Job(
-                env,
-                kwargs,
-                wrappers,
-                name,
-                chosen,
-                settings | own,
-                keep,
-                total,
-                seed,
-                out / f"{stem}-seed{seed}",
-            )
-            for seed in range(COUNT.parse("seeds", seeds))
-        ]
+        job = partial(Job, env, kwargs, wrappers, name, chosen, settings | own, keep, total)
+        grid[entry] = [job(x, out / f"{stem}-seed{x}") for x in range(COUNT.parse("seeds", seeds))]
 
     jobs = sorted((job for row in grid.values() for job in row), key=lambda job: job.seed)
     waiting = [job for job in jobs if not job.is_done()]

@@ -3,10 +3,10 @@
 from dataclasses import fields
 from typing import Any
 
-from natac.api.limited_verdict import barred, limited_verdict
 from natac.api.run import Run
-from natac.api.verdict import check_unseen, judged, shares_when_run
 from natac.errors import collecting_notes
+from natac.fitting.limited_verdict import barred, limited_verdict
+from natac.fitting.verdict import check_unseen, judged, shares_when_run
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
 from natac.settings import FRACTION, SEED
@@ -51,7 +51,7 @@ def _columns(run: Run, given: dict[str, Any]) -> Columns:
     if given.keys() & {"episode", "one_step", "continuing"}:
         dropped |= {"episode", "one_step", "continuing"}
     stored = {key: x for key, x in run.config.get("columns", {}).items() if key not in dropped}
-    if stored.get("one_step") or given.get("one_step"):  # Earlier formats let these pass.
+    if given.get("one_step"):
         stored |= {"terminated": None, "truncated": None}
     adjust = stored.get("adjust", ())
     stored["categorical"] = [

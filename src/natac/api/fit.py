@@ -7,10 +7,10 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from natac.api.constraints import DEPTH, Constraints, limits_on, read_limits
-from natac.api.decision import decide
 from natac.api.run import Run
 from natac.errors import NatacError, collecting_notes
+from natac.fitting.constraints import DEPTH, Constraints, limits_on, read_limits
+from natac.fitting.decision import decide
 from natac.judge.verdict import check_can_be_judged
 from natac.logs.columns import Columns
 from natac.logs.read import open_log

@@ -6,12 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from natac.api.verdict import check_unseen, verdict_on
 from natac.errors import NatacError, collecting_notes
+from natac.fitting.verdict import check_unseen, verdict_on
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
 from natac.policies.contract import Policy
-from natac.policies.rule import (
+from natac.policies.tables.rule import (
     Proposal,
     ProposedAmount,
     action_codes,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from natac.api.run import Run, load
+from natac.api.run import Run, as_run
 from natac.errors import NatacError
 from natac.runs.files import write_bytes
 from natac.runs.folder import PathLike
@@ -20,9 +20,12 @@ def report(*runs: Run | PathLike, out: PathLike = "report.html") -> Path:
 
 
 def export(run: Run | PathLike, *, out: PathLike = "policy.onnx") -> Path:
-    """Write the policy as ONNX, with its normalising, features and bounds inside."""
+    """Write the policy as ONNX, with its normalising, features and bounds inside.
+
+    With your own network, pass the `Run` that `train` or `load` gave.
+    """
     path = _output(out, ".onnx")
-    write_bytes(path, load(_folder(run)).policy.to_onnx())
+    write_bytes(path, as_run(run).policy.to_onnx())
     return path
 
 

@@ -9,27 +9,14 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from natac.api.idle_settings import refuse_idle_settings
-from natac.api.request import (
-    KEEP,
-    facts_of,
-    made_with,
-    opened_start,
-    read_budget,
-    read_keys,
-    recipe_of,
-    settle,
-)
 from natac.api.run import Run, check_stored, load
-from natac.api.start import inherited
-from natac.api.training import Callback, Training
 from natac.errors import NatacError, collecting_notes, import_extra, typed, warn
 from natac.interrupts import stopped_by
 from natac.online.budget import USUAL_STEPS
 from natac.online.other_names import settings_for
-from natac.online.settings import as_trained
 from natac.reports.notebook import showing_progress
 from natac.runs import folder
+from natac.runs.checkpoint import load_checkpoint
 from natac.runs.env_kwargs import from_json, to_json
 from natac.runs.folder import PathLike
 from natac.runs.trust import remember
@@ -38,6 +25,18 @@ from natac.simulators.evaluation import EPISODES
 from natac.simulators.hosts.cluster import connect
 from natac.simulators.recipe import EnvSource, Wrappers, wrapper_names
 from natac.simulators.simulator import Simulator
+from natac.training.idle_settings import refuse_idle_settings
+from natac.training.request import (
+    KEEP,
+    facts_of,
+    made_with,
+    read_budget,
+    read_keys,
+    recipe_of,
+    settle,
+)
+from natac.training.session import Callback, Training
+from natac.training.start import inherited
 
 
 @stopped_by(signal.SIGINT)
@@ -88,7 +87,7 @@ def train(
         settings: The algorithm's settings, such as gamma=0.95 or drop=3.
     """
     began = perf_counter()
-    began_from = opened_start(start, network)
+    began_from = start if start is None or isinstance(start, Run) else load(start, network=network)
     is_trained = began_from and began_from.config["kind"] == "train"
     algo = algo or (began_from.config["algo"] if began_from and is_trained else "nac")
     given = sorted(settings)
@@ -123,7 +122,7 @@ def train(
         )
         remember(env, record["env_kwargs"], record["wrappers"])
         with folder.new_run(out, record["env"] or "train", overwrite, record) as path:
-            return training.run(path, notes)
+            return Run(path, *training.run(path, notes))
 
 
 @stopped_by(signal.SIGINT)
@@ -193,14 +192,23 @@ def resume(
                 f"The run began in {record['env'] or 'your own environment'}, and goes on in "
                 f"{env if isinstance(env, str) else 'your own environment'}."
             )
-        record["settings"] = as_trained(record["algo"], record["settings"])
         record |= made_with(source, network, critic)
-        start = opened_start(record["start"], network) if not_begun else None
+        start = load(record["start"], network=network) if not_begun and record["start"] else None
+        resumed, earlier = (None, 0.0) if not_begun else load_checkpoint(path, network)
         with connect(ray) if ray else nullcontext() as cluster:
             recipe, envs = recipe_of(source, record), record["settings"]["envs"]
             simulator = Simulator(source, recipe, envs, record["seed"])
             record |= facts_of(simulator)
             training = Training(
-                record, simulator, workers, cluster, network, critic, callback, began, start
+                record,
+                simulator,
+                workers,
+                cluster,
+                network,
+                critic,
+                callback,
+                began - earlier,
+                start,
+                resumed,
             )
-            return training.run(path, notes)
+            return Run(path, *training.run(path, notes))

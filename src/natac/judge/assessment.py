@@ -118,7 +118,7 @@ class Assessment:
         self, other: "Assessment | None", value: float, lowest: float, highest: float
     ) -> dict[str, float]:
         """An estimate past what is possible is moved back, and keeps its whole reach."""
-        below, above = self.terms(other).reach(self._widest(other))
+        below, above = self.terms(other).reach(self._estimate(other))
         return {
             "value": value,
             "low": float(max(value - below, lowest)),

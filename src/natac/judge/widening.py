@@ -33,8 +33,11 @@ class Terms(NamedTuple):
 
     def reach(self, estimate: Estimate) -> np.ndarray:
         """Below and above. The first two terms grow with the noise, so they share its skew."""
-        factor = np.hypot(*self[:2]) / self.sampling if self.sampling else 1.0
-        noise = np.hypot(estimate.reach(float(factor)), np.linalg.norm(self[2:-3]))
+        doubling = np.hypot(1, self.cross_fitting / estimate.margin) if estimate.margin else 1.0
+        # An id only stretches the interval: its values' uneven sizes are no noise in the divisor.
+        by_id = max(self.sampling**2 - estimate.margin**2, 0) ** 0.5
+        others = np.linalg.norm([by_id, *self[2:-3]])
+        noise = np.hypot(estimate.reach(float(doubling)), others)
         biases = np.array([self.bias, self.imbalance, -self.refit])
         return noise + np.array([biases.clip(0).sum(), -biases.clip(max=0).sum()])
 

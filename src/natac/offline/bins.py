@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from natac.episodes import States
-from natac.policies.features.tree import Question
+from natac.policies.tables.features.tree import Question
 
 BINS = 128
 REST = BINS - 1

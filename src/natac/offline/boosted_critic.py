@@ -19,8 +19,8 @@ from natac.offline.baseline import Sides
 from natac.offline.circumstances import circumstances, lateness
 from natac.offline.cloning import clone_logger
 from natac.offline.interactions import with_telling_pairs
-from natac.policies.features import OneHot, Radial
 from natac.policies.sampling import softmax
+from natac.policies.tables.features import OneHot, Radial
 
 
 class BoostedCritic:

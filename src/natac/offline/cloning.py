@@ -8,8 +8,8 @@ from scipy.optimize import minimize
 from natac.episodes import Rows
 from natac.models.stack import Examples, Model, regress
 from natac.offline.statistics import logged_choices
-from natac.policies.features.base import Linear
 from natac.policies.sampling import softmax
+from natac.policies.tables.features.base import Linear
 
 SLOPE_RIDGE = 2.0
 BIAS_RIDGE = 0.1

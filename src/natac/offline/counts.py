@@ -12,8 +12,8 @@ from natac.errors import warn
 from natac.offline.heterogeneity import credence
 from natac.offline.lstd import Anchors, Lstd, Moments, Values
 from natac.offline.statistics import PRIOR_COUNT, Folds, Statistics, logged_choices
-from natac.policies.features.base import Linear
-from natac.policies.features.one_hot import OneHot, one_hot
+from natac.policies.tables.features.base import Linear
+from natac.policies.tables.features.one_hot import OneHot, one_hot
 
 NEVER = 1e-12
 BACKFITS = 20

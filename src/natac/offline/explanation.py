@@ -7,7 +7,7 @@ import numpy as np
 from natac.episodes import States
 from natac.offline.bins import Binned
 from natac.offline.tree_search import Search
-from natac.policies.features.tree import Tree
+from natac.policies.tables.features.tree import Tree
 
 DEPTH = 3
 SEARCH_ROWS = 10_000

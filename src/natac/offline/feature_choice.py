@@ -13,9 +13,9 @@ from scipy.spatial.distance import cdist
 from natac.episodes import Log, States
 from natac.errors import NatacError, warn
 from natac.models.design import content_keys
-from natac.policies.features import OneHot, Radial
-from natac.policies.features.base import MAX_DENSE_FEATURES
-from natac.policies.features.one_hot import distinct_states
+from natac.policies.tables.features import OneHot, Radial
+from natac.policies.tables.features.base import MAX_DENSE_FEATURES
+from natac.policies.tables.features.one_hot import distinct_states
 
 MAX_STATE_ACTIONS = 5_000_000
 MAX_DENSE_NUMBERS = 20_000_000

@@ -12,7 +12,7 @@ from natac.episodes import Log, Rows
 from natac.offline.learners import BoostedLearner, FeatureFunction, Learned, learner_for
 from natac.offline.settings import Nac, Offline
 from natac.offline.support import supported
-from natac.policies.linear_softmax import LinearSoftmax
+from natac.policies.tables.linear_softmax import LinearSoftmax
 from natac.seeds import Stream, generator
 
 SAMPLE_ROWS = 60_000

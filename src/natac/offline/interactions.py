@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from natac.policies.features import Radial
+from natac.policies.tables.features import Radial
 
 MOST_PAIRS = 8
 MOST_CONTRASTS = 12

@@ -14,9 +14,9 @@ from natac.offline.counts import Counts
 from natac.offline.products import Products
 from natac.offline.settings import Nac, Offline
 from natac.offline.statistics import Folds, Statistics
-from natac.policies.features import Custom, Radial
-from natac.policies.linear_softmax import LinearSoftmax
 from natac.policies.sampling import softmax
+from natac.policies.tables.features import Custom, Radial
+from natac.policies.tables.linear_softmax import LinearSoftmax
 
 FeatureFunction = Callable[[States], Any]
 Learned = tuple[LinearSoftmax, list[dict[str, float]]]

@@ -8,8 +8,8 @@ from scipy.special import expit, logsumexp
 
 from natac.episodes import Rows, States
 from natac.offline.preferences import open_actions, preferences
-from natac.policies.linear_softmax import LinearSoftmax
 from natac.policies.sampling import masked, softmax
+from natac.policies.tables.linear_softmax import LinearSoftmax
 
 Limits = dict[int, float]
 """From an action's code to the largest share of the decisions that it may take."""

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from natac.policies.features.base import Heads, Linear
 from natac.policies.sampling import softmax
+from natac.policies.tables.features.base import Heads, Linear
 
 SHARPNESS = 10.0
 """On the tuning tasks of benchmarks/decisions.py, 1 to 100 did alike, as the boosted learner's

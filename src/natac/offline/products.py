@@ -9,8 +9,8 @@ from scipy.optimize import minimize
 from natac.episodes import Rows
 from natac.offline.lstd import Anchors, Lstd, Moments
 from natac.offline.statistics import Folds, Statistics, logged_choices
-from natac.policies.features.base import Linear
 from natac.policies.sampling import softmax
+from natac.policies.tables.features.base import Linear
 
 PLAIN_RIDGE = 1e-3
 CLONING_RIDGE = 0.05

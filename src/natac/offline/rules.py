@@ -11,10 +11,10 @@ from natac.offline.limits import NEVER, Limits, exceeded, prices
 from natac.offline.preferences import SHARPNESS, open_actions, preferences
 from natac.offline.thresholds import doubly_robust, polished
 from natac.offline.tree_search import Node, Search, Split
-from natac.policies.features.base import Heads, Linear
-from natac.policies.features.tree import Tree
-from natac.policies.linear_softmax import LinearSoftmax
 from natac.policies.sampling import masked, softmax
+from natac.policies.tables.features.base import Heads, Linear
+from natac.policies.tables.features.tree import Tree
+from natac.policies.tables.linear_softmax import LinearSoftmax
 
 MAX_DEPTH = 8
 SEARCH_ROWS = 30_000

@@ -11,7 +11,7 @@ import numpy as np
 from natac import progress
 from natac.episodes import Chunk, Log, Rows
 from natac.offline.lstd import Anchors, Lstd, Moments
-from natac.policies.features.base import Linear
+from natac.policies.tables.features.base import Linear
 
 Folds = Sequence[int]
 ANCHOR_ROWS = 5000

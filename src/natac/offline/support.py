@@ -3,10 +3,10 @@
 import numpy as np
 
 from natac.episodes import Rows, smallest_propensities
-from natac.policies.features import OneHot
-from natac.policies.features.base import Support
-from natac.policies.linear_softmax import LinearSoftmax
 from natac.policies.sampling import softmax
+from natac.policies.tables.features import OneHot
+from natac.policies.tables.features.base import Support
+from natac.policies.tables.linear_softmax import LinearSoftmax
 
 CALIBRATING_ROWS = 20_000
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from natac.episodes import Rows, States
 from natac.offline.bins import BINS, roundest
-from natac.policies.features.tree import Question, Tree
+from natac.policies.tables.features.tree import Question, Tree
 
 SMALLEST_PROPENSITY = 0.02
 DOUBT = 0.4

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from natac.offline.bins import BINS, Binned
-from natac.policies.features.tree import Question, Tree
+from natac.policies.tables.features.tree import Question, Tree
 
 LOOKAHEAD_ROWS = 4000
 LOOKAHEAD_ACTIONS = 12

@@ -3,7 +3,7 @@
 import numpy as np
 
 from natac.online.settings import Online
-from natac.policies.trained import TrainedPolicy
+from natac.policies.neural.policy import NeuralPolicy
 from natac.simulators.collector import Collector
 from natac.simulators.sampling import Sampling
 
@@ -16,7 +16,7 @@ MIN_UPDATES = 25
 
 
 def choose_drop(
-    settings: Online, collector: Collector, policy: TrainedPolicy, total_steps: int
+    settings: Online, collector: Collector, policy: NeuralPolicy, total_steps: int
 ) -> tuple[int, int]:
     """The steps that choosing took, and M."""
     if not settings.measures_drop:
@@ -24,7 +24,7 @@ def choose_drop(
     steps = min(max(total_steps * MEASURED_PERCENT // 100, FEWEST_STEPS), MOST_STEPS)
     length = max(steps // settings.envs, SHORTEST_SERIES)
     batch, _, frames = collector.collect(policy, Sampling(length), number=0)
-    observed = batch.observations
+    observed = batch.inputs.observations
     if frames is not None:
         observed = frames[:, :: -(-frames.shape[1] // (MAX_SERIES - 1))][observed[..., 0]]
     lag = decorrelation_lag(np.dstack([batch.rewards, observed]))

@@ -16,10 +16,12 @@ class Budget:
 
     def progress(self, steps: int) -> float:
         """From 0 to 1, which is the end. The schedules follow it."""
-        share = steps / self.steps if self.steps else 0.0
+        fraction = steps / self.steps if self.steps else 0.0
         if self.seconds:
-            share = max(share, self.clock() / max(self.seconds - self.kept_back, self.seconds / 2))
-        return min(share, 1.0)
+            fraction = max(
+                fraction, self.clock() / max(self.seconds - self.kept_back, self.seconds / 2)
+            )
+        return min(fraction, 1.0)
 
     def expected_steps(self, steps: int) -> int:
         if self.steps and not self.seconds:

@@ -28,9 +28,8 @@ class CompiledUpdate:
     """
 
     def __init__(self, update: Callable[..., tuple[Any, Metrics]], critic_first: bool) -> None:
-        @jax.jit
-        def learn(state: Any, steps: Any, entropy: Any, progress: Any) -> Any:
-            return update(state, steps, jax.random.key(entropy), progress)
+        """`update` takes the steps, the state, and whatever else it needs."""
+        self.function = learn = jax.jit(update)
 
         def critic_half(*inputs: Any) -> Any:
             critic = learn(*inputs)[0].critic
@@ -55,10 +54,10 @@ class CompiledUpdate:
             critic, critic_finite = fitting.result()
             return state._replace(critic=critic), metrics, bool(finite) and bool(critic_finite)
 
-    def blank_metrics(self, *inputs: Any) -> dict[str, float]:
-        """For an update that is skipped."""
+    def skipped(self, *inputs: Any) -> tuple[Any, dict[str, float], bool]:
         with jax.enable_x64(False):
-            return dict.fromkeys(jax.eval_shape(self._policy_half, *inputs)[1], float("nan"))
+            names = jax.eval_shape(self._policy_half, *inputs)[1]
+        return inputs[1], dict.fromkeys(names, float("nan")), True
 
 
 def _finish(function: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:

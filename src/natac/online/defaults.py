@@ -1,14 +1,12 @@
 """Defaults that follow from the simulator and the length of the run, and never from a name."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from natac.online.settings import BOX_DAMPING, PLAIN_NAC, ActorCritic, Nac, NacReplay, Online
+from natac.online.settings import BOX_DAMPING, Online
 
-S = TypeVar("S", bound=Online)
-
-# For simulators that step in batches, tuned on gymnax's CartPole and Breakout.
+# For simulators whose steps are cheap, tuned on gymnax's CartPole and Breakout.
 FEWEST_COPIES, UPDATES_WANTED, LARGEST_BATCH = 64, 250, 16_384
 SHORTEST_ROLLOUT, USUAL_ROLLOUT = 16, 64
 LARGE_BATCH = 8000
@@ -25,6 +23,8 @@ NAC_ON_PICTURES: dict[str, Any] = {
 """Each sample is costly, and a network this large learns the noise of a long horizon by heart.
 Tuned on the benchmarks' Fetch."""
 
+REPLAY_ON_PICTURES: dict[str, Any] = {"updates_per_step": 0.5}
+
 FEW_ACTUATORS, MANY_ACTUATORS = 2, 4
 SLOW_NOISE, FALLING_NOISE_BUDGET, MOST_FALLING_NOISE = 0.5, 3.6, 0.6
 POLICY_DECAY, USUAL_INPUTS, MOST_CAUTION = 0.001, 20, 5
@@ -38,7 +38,7 @@ NAC_WITH_MANY_ACTUATORS: dict[str, Any] = {
 }
 """Tuned on HalfCheetah, Walker2d and Ant."""
 
-CATCH_UP_SHARE, LONGEST_CATCH_UP, LONGEST_WITH_REPLAY = 0.1, 40_000, 5000
+CATCH_UP_FRACTION, LONGEST_CATCH_UP, LONGEST_WITH_REPLAY = 0.1, 40_000, 5000
 FINE_TUNING: dict[str, Any] = {"first_gamma": 1.0, "lambda_rise": 0.0}
 """The short horizons that a new policy begins with would undo a good one."""
 
@@ -47,11 +47,12 @@ class Situation(NamedTuple):
     steps: int
     envs: int | None
     """The number of copies, if the user or the simulator fixes it."""
-    in_batches: bool
+    steps_are_cheap: bool
+    """One call steps many copies for about the cost of one."""
     is_compiled: bool
     sees_pictures: bool
     inputs: int
-    """The numbers in an observation, as a network gets it; 0 with pictures."""
+    """The numbers in an observation, as a network gets it."""
     box_entries: int
     """Of an action."""
     has_start: bool
@@ -59,32 +60,51 @@ class Situation(NamedTuple):
     """The settings that the user chose."""
 
 
-def suited(settings: S, situation: Situation) -> S:
-    are_cheap = situation.in_batches and isinstance(settings, ActorCritic)
-    batch_is_given = "batch_size" in situation.given
-    grows = are_cheap and not (situation.sees_pictures or batch_is_given)
-    wanted = min(situation.steps // UPDATES_WANTED, LARGEST_BATCH) if grows else 0
-    envs = FEWEST_COPIES if are_cheap else settings.envs
-    if are_cheap and not situation.is_compiled:  # A call from Python costs about the same for more.
-        envs = max(envs, wanted // USUAL_ROLLOUT)
-    settings = replace(settings, envs=situation.envs or envs)
-    if isinstance(settings, Nac):
-        settings = replace(settings, **_for_nac(settings, situation))
+def suited(algo: str, settings: Online, situation: Situation) -> Online:
+    changes = FOR_ALGORITHM[algo](settings, situation) if algo in FOR_ALGORITHM else {}
     if situation.has_start:
-        longest = LONGEST_WITH_REPLAY if isinstance(settings, NacReplay) else LONGEST_CATCH_UP
-        changes = FINE_TUNING if isinstance(settings, ActorCritic) else {}
-        catch_up = min(int(CATCH_UP_SHARE * situation.steps), longest)
-        settings = replace(settings, catch_up=catch_up, **changes)
-    if batch_is_given or not situation.in_batches:
-        return settings
-    return _grown(settings, max(wanted, settings.batch_size, SHORTEST_ROLLOUT * settings.envs))
+        longest = LONGEST_WITH_REPLAY if settings.replays else LONGEST_CATCH_UP
+        changes |= FINE_TUNING | {
+            "catch_up": min(int(CATCH_UP_FRACTION * situation.steps), longest)
+        }
+    settings = _with(settings, changes)
+    return _with(settings, _for_the_batch(algo, settings, situation))
 
 
-def _for_nac(settings: Nac, situation: Situation) -> dict[str, Any]:
+def _with(settings: Online, changes: dict[str, Any]) -> Online:
+    return replace(settings, **{x: value for x, value in changes.items() if x in settings.flags()})
+
+
+def _for_the_batch(algo: str, settings: Any, situation: Situation) -> dict[str, Any]:
+    """All that the kind of simulator changes. Where steps are cheap the update is the cost, so it
+    does less for each step of a larger batch."""
+    if not situation.steps_are_cheap or "critic_epochs" not in settings.flags():
+        return {"envs": situation.envs or settings.envs}
+    grows = not (situation.sees_pictures or "batch_size" in situation.given)
+    wanted = min(situation.steps // UPDATES_WANTED, LARGEST_BATCH) if grows else 0
+    # A call from Python costs about the same for more copies.
+    envs = situation.envs or max(
+        FEWEST_COPIES, 0 if situation.is_compiled else wanted // USUAL_ROLLOUT
+    )
+    if "batch_size" in situation.given:
+        return {"envs": envs}
+    batch_size = max(wanted, settings.batch_size, SHORTEST_ROLLOUT * envs)
+    growth = (batch_size / settings.batch_size) ** 0.5
+    return {
+        "envs": envs,
+        "batch_size": batch_size,
+        "critic_epochs": max(round(settings.critic_epochs / growth), 1),
+        "critic_minibatch": round(settings.critic_minibatch * growth),
+    } | (NAC_ON_LARGE_BATCHES if algo == "nac" and batch_size >= LARGE_BATCH else {})
+
+
+def _for_replay(settings: Online, situation: Situation) -> dict[str, Any]:
+    return dict(REPLAY_ON_PICTURES) if situation.sees_pictures else {}
+
+
+def _for_nac(settings: Online, situation: Situation) -> dict[str, Any]:
     if situation.sees_pictures:
-        return PLAIN_NAC | NAC_ON_PICTURES
-    if settings.memory or situation.in_batches:  # These were tuned, and raced, as plain `nac`.
-        return PLAIN_NAC
+        return dict(NAC_ON_PICTURES)
     entries = situation.box_entries
     if not entries:
         return {}
@@ -109,13 +129,7 @@ def _for_many_actuators(situation: Situation, learns_std: bool) -> dict[str, Any
     return changes | {"policy_decay": caution * POLICY_DECAY}
 
 
-def _grown(settings: S, batch_size: int) -> S:
-    """Where steps are cheap, the update is the cost: it does less for each of a larger batch."""
-    changes: dict[str, Any] = {"batch_size": batch_size}
-    if isinstance(settings, ActorCritic):
-        growth = (batch_size / settings.batch_size) ** 0.5
-        changes["critic_epochs"] = max(round(settings.critic_epochs / growth), 1)
-        changes["critic_minibatch"] = round(settings.critic_minibatch * growth)
-    if isinstance(settings, Nac) and batch_size >= LARGE_BATCH:
-        changes |= NAC_ON_LARGE_BATCHES
-    return replace(settings, **changes)
+FOR_ALGORITHM: dict[str, Callable[[Online, Situation], dict[str, Any]]] = {
+    "nac": _for_nac,
+    "nac-replay": _for_replay,
+}

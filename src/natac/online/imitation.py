@@ -10,40 +10,55 @@ import optax
 from jax import Array
 
 from natac import seeds
+from natac.neural.actor import Actor
+from natac.neural.distribution import CLOSED_LOGIT
 from natac.online.compiling import mending_cache
-from natac.policies.distribution import CLOSED_LOGIT, Actor
-from natac.policies.trained import TrainedPolicy
+from natac.policies.neural.policy import NeuralPolicy
 from natac.seeds import Stream
 from natac.simulators.demonstrations import Demonstrations
 
 STEPS, MINIBATCH, STEP_SIZE = 4000, 256, 1e-2
-DOUBT = 0.02
+STEPS_ON_PICTURES, STEP_SIZE_ON_PICTURES = 1000, 1e-3
+SEQUENCE = 32
+LABEL_SMOOTHING = 0.02
 """The weight of all the open choices beside the one shown: a certain policy could not learn on."""
 
 
-def imitate(pupil: TrainedPolicy, shown: Demonstrations, seed: int) -> TrainedPolicy:
+def imitate(pupil: NeuralPolicy, shown: Demonstrations, seed: int) -> NeuralPolicy:
     """The noise of Box actions stays as it is."""
-    pupil = replace(pupil, normaliser=pupil.normaliser_after(shown.observations))
-    shown = shown._replace(observations=pupil.scaling.applied(shown.observations))
-    actor = Actor(pupil.network, pupil.actions)
-    adam = optax.adam(optax.cosine_decay_schedule(STEP_SIZE, STEPS))
+    pupil = replace(pupil, normaliser=pupil.normaliser_after(shown.inputs, shown.next_memory))
+    actor, count = (
+        Actor.of(pupil, sequence=SEQUENCE if pupil.network.core.size else 1),
+        len(shown.actions),
+    )
+    steps, step_size = (
+        (STEPS_ON_PICTURES, STEP_SIZE_ON_PICTURES)
+        if pupil.observations.pictures
+        else (STEPS, STEP_SIZE)
+    )
+    adam = optax.adam(optax.cosine_decay_schedule(step_size, steps))
 
     def loss(weights: Array, some: Any) -> Array:
-        policy = actor(weights, some.observations, some.masks)
-        policy = policy._replace(log_std=jnp.zeros(pupil.actions.continuous))
+        policy = actor(weights, some.inputs)._replace(log_std=jnp.zeros(pupil.actions.continuous))
         of_open = (jnp.where(x > CLOSED_LOGIT / 2, x, 0).mean() for x in policy.log_probabilities)
-        return -policy.log_density(some.actions).mean() - DOUBT * sum(of_open)
+        return -policy.log_density(some.actions).mean() - LABEL_SMOOTHING * sum(of_open)
 
     @jax.jit
-    def fitted(weights: Array, shown: Demonstrations, order: Array) -> Any:
-        def step(both: Any, rows: Array) -> Any:
+    def fitted(weights: Array, shown: Demonstrations, starts: Array) -> Any:
+        # The memory that was recorded is from before the normaliser had seen anything.
+        after = actor.in_sequences(count).recalled(weights, shown.inputs)[2]
+        memory = shown.inputs.memory.any(axis=1, keepdims=True) * jnp.roll(after, 1, axis=0)
+        shown = shown._replace(inputs=shown.inputs._replace(memory=memory))
+
+        def step(both: Any, starts: Array) -> Any:
+            rows = (starts[:, None] + jnp.arange(actor.sequence)).ravel() % count
             gradient = jax.grad(loss)(both[0], jax.tree.map(lambda array: array[rows], shown))
             change, optimiser = adam.update(gradient, both[1])
             return (both[0] + change, optimiser), None
 
-        return jax.lax.scan(step, (weights, adam.init(weights)), order)[0][0]
+        return jax.lax.scan(step, (weights, adam.init(weights)), starts)[0][0]
 
     rng = seeds.generator(seed, Stream.UPDATE)
-    order = rng.integers(len(shown.actions), size=(STEPS, MINIBATCH), dtype=np.int32)
+    starts = rng.integers(count, size=(steps, MINIBATCH // actor.sequence), dtype=np.int32)
     with mending_cache():
-        return replace(pupil, weights=np.asarray(fitted(pupil.weights, shown, order)))
+        return replace(pupil, weights=np.asarray(fitted(pupil.weights, shown, starts)))

@@ -1,6 +1,5 @@
-"""An algorithm at work: its state, its compiled update, and the normalising around that."""
+"""The one learner: an algorithm's state and its compiled update, fed by a source of steps."""
 
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -9,80 +8,66 @@ import numpy as np
 
 from natac import seeds
 from natac.errors import NatacError
+from natac.neural.actor import Actor
+from natac.neural.view import View
 from natac.online.algorithms import RECORDS
 from natac.online.algorithms.common import Metrics, Task
 from natac.online.compiling import CompiledUpdate
-from natac.online.loop import Round, Snapshot
-from natac.online.schedules import slow_share
-from natac.online.settings import Nac, Online
-from natac.online.steps import Steps
-from natac.policies.distribution import Actor
-from natac.policies.networks import Network
-from natac.policies.normaliser import Normaliser
+from natac.online.loop import Snapshot
+from natac.online.settings import Online
+from natac.online.sources.source import Round, Source, Steps
+from natac.policies.neural.encoders import Builder
+from natac.policies.neural.policy import NeuralPolicy
 from natac.seeds import Stream
-from natac.simulators.collector import Collected, Collector
+
+
+def task_of(settings: Online, policy: NeuralPolicy, own_critic: Builder | None) -> Task[Any]:
+    actor = Actor.of(policy, settings.learn_std, settings.sequence)
+    return Task(settings, actor, RECORDS[type(settings)].critic(settings, actor, own_critic))
 
 
 class Learner:
-    def __init__(self, settings: Online, start: Snapshot, seed: int, critic: Network | None):
-        self.policy, self.sampling, self._seed = start.policy, settings.sampling(), seed
-        self.batch_steps = settings.batch_steps
-        self._algorithm = algorithm = RECORDS[type(settings)]
-        actor = Actor(
-            self.policy.network, self.policy.actions, settings.learn_std, settings.sequence
-        )
-        self._task = task = Task(settings, self.policy.observations, actor, critic)
+    def __init__(
+        self, task: Task[Any], source: Source, start: Snapshot, seed: int, signals: tuple[str, ...]
+    ) -> None:
+        self._task, self._source, self._seed, self._signals = task, source, seed, signals
+        self.policy, self.batch_steps = start.policy, task.settings.batch_steps
+        self._algorithm = algorithm = RECORDS[type(task.settings)]
         self._update = CompiledUpdate(self._learn, algorithm.critic_first)
-        rng = seeds.generator(seed, Stream.WEIGHTS, 1)
-        self._state = algorithm.init(task, self.policy.weights, rng)
+        self._state = algorithm.init(
+            task, self.policy.weights, seeds.generator(seed, Stream.WEIGHTS, 1)
+        )
         if start.learner:
             self._restore(start.learner)
 
-    def advance(self, collector: Collector, iteration: int, progress: float) -> Round:
-        """Learn with the statistics that the batch was sampled with; only then move them."""
-        collected, seconds = self._collect(collector, iteration, progress)
-        steps = Steps.of(collected, self.policy.scaling)
-        outcome = self._update(*self._inputs(steps, iteration, progress))
-        return self._finish(collected, seconds, outcome, iteration)
+    def _learn(self, steps: Steps, state: Any, entropy: Any, progress: Any) -> tuple[Any, Metrics]:
+        view = View(self.policy.observations, steps.scalings, steps.frames)
+        task = replace(self._task, actor=replace(self._task.actor, view=view))
+        return self._algorithm.update(task, state, steps.steps, jax.random.key(entropy), progress)
 
-    def _learn(self, state: Any, steps: Any, key: Any, progress: Any) -> tuple[Any, Metrics]:
-        task, batch = steps.prepared(self._task)
-        return self._algorithm.update(task, state, batch, key, progress)
-
-    def _collect(
-        self, collector: Collector, iteration: int, progress: float
-    ) -> tuple[Collected, float]:
-        began, sampling = time.perf_counter(), self.sampling
-        if isinstance(settings := self._task.settings, Nac):
-            steps = (iteration - 1) * self.batch_steps
-            sampling = sampling._replace(slow_share=slow_share(settings, progress, steps))
-        collected = collector.collect(self.policy, sampling, iteration)
-        return collected, time.perf_counter() - began
-
-    def _finish(self, collected: Collected, seconds: float, outcome: Any, iteration: int) -> Round:
-        batch, episodes, frames = collected
-        rows = batch.observations.reshape(-1, batch.observations.shape[-1])
-        metrics = self._adopt(outcome, self.policy.normaliser_after(rows, frames), iteration)
-        return Round(batch, episodes, float(batch.rewards.mean()), metrics, seconds)
-
-    def _inputs(self, steps: Any, iteration: int, progress: float) -> tuple[Any, ...]:
+    def advance(self, iteration: int, progress: float) -> tuple[Round, dict[str, float]]:
+        settings, policy, steps = (
+            self._task.settings,
+            self.policy,
+            (iteration - 1) * self.batch_steps,
+        )
+        sampling = settings.sampling(progress, steps)._replace(signals=self._signals)
         entropy = np.uint32(seeds.integer(self._seed, Stream.UPDATE, iteration))
-        return self._state, steps, entropy, np.float32(progress)
-
-    def _adopt(self, outcome: Any, normaliser: Normaliser, iteration: int) -> dict[str, float]:
-        policy, (state, metrics, finite) = self.policy, outcome
+        arguments = self._state, entropy, np.float32(progress)
+        done = self._source.round(self._update, arguments, policy, sampling, iteration)
+        (state, metrics, finite), normaliser = done.outcome, done.normaliser
         if not finite:
             raise NatacError(
                 f"Learning diverged at update {iteration}: lower the step sizes, "
                 "or bring the environment's rewards and observations to a moderate size."
             )
-        if (iteration - 1) * self.batch_steps < self._task.settings.catch_up:
+        if steps < settings.catch_up:
             state, metrics = state._replace(actor=self._state.actor), metrics | {"kl": 0}
             if policy.normaliser.seen:  # New statistics would move the policy too.
                 normaliser = policy.normaliser
         self._state = state
         self.policy = replace(policy, weights=np.asarray(state.actor), normaliser=normaliser)
-        return {name: float(value) for name, value in metrics.items()}
+        return done, {name: float(value) for name, value in metrics.items()}
 
     def state(self) -> dict[str, Any]:
         return {
@@ -91,10 +76,10 @@ class Learner:
         }
 
     def _restore(self, stored: dict[str, np.ndarray]) -> None:
-        wanted = self.state()
-        for name, array in wanted.items():
-            if name not in stored or stored[name].shape != array.shape:
+        arrays = [stored.get(name) if x.size else x for name, x in self.state().items()]
+        for (name, wanted), array in zip(self.state().items(), arrays, strict=True):
+            if array is None or array.shape != wanted.shape:
                 raise NatacError(
                     f"The checkpoint's {name} does not fit: resume with the run's own networks."
                 )
-        self._state = jax.tree.unflatten(jax.tree.structure(self._state), map(stored.get, wanted))
+        self._state = jax.tree.unflatten(jax.tree.structure(self._state), arrays)

@@ -7,34 +7,23 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from natac.online.budget import Budget
-from natac.policies.trained import TrainedPolicy
-from natac.simulators.collector import Batch, Collector
-
-
-class Round(NamedTuple):
-    """One batch, sampled and learned from."""
-
-    batch: Batch | None
-    """None if it stayed on the device."""
-    episodes: list[tuple[float, ...]]
-    step_reward: float
-    metrics: dict[str, float]
-    sample_seconds: float
-    """NaN if sampling and learning were one program."""
+from natac.online.sources.source import Round
+from natac.policies.neural.policy import NeuralPolicy
+from natac.simulators.collector import Collector
 
 
 class Learns(Protocol):
-    policy: TrainedPolicy
+    policy: NeuralPolicy
     batch_steps: int
 
-    def advance(self, collector: Collector, iteration: int, progress: float) -> Round: ...
+    def advance(self, iteration: int, progress: float) -> tuple[Round, dict[str, float]]: ...
     def state(self) -> dict[str, Any]: ...
 
 
 class Best(NamedTuple):
     """A policy from earlier in the run, for `--keep`."""
 
-    policy: TrainedPolicy
+    policy: NeuralPolicy
     steps: int
     checked: float = np.nan
     """Its return at its check."""
@@ -46,7 +35,7 @@ class Snapshot(NamedTuple):
     iteration: int
     steps: int
     drop: int
-    policy: TrainedPolicy
+    policy: NeuralPolicy
     learner: dict[str, Any]
     """These arrays stay on their device until they are stored."""
     collector: dict[str, np.ndarray]
@@ -55,21 +44,19 @@ class Snapshot(NamedTuple):
     """For `--keep recent`. They have had no check."""
 
     @property
-    def kept(self) -> TrainedPolicy:
+    def kept(self) -> NeuralPolicy:
         """The policy that the run gives its user."""
         return self.best.policy if self.best else self.policy
 
 
 def train(
     learner: Learns, collector: Collector, snapshot: Snapshot, budget: Budget
-) -> Iterator[tuple[Snapshot, Batch | None, dict[str, float], list[tuple[float, ...]]]]:
+) -> Iterator[tuple[Snapshot, dict[str, float], list[tuple[float, ...]]]]:
     """Sample and update until the budget is spent, rounded up to a whole update."""
     while (progress := budget.progress(snapshot.steps)) < 1 or not snapshot.iteration:
         iteration = snapshot.iteration + 1
         began = time.perf_counter()
-        batch, episodes, step_reward, metrics, sample_seconds = learner.advance(
-            collector, iteration, progress
-        )
+        (*_, episodes, step_reward, sample_seconds), metrics = learner.advance(iteration, progress)
         learn_seconds = time.perf_counter() - began - float(np.nan_to_num(sample_seconds))
 
         steps = snapshot.steps + learner.batch_steps
@@ -89,4 +76,4 @@ def train(
             "sample_seconds": sample_seconds,
             "update_seconds": learn_seconds,
         }
-        yield snapshot, batch, row, episodes
+        yield snapshot, row, episodes

@@ -5,12 +5,14 @@ from typing import NamedTuple, TypeVar
 import jax
 from jax import Array
 
+from natac.policies.neural.network import Inputs
+
 Tree = TypeVar("Tree")
 
 
 class Samples(NamedTuple):
-    observations: Array
-    masks: Array
+    inputs: Inputs
+    critic_inputs: Inputs
     actions: Array
     advantages: Array
     targets: Array

@@ -1,7 +1,7 @@
 """Each algorithm's settings, and how it samples. Kept apart so that `--help` needs no JAX."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from natac.errors import NatacError
 from natac.settings import (
@@ -70,6 +70,8 @@ FisherDrop = Annotated[int, Flag(COUNT, "the Fisher matrix uses one of every M k
 # What `auto` means, tuned on Hopper, HalfCheetah, Walker2d, CartPole and Acrobot.
 NOISE_BUDGET, LEAST_NOISE, MOST_NOISE = 2.4, 0.4, 1.0
 BOX_DAMPING, DISCRETE_DAMPING = 0.2, 0.05
+SLOW_NOISE_UNTIL, SLOW_NOISE_STEPS = 0.1, 20_000
+REPLAYED_SEQUENCE = 16
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,10 @@ class Online(Settings):
     catch_up: Annotated[
         int, Flag(COUNT_OR_ZERO, "steps in which only the critic learns; --start sets some")
     ] = 0
+    memory: Annotated[bool, Flag(SWITCH, "the policy remembers its episode")] = False
+    pictures: Annotated[bool, Flag(SWITCH, "a picture gets convolutions, not plain layers")] = True
+    replays: ClassVar[bool] = False
+    """It learns from a buffer, with a Q critic and squashed actions."""
 
     def starting_std(self, box_entries: int) -> float:
         """Few actuators need much noise to explore; with many, it hides what each one does."""
@@ -112,7 +118,7 @@ class Online(Settings):
     @property
     def sequence(self) -> int:
         """The steps in a row that the policy's gradient goes back through."""
-        return 1
+        return self.kept_per_env if self.memory and self.keep_every == 1 else 1
 
     @property
     def measures_drop(self) -> bool:
@@ -121,7 +127,8 @@ class Online(Settings):
     def with_drop(self, drop: int) -> Self:
         return self
 
-    def sampling(self) -> Sampling:
+    def sampling(self, progress: float = 0.0, steps: int = 0) -> Sampling:
+        """For the batch that follows so many steps."""
         return Sampling(self.kept_per_env * self.keep_every)
 
 
@@ -155,12 +162,6 @@ class ActorCritic(Online):
     critic_epochs: CriticEpochs = 10
     critic_minibatch: CriticMinibatch = 125
     final_share: FinalShare = 0.05
-    memory: Annotated[bool, Flag(SWITCH, "the policy remembers its episode")] = False
-    pictures: Annotated[bool, Flag(SWITCH, "a picture gets convolutions, not plain layers")] = True
-
-    @property
-    def sequence(self) -> int:
-        return self.kept_per_env if self.memory and self.keep_every == 1 else 1
 
 
 @dataclass(frozen=True)
@@ -219,8 +220,11 @@ class Nac(Dropping, Trpo):
         float, Flag(NON_NEGATIVE, "where episodes terminate, the decay of the policy's weights")
     ] = 0.0
 
-    def sampling(self) -> Sampling:
-        return super().sampling()._replace(staggered=self.stagger)
+    def sampling(self, progress: float = 0.0, steps: int = 0) -> Sampling:
+        """Slow noise biases the gradient, so it fades once it has had time to find something."""
+        faded = min(progress / SLOW_NOISE_UNTIL, steps / SLOW_NOISE_STEPS, 1)
+        slow = self.slow_noise * (1 - faded)
+        return super().sampling()._replace(staggered=self.stagger, slow_fraction=slow)
 
 
 @dataclass(frozen=True)
@@ -252,7 +256,7 @@ class Ppo(Pg):
 class TwoPhases(Dropping):
     """A critic phase, then an actor phase under the restart kernel."""
 
-    def sampling(self) -> Sampling:
+    def sampling(self, progress: float = 0.0, steps: int = 0) -> Sampling:
         return Sampling(2 * self.kept_per_env * self.keep_every, 1 - self.gamma)
 
 
@@ -271,6 +275,8 @@ class NacDdTheory(TwoPhases):
     batch_size: BatchSize = 4000
     drop: Drop = 2
     step_size: StepSize = 8.0
+    memory: ClassVar[bool] = False  # type: ignore[misc]
+    pictures: ClassVar[bool] = False  # type: ignore[misc]
     critic_step_size: CriticStepSize = 0.02
     npg_step_size: Annotated[float, Flag(POSITIVE, "η, of the natural gradient's SGD")] = 0.005
     radius: Annotated[float, Flag(POSITIVE, "R, how far the critic may move from its start")] = (
@@ -282,7 +288,7 @@ class NacDdTheory(TwoPhases):
         if self.gamma == 1 or not self.critic_hidden:
             raise NatacError("nac-dd-theory needs a --gamma below 1 and a --critic-hidden layer.")
 
-    def sampling(self) -> Sampling:
+    def sampling(self, progress: float = 0.0, steps: int = 0) -> Sampling:
         return super().sampling()._replace(send_every=self.keep_every)
 
 
@@ -294,6 +300,7 @@ class NacReplay(Online):
     initial_std: Annotated[float, Flag(POSITIVE, "starting noise of Box actions, unsquashed")] = 0.8
     learn_std: ClassVar[bool] = True  # type: ignore[misc]
     observation_clip: Clip = 5.0
+    replays: ClassVar[bool] = True
     updates_per_step: Annotated[
         float, Flag(POSITIVE, "the critic's steps for each of the simulator's: more learns sooner")
     ] = 1.0
@@ -329,15 +336,13 @@ class NacReplay(Online):
         if max(self.updates_per_step, self.longest_window) > 1000:
             raise NatacError("--updates-per-step and --n-step go up to 1,000: lower them.")
 
-    def sampling(self) -> Sampling:
-        return super().sampling()._replace(joined=True)
+    @property
+    def sequence(self) -> int:
+        return REPLAYED_SEQUENCE if self.memory else 1
 
     @property
     def longest_window(self) -> int:
         return 3 if self.n_step == "auto" else self.n_step
-
-    def damping_for(self, box_entries: int) -> float:
-        return self.damping
 
 
 ALGORITHMS: dict[str, type[Online]] = {
@@ -350,18 +355,3 @@ ALGORITHMS: dict[str, type[Online]] = {
     "trpo": Trpo,
     "ppo": Ppo,
 }
-
-PLAIN_NAC: dict[str, Any] = {
-    "kl": 0.035,
-    "entropy_cost": 0.0,
-    "critic_init": "orthogonal",
-    "critic_norm": False,
-    "enough_states": 0,
-    "stagger": False,
-}
-IN_FORMAT_1 = {"pictures": False, "entropy_bonus": 0.0, **PLAIN_NAC}
-"""What runs did before these were settings."""
-
-
-def as_trained(algo: str, stored: dict[str, Any]) -> dict[str, Any]:
-    return {x: value for x, value in IN_FORMAT_1.items() if x in ALGORITHMS[algo].flags()} | stored

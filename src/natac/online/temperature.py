@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from natac.neural.distribution import CLOSED_LOGIT, Distribution
 from natac.online.settings import NacReplay
 from natac.policies.actions import Actions
-from natac.policies.distribution import CLOSED_LOGIT, Distribution
 
 # In units of the bins' whole range.
 FIRST, LOWEST, HIGHEST = 3e-3, 1e-6, 1.0
@@ -41,12 +41,12 @@ def bonuses(policy: Distribution, entropies: Array) -> Array:
     return jnp.array([entropies[0], sum(barrier.mean() for barrier in barriers)])
 
 
-def targets(actions: Actions, masks: Array, settings: NacReplay, share: Array) -> Array:
-    """The choices' falls with the steps' `share`, towards the greedy policy that will be used."""
+def targets(actions: Actions, masks: Array, settings: NacReplay, factor: Array) -> Array:
+    """The choices' falls with the steps' `factor`, towards the greedy policy that will be used."""
     is_open = masks if masks.shape[1] else jnp.ones((1, actions.logits))
     most = sum(jnp.log(is_open[:, block].sum(axis=1)).mean() for block in actions.logit_blocks)
     of_entry = np.log(settings.noise * (2 * np.pi * np.e) ** 0.5)
-    return jnp.array([actions.continuous * of_entry, share * settings.entropy_share * most])
+    return jnp.array([actions.continuous * of_entry, factor * settings.entropy_share * most])
 
 
 def adjusted(temperatures: Array, actions: Actions, shortfall: Array) -> Array:

@@ -67,9 +67,9 @@ class Actions:
     """
 
     def __init__(self, space: spaces.Space, squash: bool = False) -> None:
-        self.space, self.squash = space, squash
-        self.leaves = list(leaves(space, "action"))
+        self.space, self.leaves = space, list(leaves(space, "action"))
         self.continuous = sum(x.size for x in self.leaves if isinstance(x.space, spaces.Box))
+        self.squash = squash and self.continuous > 0
         self.parts: list[BoxPart | ChoicePart] = []
         self.logit_blocks: list[slice] = []
         self.logits = 0

@@ -16,6 +16,6 @@ def under(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
 
 def needs_own(keyword: str) -> NatacError:
     return NatacError(
-        f"The policy acts through your own {keyword}, which a run does not store and which "
-        f"can't be exported: open it in Python, as natac.load(run, {keyword}=...)."
+        f"The policy acts through your own {keyword}, which a run does not store: "
+        f"open it in Python, as natac.load(run, {keyword}=...)."
     )

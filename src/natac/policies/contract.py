@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from natac.errors import warn
+from natac.errors import NatacError, warn
 from natac.policies.sampling import Distribution
 
 
@@ -55,22 +55,22 @@ class Policy(ABC):
 
     def act(
         self,
-        observation: Any = None,
+        observation: Any,
         *,
         mask: Any = None,
         greedy: bool | None = None,
         rng: np.random.Generator | None = None,
-        rows: Any = None,
         episode_start: Any = None,
     ) -> Any:
-        """The action for one observation, or the actions for a batch, which `rows` also names.
+        """The action for one observation, or the actions for a batch.
 
         By default a policy acts as it was scored: one from `train` is usually greedy, and one from
         `fit` samples. Draws are fresh unless `rng` is given. A policy with memory keeps it between
         calls, and clears it where `episode_start` is true.
         """
-        given = observation if rows is None else rows
-        distribution, memory, single = self.decide(given, mask, self._kept_memory, episode_start)
+        distribution, memory, single = self.decide(
+            observation, mask, self._kept_memory, episode_start
+        )
         if memory is not None:
             self._keep(memory, episode_start)
         return self.decode(distribution.sample(_drawing(rng), self.is_greedy(greedy)), single)
@@ -94,17 +94,11 @@ class Policy(ABC):
         return (action if isinstance(action, dict | tuple) else np.asarray(action)), memory
 
     def probabilities(
-        self,
-        observation: Any = None,
-        *,
-        mask: Any = None,
-        rows: Any = None,
-        episode_start: Any = None,
+        self, observation: Any, *, mask: Any = None, episode_start: Any = None
     ) -> np.ndarray:
         """Each discrete choice's probability when sampling, in the order of a flat mask.
         It reads the memory that `act` keeps, and leaves it as it is."""
-        given = observation if rows is None else rows
-        distribution, _, single = self.decide(given, mask, self._kept_memory, episode_start)
+        distribution, _, single = self.decide(observation, mask, self._kept_memory, episode_start)
         return distribution.probabilities()[0] if single else distribution.probabilities()
 
     def decide(
@@ -112,8 +106,21 @@ class Policy(ABC):
     ) -> tuple[Distribution, Any, bool]:
         """`step` on what a caller gave, and whether that was a single observation."""
         observations, flags, single = self.read(given, mask)
-        memory = self.initial_memory(len(flags)) if memory is None else memory
+        fresh = self.initial_memory(len(flags))
+        memory = None if fresh is None else _carried(memory, fresh, episode_start)
         return *self.step(memory, observations, flags), single
+
+
+def _carried(memory: Any, fresh: np.ndarray, episode_start: Any) -> np.ndarray:
+    starts = np.ravel(False if episode_start is None else episode_start).astype(bool)
+    if memory is None or starts.all():
+        memory = fresh
+    if np.shape(memory) != fresh.shape or starts.size not in (1, len(fresh)):
+        raise NatacError(
+            f"The memory or episode_start is not for {len(fresh)} environments: give the same "
+            "ones at each step, or episode_start=True to begin again."
+        )
+    return np.where(starts[:, None], fresh, np.asarray(memory, np.float32))
 
 
 def _drawing(rng: np.random.Generator | None = None) -> np.random.Generator:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from natac.errors import import_extra
-from natac.policies.networks import Mlp, weight_count
 
 OPSET = 18
 IR_VERSION = 8
@@ -69,12 +68,6 @@ class Graph:
         uniform = self.op("RandomUniformLike", logits, dtype=self._type(np.float32))
         exponential = self.op("Neg", self.op("Log", self.clip(uniform, *OPEN_INTERVAL)))
         return self.op("Sub", logits, self.cast(self.op("Log", exponential), dtype))
-
-    def layers(self, values: str, network: Mlp, weights: np.ndarray) -> str:
-        """`weights` begin with the network's."""
-        for index, (matrix, bias) in enumerate(network.layers(weights[: weight_count(network)])):
-            values = self.op("Gemm", self.op("Tanh", values) if index else values, matrix, bias)
-        return values
 
     def all_columns(self, flags: str) -> str:
         """(batch, columns) of flags to (batch, 1)."""

@@ -58,13 +58,17 @@ class Factored(NamedTuple):
         return np.hstack([(likeliest if greedy else softmax)(logits[:, x]) for x in self.blocks])
 
     def sample(self, rng: np.random.Generator, greedy: bool = False) -> np.ndarray:
-        return self.mode(0 if greedy else noise(rng, self.std, *self.outputs.shape))
+        return self.mode(None if greedy else noise(rng, len(self.std), *self.outputs.shape))
 
-    def mode(self, noise: np.ndarray | int) -> np.ndarray:
-        continuous = len(self.std)
-        if self.widening is not None and isinstance(noise, np.ndarray):
-            noise = np.hstack([noise[:, :continuous] * self.widening, noise[:, continuous:]])
-        outputs = self.outputs + noise
+    def mode(self, noise: np.ndarray | None = None) -> np.ndarray:
+        continuous, outputs = len(self.std), self.outputs
+        if noise is not None:
+            std = self.std if self.widening is None else self.std * self.widening
+            if not self.blocks:
+                return outputs + std * noise
+            outputs = outputs + noise
+            if continuous:
+                outputs[:, :continuous] += (std - 1) * noise[:, :continuous]
         if not self.blocks:
             return outputs
         logits = masked(outputs[:, continuous:], self.mask)
@@ -75,10 +79,10 @@ class Factored(NamedTuple):
         return samples
 
 
-def noise(rng: np.random.Generator, std: np.ndarray, rows: int, outputs: int) -> np.ndarray:
-    """What turns `Factored.mode` into a sample: Gumbel noise samples a softmax."""
-    normal = rng.standard_normal((rows, len(std)), np.float32) * std
-    return np.hstack([normal, rng.gumbel(size=(rows, outputs - len(std)))], dtype=np.float32)
+def noise(rng: np.random.Generator, boxes: int, rows: int, outputs: int) -> np.ndarray:
+    """What turns a mode into a sample: standard normal noise, then Gumbel's for each logit."""
+    normal = rng.standard_normal((rows, boxes), np.float32)
+    return np.hstack([normal, rng.gumbel(size=(rows, outputs - boxes))], dtype=np.float32)
 
 
 def masked(logits: np.ndarray, mask: np.ndarray) -> np.ndarray:

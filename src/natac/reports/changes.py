@@ -7,10 +7,10 @@ import numpy as np
 
 from natac.episodes import Rows
 from natac.offline.explanation import explaining_tree
-from natac.policies.constrained import Constrained, TreePolicy
-from natac.policies.features.tree import Tree
-from natac.policies.fitted import FittedPolicy
 from natac.policies.sampling import softmax
+from natac.policies.tables.constrained import Constrained, TreePolicy
+from natac.policies.tables.features.tree import Tree
+from natac.policies.tables.fitted import FittedPolicy
 from natac.reports.conditions import Answered, Phrasing
 
 ROWS = 20_000

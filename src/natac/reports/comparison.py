@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from natac.reports import plots
+from natac.reports.curve import progress_measure
 from natac.runs.folder import read_record
 from natac.runs.metrics import read_metrics
 
@@ -41,7 +42,7 @@ def mean_curve(runs: Sequence[dict[str, np.ndarray]], against: str) -> tuple[Any
     """A grid over the span that every seed covers, and the mean and margin on it."""
     curves = []
     for metrics in runs:
-        values = metrics[plots.progress_measure(metrics)[0]]
+        values = metrics[progress_measure(metrics)[0]]
         known = np.isfinite(values)
         curves.append((metrics[against][known], plots.smoothed(values[known])))
     grid = np.linspace(max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves), POINTS)
@@ -60,7 +61,7 @@ def save_comparison(groups: Mapping[str, Sequence[Path]], title: str, path: Path
         for axis, against in zip(axes, ("steps", "seconds"), strict=True):
             draw_band(axis, *mean_curve(metrics, against), label=entry)
     plots.steps_axis(axes[0])
-    axes[0].set_ylabel(plots.progress_measure(metrics[0])[1])
+    axes[0].set_ylabel(progress_measure(metrics[0])[1])
     axes[1].set_xlabel("seconds, on one core")
     axes[1].legend(frameon=False)
     figure.suptitle(f"{title}: means of {len(runs)} seeds, with 95% intervals", parse_math=False)

@@ -9,7 +9,7 @@ import numpy as np
 from natac.episodes import States
 from natac.logs.labels import Label
 from natac.logs.schema import Schema
-from natac.policies.features.tree import Question
+from natac.policies.tables.features.tree import Question
 
 Answered = tuple[Question, bool]
 LISTED_LABELS = 8

@@ -4,38 +4,32 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from natac.reports.plots import progress_measure, smoothed
+from natac.reports.curve import Curve
 
 MIN_UPDATES = 10
 
 
 def diagnose(metrics: dict[str, np.ndarray]) -> list[str]:
     """How the return went; then, unless it is still rising, what may hold it back."""
-    returns = metrics[progress_measure(metrics)[0]]
-    returns = returns[np.isfinite(returns)]
-    if len(returns) < MIN_UPDATES:
+    if len(metrics["episodes"]) < MIN_UPDATES:
         return ["The run is too short to judge: extend it with natac resume and a larger --steps."]
-    fifths = np.array_split(returns, 5)
-    first, middle, last = returns[:3].mean(), fifths[2].mean(), fifths[4].mean()
-    best = max(smoothed(returns)[len(returns) // 10 :].max(), last)
-    noise = 3 * np.diff(returns).std() / np.sqrt(min(len(fifths[4]), 3))
-    late_noise = 3 * np.diff(returns[len(returns) // 2 :]).std() / np.sqrt(len(fifths[4]))
-
-    if best - first <= noise:
+    curve = Curve.read(metrics)
+    best, last = curve.peak, curve.last
+    if curve.stalled and not curve.fell_back:
         trend = f"The run stalled from the start: the return stayed near {last:,.4g}."
-    elif best - last > max(0.3 * (best - first), noise):
+    elif curve.fell_back:
         trend = (
             f"The return fell back from {best:,.4g} to {last:,.4g}. The policy may be trading a "
             "long episode for quick reward: try a larger --gamma, or smaller steps."
         )
-    elif last - middle > max(0.05 * (best - first), late_noise):
+    elif curve.is_rising:
         return [f"The return was still rising, at {last:,.4g}: more steps should help."]
     else:
         trend = (
             f"The return levelled off near {last:,.4g}. If the task allows more, the run has "
             "stalled in a local optimum: try another --seed, or a larger --gamma."
         )
-    return [trend, *_suspects(metrics, learned=best - first > noise)]
+    return [trend, *_suspects(metrics, learned=curve.fell_back or not curve.stalled)]
 
 
 def _suspects(metrics: dict[str, np.ndarray], learned: bool) -> Iterator[str]:

@@ -13,6 +13,7 @@ import numpy as np
 from natac.errors import NatacError, typed
 from natac.reports import plots, rules, wording
 from natac.reports.advice import is_advice
+from natac.reports.curve import progress_measure
 from natac.reports.diagnosis import diagnose
 from natac.runs.folder import METRICS, read_record
 from natac.runs.metrics import column_for, read_metrics
@@ -137,9 +138,7 @@ def _charts(trainings: list[dict[str, Any]]) -> Iterator[dict[str, str]]:
         titles = {title}
         for run in runs:
             metrics = run["metrics"]
-            name, label = (
-                plots.progress_measure(metrics) if column == "progress" else (column, title)
-            )
+            name, label = progress_measure(metrics) if column == "progress" else (column, title)
             values = (
                 np.maximum(metrics[name], -1) if name == "explained_variance" else metrics[name]
             )

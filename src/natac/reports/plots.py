@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from natac.reports import wording
+from natac.reports.curve import progress_measure
 from natac.runs.files import replacing
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -54,13 +55,6 @@ def draw_series(axis: Any, x: np.ndarray, y: np.ndarray, colour: str) -> None:
     if len(y):
         axis.plot(x, y, color=colour, alpha=0.25, linewidth=0.8)
         axis.plot(x, smoothed(y), color=colour, marker="o" if len(y) < 3 else "")
-
-
-def progress_measure(metrics: dict[str, np.ndarray]) -> tuple[str, str]:
-    """The column that shows learning, and its label. Some tasks never finish an episode."""
-    if metrics["episodes"].any():
-        return "episode_return", "return while exploring"
-    return "step_reward", "reward per step"
 
 
 def gain_curve(result: dict[str, Any]) -> Figure:

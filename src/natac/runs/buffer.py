@@ -1,14 +1,17 @@
 """A replay buffer on disk. Each checkpoint adds a file with the batches since the one before."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from natac.errors import NatacError
+from natac.runs import migrations
 from natac.runs.files import PARTIAL, read_arrays, reading, write_arrays, writing
 from natac.runs.folder import BUFFER, BUFFER_FILES
-from natac.simulators.collector import Batch
+from natac.simulators.batch import Batch, mapped, named
 
 
 class StoredBuffer:
@@ -16,18 +19,20 @@ class StoredBuffer:
 
     def __init__(self, run: Path, step: Batch, batches_kept: int) -> None:
         """`step` has the types that each field is kept in."""
-        self._folder, self._step, self._kept = run / BUFFER, step, batches_kept
-        self._unsaved: dict[int, Batch] = {}
+        self._folder, self.step, self.batches_kept = run / BUFFER, step, batches_kept
+        self._unsaved: dict[int, tuple[Batch, Any]] = {}
 
-    def add(self, iteration: int, batch: Batch) -> None:
-        fields = zip(batch, self._step, strict=True)
-        self._unsaved[iteration] = Batch(*(array.astype(x.dtype) for array, x in fields))
+    def add(self, number: int, batch: Batch, frames: Any) -> None:
+        self._unsaved[number] = batch, frames
 
     def save(self, iteration: int) -> None:
         """Before the checkpoint of this iteration, which must find its batches."""
         if numbers := [number for number in self._unsaved if number <= iteration]:
-            fields = zip(*(self._unsaved[number] for number in numbers), strict=True)
-            arrays = dict(zip(Batch._fields, map(np.stack, fields), strict=True))
+            batches, frames = zip(*(self._unsaved[number] for number in numbers), strict=True)
+            arrays = dict(named(mapped(lambda *fields: np.stack(fields), *batches)))
+            arrays |= {
+                f"frames.{n}": x for n, x in zip(numbers, frames, strict=True) if x is not None
+            }
             name = f"{numbers[0]:09}-{numbers[-1]:09}.safetensors"
             write_arrays(self._folder / name, arrays, numbers)
             self._unsaved = {n: batch for n, batch in self._unsaved.items() if n > iteration}
@@ -41,18 +46,21 @@ class StoredBuffer:
                 with writing(path):
                     path.unlink()
 
-    def load(self, iteration: int) -> Iterator[tuple[int, Batch]]:
-        """What the buffer held at this iteration, oldest first."""
-        for path, wanted in self._holding(iteration).items():
+    def load(self, number: int) -> Iterator[tuple[int, Batch, Any]]:
+        """What the buffer held after this iteration, oldest first."""
+        for path, wanted in self._holding(number).items():
             arrays, numbers = read_arrays(path)
             with reading(path):
-                for number in wanted:
-                    place = numbers.index(number)
-                    yield number, Batch(*(arrays[name][place] for name in Batch._fields))
+                arrays = migrations.buffer(arrays, [*self.step.signals])
+                fields = iter([arrays[name] for name, _ in named(self.step)])
+                whole = mapped(lambda _, rest=fields: next(rest), self.step)
+                for one in wanted:
+                    batch = mapped(itemgetter(numbers.index(one)), whole)
+                    yield one, batch, arrays.get(f"frames.{one}")
 
     def _holding(self, iteration: int) -> dict[Path, range]:
         """The files with that iteration's batches, and which of them each has."""
-        wanted, files = max(iteration - self._kept, 0) + 1, {}
+        wanted, files = max(iteration - self.batches_kept, 0) + 1, {}
         for path in sorted(self._folder.glob(BUFFER_FILES)):
             first, last = map(int, path.stem.split("-"))
             if first <= wanted <= last <= iteration:

@@ -15,10 +15,10 @@ from typing import Any
 import filelock
 
 from natac.errors import NatacError
-from natac.runs import env_kwargs
+from natac.runs import env_kwargs, migrations
 from natac.runs.files import PARTIAL, reading, write_json, writing
+from natac.runs.migrations import FORMAT
 
-FORMAT = 3
 RECORD = "run.json"
 POLICY = "policy.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
@@ -35,8 +35,6 @@ READY = ".ready"
 
 PathLike = str | os.PathLike[str]
 _LIBRARIES = ("natac", "numpy", "scipy", "polars", "jax", "gymnasium")
-_TRAINED_IN_FORMAT_1: dict[str, Any] = {"time": None, "start": None, "keep": "last", "track": []}
-_TRAINED_IN_FORMAT_1 |= {"eval_episodes": 20, "max_steps": None, "wrappers": []}
 _REQUIRED = {"train": ("env", "env_kwargs", "steps", "own"), "fit": ("log", "columns")}
 
 
@@ -163,9 +161,9 @@ def read_record(path: Path) -> dict[str, Any]:
         for key in ("algo", "seed", "settings", *_REQUIRED[record["kind"]]):
             if key not in record:
                 raise KeyError(key)
-        if "env_kwargs" in record and record["format"] > 1:
+        if "env_kwargs" in record:
             record["env_kwargs"] = env_kwargs.from_json(record["env_kwargs"])
-    return _TRAINED_IN_FORMAT_1 | record if record["kind"] == "train" else record
+        return migrations.record(record)
 
 
 def update_record(path: Path, **changes: Any) -> dict[str, Any]:
@@ -175,6 +173,6 @@ def update_record(path: Path, **changes: Any) -> dict[str, Any]:
 
 
 def _write_record(path: Path, record: dict[str, Any]) -> None:
-    if "env_kwargs" in record and record["format"] > 1:
+    if "env_kwargs" in record:
         record = record | {"env_kwargs": env_kwargs.to_json(record["env_kwargs"])}
     write_json(path / RECORD, record)

@@ -1,7 +1,8 @@
-"""The collector for a `VectorEnv`, which steps all its environments in one call."""
+"""The adapter and the collector for a `VectorEnv`, which steps all its environments in one call."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -9,37 +10,73 @@ from gymnasium.vector import VectorEnv
 
 from natac import seeds
 from natac.errors import warn
-from natac.policies.trained import TrainedPolicy
+from natac.policies.neural.policy import NeuralPolicy
 from natac.seeds import Stream
 from natac.simulators import evaluation
-from natac.simulators.collector import Batch, Collected, check_finite, forgetting
+from natac.simulators.batch import Collected
 from natac.simulators.environment import blame_simulator, close_env, noting_global_draws
-from natac.simulators.frames import Frames
+from natac.simulators.exploration import draws
+from natac.simulators.rollout import Rollout, Step
 from natac.simulators.sampling import Sampling
-from natac.simulators.tracking import last_info, tracked
-from natac.simulators.vector import FirstOfBatch, Seen, Vector
+from natac.simulators.tracking import tracked_in_batch
+from natac.simulators.vector import FirstOfBatch, Observed, Vector, resets_singly
+
+
+class Vectorised:
+    def __init__(self, env: VectorEnv, policy: NeuralPolicy, seed: int, resets: int) -> None:
+        self.vector, self._policy, self._seed, self.resets = Vector(env), policy, seed, resets
+        self.indices: Sequence[int] = range(env.num_envs)
+        self.resets_singly = resets_singly(env)
+
+    def reset(self) -> None:
+        self.vector.reset(seeds.integer(self._seed, Stream.RESET, self.resets) >> 1)
+        self.resets += 1
+        self._look(self._encoded(self.vector.seen))
+
+    def _look(self, observations: np.ndarray) -> None:
+        self.resetting: Any = self.vector.resetting
+        self.observations, self.masks = observations, self._masks(self.vector.seen, self.resetting)
+
+    def _encoded(self, seen: Observed) -> np.ndarray:
+        return self._policy.observations.encode(self.vector.nested(seen))
+
+    def _masks(self, seen: Observed, over: np.ndarray) -> np.ndarray:
+        """A finished episode's mask may close everything, so it is opened."""
+        if not self._policy.masked:
+            return seen.mask[:, :0]
+        return self._policy.actions.read_mask(seen.mask | over[:, None], len(over))
+
+    def step(self, samples: np.ndarray, restart: np.ndarray, signals: Sequence[str]) -> Step:
+        vector = self.vector
+        after, rewards, terminated, ended, info = vector.step(self._policy.actions.stacked(samples))
+        rows, masks = self._encoded(after), self._masks(after, terminated)
+        values = tracked_in_batch(info, signals, ended)
+        # Where one can't be reset alone, the first one's restarts are everyone's.
+        restart = restart > ended if self.resets_singly else restart[0] > ended
+        if restart.any() and not self.resets_singly:
+            self.reset()
+        else:
+            vector.reset_only(restart)
+            self._look(rows if vector.seen is after else self._encoded(vector.seen))
+        return Step(rows, masks, rewards, values, terminated, ended > terminated, restart)
 
 
 class Batched:
-    """A call that an environment spends on a reset is no step, so that environment falls behind.
-    The others step on until it has its share, and what they took past theirs is dropped."""
-
     def __init__(
         self,
         make: Callable[[], VectorEnv],
         open_one: Callable[[], gym.Env],
-        policy: TrainedPolicy,
+        policy: NeuralPolicy,
         seed: int,
     ) -> None:
-        self._make, self._open_one, self._seed = make, open_one, seed
-        self._policy = policy
-        self._vector: Vector | None = None
-        self._encoded: tuple[Seen, np.ndarray] | None = None
+        self._make, self._open_one, self._policy, self._seed = make, open_one, policy, seed
+        self._open: VectorEnv | None = None
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self.stop()
-        self._vector, self._resets = Vector(self._make()), int(state.get("resets", 0))
-        self._reset(self._vector)
+        self._open = self._make()
+        self._envs = Vectorised(self._open, self._policy, self._seed, int(state.get("resets", 0)))
+        self._reset()
         if state:
             warn(
                 "A VectorEnv's state can't be stored, so its environments start new episodes: "
@@ -47,91 +84,32 @@ class Batched:
             )
 
     def state(self) -> dict[str, np.ndarray]:
-        return {"resets": np.asarray(self._resets)}
+        return {"resets": np.asarray(self._envs.resets)}
 
-    def _reset(self, vector: Vector) -> None:
+    def _reset(self) -> None:
         with blame_simulator():
-            vector.reset(seeds.integer(self._seed, Stream.RESET, self._resets) >> 1)
-        self._resets += 1
-        self._totals, self._lengths = np.zeros(vector.size), np.zeros(vector.size, int)
-        self._memory = self._policy.initial_memory(vector.size)
+            self._envs.reset()
+        self._rollout = Rollout(self._envs, self._policy)
 
-    def collect(self, policy: TrainedPolicy, sampling: Sampling, number: int) -> Collected:
-        vector, rng = self._vector, seeds.generator(self._seed, Stream.ACTIONS, number)
-        assert vector
-        self._track = sampling.track
-        rows: list[Batch] = []
-        real, taken = [], np.zeros(vector.size, int)
-        episodes: list[tuple[float, ...]] = []
-        frames = Frames(policy.observations, vector.size)
-        while taken.min() < sampling.length:
-            noise = policy.noise(rng, vector.size)
-            with noting_global_draws() if number == 1 and not rows else nullcontext():
-                row, is_real = self._step(vector, policy, frames, noise, episodes)
-            taken += is_real
-            # Not every VectorEnv can reset one alone. A shared coin gives each the same chain.
-            if rng.random() < sampling.restart_probability and taken.min() > sampling.length // 2:
-                row.ended[:] = True
-                self._reset(vector)
-            rows.append(row)
-            real.append(is_real)
+    def collect(self, policy: NeuralPolicy, sampling: Sampling, number: int) -> Collected:
+        rng = seeds.generator(self._seed, Stream.ACTIONS, number)
+        sampling = sampling._replace(staggered=sampling.staggered and self._envs.resets_singly)
+        drawn = draws(policy.actions, [rng], self._envs.indices, sampling, number)
+        with noting_global_draws() if number == 1 else nullcontext():
+            whole = self._rollout.collect(policy, sampling, drawn)
+        return whole._replace(batch=whole.batch.thinned(sampling.send_every))
 
-        times = np.argsort(np.logical_not(real), axis=0, kind="stable")[: sampling.length]
-        kept = times[:: sampling.send_every], np.arange(vector.size)
-        batch = Batch(*(np.stack(field)[kept] for field in zip(*rows, strict=True)))
-        if sampling.joined:
-            batch.ended[-1] |= taken > sampling.length
-        check_finite(batch)
-        return Collected(batch, episodes, frames.stacked())
-
-    def _observe(
-        self, vector: Vector, seen: Seen, idle: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Rows and masks. A finished episode's mask may close everything, so `idle` opens it."""
-        policy, mask = self._policy, seen.mask[:, :0]
-        if policy.masked:
-            mask = policy.actions.read_mask(seen.mask | idle[:, None], vector.size)
-        if not self._encoded or self._encoded[0] is not seen:  # Most ends are the next start.
-            self._encoded = seen, policy.observations.encode(vector.nested(seen))
-        return self._encoded[1], mask
-
-    def _step(
-        self,
-        vector: Vector,
-        policy: TrainedPolicy,
-        frames: Frames,
-        noise: np.ndarray,
-        episodes: list[tuple[float, ...]],
-    ) -> tuple[Batch, np.ndarray]:
-        rows, mask = self._observe(vector, vector.seen, vector.resetting)
-        distribution, memory = policy.step(self._memory, rows, mask)
-        before = frames.keep(policy.joined(self._memory, rows)), mask
-        samples = distribution.mode(noise)
-        with blame_simulator():
-            step = vector.step(policy.actions.stacked(samples))
-        self._totals += np.where(step.real, step.rewards, 0)
-        self._lengths += step.real
-        if step.ended.any():
-            for row in np.flatnonzero(step.ended).tolist():
-                entries = self._track and tracked(last_info(step.info, row), self._track)
-                episodes.append((self._totals.item(row), self._lengths.item(row), *entries))
-            self._totals[step.ended] = self._lengths[step.ended] = 0
-        rows, mask = self._observe(vector, step.after, step.terminated)
-        after, rewards = (frames.keep(policy.joined(memory, rows)), mask), np.float32(step.rewards)
-        self._memory = forgetting(memory, step.ended | ~step.real)
-        return Batch(*before, samples, rewards, *after, step.terminated, step.ended), step.real
-
-    def score(self, policy: TrainedPolicy, trial: evaluation.Trial) -> list[evaluation.Score]:
+    def score(self, policy: NeuralPolicy, trial: evaluation.Trial) -> list[evaluation.Score]:
         env = self._open_one()
         scores = evaluation.score(env, policy, self._seed, trial)
         assert isinstance(env, FirstOfBatch)
-        if self._vector and env.vector.env.unwrapped is self._vector.env.unwrapped:
-            self._reset(self._vector)  # The user lent the only one.
+        if self._open and env.vector.env.unwrapped is self._open.unwrapped:
+            self._reset()  # The user lent the only one.
         return scores
 
     def stop(self) -> None:
-        if self._vector:
-            close_env(self._vector.env)
-        self._vector = None
+        if self._open:
+            close_env(self._open)
+        self._open = None
 
     close = stop

@@ -10,12 +10,12 @@ import gymnasium as gym
 import numpy as np
 
 from natac.errors import SimulatorError, warn
-from natac.policies.trained import TrainedPolicy
-from natac.simulators.collector import Collected, side_by_side
+from natac.policies.neural.policy import NeuralPolicy
+from natac.simulators.batch import Collected, side_by_side
 from natac.simulators.evaluation import Score, Trial
 from natac.simulators.hosts.processes import ChildProcess, Host, ThisProcess, WorkerLost
-from natac.simulators.rollout import Bookmark, RolloutWorker
 from natac.simulators.sampling import Sampling
+from natac.simulators.worker import EnvCheckpoint, RolloutWorker
 
 MAX_REPLACEMENTS = 3
 """For one request. More losses in a row mean that the environment itself kills its worker."""
@@ -25,17 +25,17 @@ class Copies:
     def __init__(
         self,
         make_env: Callable[[], gym.Env],
-        policy: TrainedPolicy,
+        policy: NeuralPolicy,
         envs: int,
         workers: int,
         seed: int,
         host: Callable[[Callable[[], Any]], Host] | None = None,
     ) -> None:
-        self._shares = _share_out(envs, min(workers, envs))
-        self._host = host or (ThisProcess if len(self._shares) == 1 else ChildProcess)
-        self._builds = [partial(RolloutWorker, make_env, x, policy, seed) for x in self._shares]
+        self._groups = _divided(envs, min(workers, envs))
+        self._host = host or (ThisProcess if len(self._groups) == 1 else ChildProcess)
+        self._builds = [partial(RolloutWorker, make_env, x, policy, seed) for x in self._groups]
         self._hosts = list(map(self._host, self._builds))
-        self._bookmarks: list[Bookmark] = []
+        self._checkpoints: list[EnvCheckpoint] = []
 
     def _ask(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         for host, args in zip(self._hosts, arguments, strict=True):
@@ -61,59 +61,58 @@ class Copies:
         warn(f"Worker {worker + 1} was lost, so another is redoing its batch.")
         self._hosts[worker].close()
         self._hosts[worker] = host = self._host(self._builds[worker])
-        if self._bookmarks:
-            share = self._shares[worker]
-            host.send("start", [self._bookmarks[index] for index in share])
+        if self._checkpoints:
+            group = self._groups[worker]
+            host.send("start", [self._checkpoints[index] for index in group])
             places, failures = host.receive()
-            moved = dict(zip(share, places, strict=True))
-            self._bookmarks = [moved.get(index, x) for index, x in enumerate(self._bookmarks)]
+            moved = dict(zip(group, places, strict=True))
+            self._checkpoints = [moved.get(index, x) for index, x in enumerate(self._checkpoints)]
             self._warn_of_resets(failures)
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        count = sum(name.endswith(".episode") for name in state)
         stored = [
-            [state[name] for x in Bookmark._fields if (name := f"env{index}.{x}") in state]
-            for index in range(sum(name.endswith(".episode") for name in state))
+            EnvCheckpoint._make(state[f"env{n}.{x}"] for x in EnvCheckpoint._fields)
+            for n in range(count)
         ]
-        bookmarks = [Bookmark(int(episode), *rest) for episode, *rest in stored]
-        shares = [(bookmarks and [bookmarks[i] for i in share],) for share in self._shares]
-        replies = self._ask("start", shares)
-        self._bookmarks = [bookmark for places, _ in replies for bookmark in places]
+        groups = [(stored and [stored[index] for index in group],) for group in self._groups]
+        replies = self._ask("start", groups)
+        self._checkpoints = [checkpoint for places, _ in replies for checkpoint in places]
         self._warn_of_resets(sum(count for _, count in replies))
 
     def state(self) -> dict[str, np.ndarray]:
         return {
             f"env{index}.{field}": np.asarray(value)
-            for index, bookmark in enumerate(self._bookmarks)
-            for field, value in bookmark._asdict().items()
-            if value is not None
+            for index, checkpoint in enumerate(self._checkpoints)
+            for field, value in checkpoint._asdict().items()
         }
 
     def _warn_of_resets(self, failures: int) -> None:
         if failures:
             warn(
-                f"{failures} of {len(self._bookmarks)} environments did not repeat from the same "
+                f"{failures} of {len(self._checkpoints)} environments did not repeat from the same "
                 "seed and actions, so they were reset: this run will differ from an unbroken one."
             )
 
-    def collect(self, policy: TrainedPolicy, sampling: Sampling, number: int) -> Collected:
+    def collect(self, policy: NeuralPolicy, sampling: Sampling, number: int) -> Collected:
         request = (policy.weights, policy.normaliser, sampling, number)
         parts, places = zip(*self._ask("collect", [request] * len(self._hosts)), strict=True)
-        self._bookmarks = list(map(Bookmark.extended, self._bookmarks, chain(*places)))
+        self._checkpoints = list(map(EnvCheckpoint.extended, self._checkpoints, chain(*places)))
         return side_by_side(parts)
 
-    def score(self, policy: TrainedPolicy, trial: Trial) -> list[Score]:
+    def score(self, policy: NeuralPolicy, trial: Trial) -> list[Score]:
         """On fresh copies. A run with one environment never has a second open."""
-        if waiting := self.state() if len(self._bookmarks) == 1 else {}:
+        if waiting := self.state() if len(self._checkpoints) == 1 else {}:
             self.stop()
-        shares = _share_out(len(trial.episodes), len(self._hosts))
-        trials = [trial._replace(episodes=[trial.episodes[x] for x in share]) for share in shares]
+        groups = _divided(len(trial.episodes), len(self._hosts))
+        trials = [trial._replace(episodes=[trial.episodes[x] for x in group]) for group in groups]
         replies = self._ask("score", [(policy.weights, policy.normaliser, x) for x in trials])
         if waiting:
             self.restore(waiting)
         return list(chain(*replies))
 
     def stop(self) -> None:
-        self._bookmarks = []
+        self._checkpoints = []
         self._ask("close", [()] * len(self._hosts))
 
     def close(self) -> None:
@@ -124,5 +123,5 @@ class Copies:
             list(together.map(lambda host: host.close(), self._hosts))
 
 
-def _share_out(items: int, workers: int) -> list[list[int]]:
-    return [share.tolist() for share in np.array_split(np.arange(items), workers)]
+def _divided(items: int, workers: int) -> list[list[int]]:
+    return [group.tolist() for group in np.array_split(np.arange(items), workers)]

@@ -2,20 +2,17 @@
 
 import numpy as np
 
-from natac.policies.observations import Observations
-from natac.policies.pictures import WithPictures
+from natac.policies.neural.observations import Observations
 
 
 class Frames:
     """For one batch. Observations without a picture go into the batch as they are."""
 
     def __init__(self, observations: Observations, envs: int) -> None:
-        self._by_number = isinstance(observations, WithPictures)
+        self._by_number = bool(observations.pictures)
         self._parts: list[np.ndarray] = []
         self._last: np.ndarray | None = None
         self._numbers, self._count = np.zeros((envs, 1), np.int32), 0
-        self.blank = self._numbers if self._by_number else np.zeros((envs, observations.size), "f")
-        """Zeros in the form that `keep` returns."""
 
     def keep(self, rows: np.ndarray) -> np.ndarray:
         """One row for each environment. Where a step led is mostly where the next one starts."""

@@ -22,7 +22,7 @@ def mask_reader(env: gym.Env, info: dict[str, Any], observed: bool = True) -> Ma
     if env.has_wrapper_attr("action_masks"):
         method = env.get_wrapper_attr("action_masks")
         return lambda *_: method()
-    if observed and _observes_mask(env.observation_space, env.action_space):
+    if observed and observes_mask(env.observation_space, env.action_space):
         return from_observation
     return None
 
@@ -38,7 +38,7 @@ def batch_mask_reader(env: VectorEnv, info: dict[str, Any]) -> MaskReader | None
     of_copies = isinstance(inner, SyncVectorEnv | AsyncVectorEnv)
     if of_copies and all(inner.call("has_wrapper_attr", "action_masks")):
         return lambda *_: list(inner.call("action_masks"))
-    observed = _observes_mask(env.single_observation_space, env.single_action_space)
+    observed = observes_mask(env.single_observation_space, env.single_action_space)
     return from_observation if observed else None
 
 
@@ -52,7 +52,7 @@ def from_observation(observation: Any, info: dict[str, Any]) -> Any:
     return observation[KEY]
 
 
-def _observes_mask(space: spaces.Space, action_space: spaces.Space) -> bool:
+def observes_mask(space: spaces.Space, action_space: spaces.Space) -> bool:
     if not isinstance(space, spaces.Dict) or KEY not in space.spaces:
         return False
     flags = sum(leaf.size for leaf in leaves(space[KEY], "observation"))

@@ -1,250 +1,116 @@
-"""The rollout worker: some environments and a copy of the policy. It runs in any process."""
+"""The rollout in NumPy: a policy, and any environments that can be stepped as one batch."""
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
-import gymnasium as gym
 import numpy as np
 
-from natac import seeds
 from natac.errors import SimulatorError
-from natac.policies.normaliser import Normaliser
-from natac.policies.trained import TrainedPolicy
-from natac.seeds import Stream
-from natac.simulators import evaluation
-from natac.simulators.chances import action_noise, restart_times
-from natac.simulators.collector import Batch, Collected, forgetting
-from natac.simulators.environment import (
-    as_reward,
-    blame_simulator,
-    check_separate,
-    close_env,
-    noting_global_draws,
-)
+from natac.policies.neural.network import Inputs
+from natac.policies.neural.policy import NeuralPolicy
+from natac.simulators.batch import Batch, Collected
+from natac.simulators.environment import blame_simulator
+from natac.simulators.exploration import Draws
 from natac.simulators.frames import Frames
-from natac.simulators.mask_sources import MaskReader, mask_reader
 from natac.simulators.mujoco_hooks import without_profiler
 from natac.simulators.sampling import Sampling
-from natac.simulators.tracking import tracked
 
 
-class Bookmark(NamedTuple):
-    """Enough to bring a fresh environment to the same state, by replaying its episode."""
+class Step(NamedTuple):
+    """Every array starts with the environment."""
 
-    episode: int
-    actions: np.ndarray
-    observation: np.ndarray
-    memory: np.ndarray | None = None
-
-    def extended(self, later: "Bookmark") -> "Bookmark":
-        if later.episode != self.episode:
-            return later
-        return later._replace(actions=np.concatenate([self.actions, later.actions]))
-
-
-class Lane:
-    """One environment and its current episode."""
-
-    def __init__(self, env: gym.Env, index: int, policy: TrainedPolicy, seed: int) -> None:
-        self.env, self.index, self.policy, self.seed = env, index, policy, seed
-        self.observation: np.ndarray = np.zeros(policy.observations.size, policy.observations.dtype)
-        self.mask = np.ones(policy.actions.logits if policy.masked else 0, bool)
-        self.read_mask: MaskReader | None = None
-
-    def reset(self, episode: int) -> None:
-        self.episode, self.total, self.length = episode, 0.0, 0
-        seed = seeds.integer(self.seed, Stream.RESET, self.index, episode)
-        observation, info = self.env.reset(seed=seed)
-        if self.policy.masked:
-            self.read_mask = mask_reader(self.env, info, self.policy.observes_mask)
-        self.observation = np.zeros_like(self.observation)
-        self.policy.observations.write(self.observation, observation)
-        self.update_mask(observation, info)
-
-    def update_mask(self, observation: Any, info: dict[str, Any]) -> None:
-        if self.read_mask:
-            self.mask = self.policy.actions.read_mask(self.read_mask(observation, info))[0]
-
-    def replay(self, bookmark: Bookmark) -> bool:
-        """Return to a bookmark, or start the next episode if the environment does not repeat."""
-        self.reset(bookmark.episode)
-        ended = False
-        for action in self.policy.actions.each(bookmark.actions):
-            observation, reward, terminated, truncated, info = self.env.step(action)
-            if ended := terminated or truncated:
-                break
-            self.total += as_reward(reward)
-            self.length += 1
-            self.observation = np.zeros_like(self.observation)
-            self.policy.observations.write(self.observation, observation)
-            self.update_mask(observation, info)
-        repeated = not ended and np.array_equal(self.observation, bookmark.observation)
-        if not repeated:
-            self.reset(bookmark.episode + 1)
-        return repeated
+    observations: np.ndarray
+    """Where the step really led, even if a reset followed."""
+    masks: np.ndarray
+    rewards: np.ndarray
+    signals: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    restarted: np.ndarray
 
 
-class RolloutWorker:
-    """What an environment yields depends on its index, never on which worker holds it."""
+class Adapter(Protocol):
+    indices: Sequence[int]
+    observations: np.ndarray
+    """Where each environment stands, as encoded rows. A step leaves old arrays as they are."""
+    masks: np.ndarray
+    resetting: np.ndarray | None
+    """Those that will spend the next call on a reset, if any ever do."""
 
-    def __init__(
-        self,
-        make_env: Callable[[], gym.Env],
-        indices: Sequence[int],
-        policy: TrainedPolicy,
-        seed: int,
-    ) -> None:
-        self.make_env, self.policy, self.seed = make_env, policy, seed
-        self.indices = indices
-        self.lanes: list[Lane] = []
+    def step(self, samples: np.ndarray, restart: np.ndarray, signals: Sequence[str]) -> Step:
+        """Then it resets those whose episode has ended, and at least those to `restart`."""
 
-    def start(self, bookmarks: Sequence[Bookmark]) -> tuple[list[Bookmark], int]:
-        """Open the environments. Returns where each stands, and how many failed to replay."""
-        self.close()
-        for index in self.indices:
-            try:
-                self.lanes.append(Lane(self.make_env(), index, self.policy, self.seed))
-            except SimulatorError as error:
-                error.add_note("If only one copy of it can be open at a time, use --envs 1.")
-                raise
-        check_separate([lane.env for lane in self.lanes])
-        places, failures = [], 0
-        self.memory = self.policy.initial_memory(len(self.lanes))
-        with blame_simulator():
-            for number, lane in enumerate(self.lanes):
-                if not bookmarks:
-                    lane.reset(0)
-                elif lane.replay(bookmarks[number]):
-                    places.append(bookmarks[number])
-                    if bookmarks[number].memory is not None:
-                        self.memory[number] = bookmarks[number].memory
-                    continue
+
+class Rollout:
+    def __init__(self, envs: Adapter, policy: NeuralPolicy) -> None:
+        self.envs, size = envs, len(envs.indices)
+        self.memory = policy.blank_memory(size)
+        self.returns, self.lengths = np.zeros(size), np.zeros(size, int)
+        """Of the episodes so far."""
+
+    def collect(self, policy: NeuralPolicy, sampling: Sampling, draws: Draws) -> Collected:
+        """A call that an environment spends on a reset is no step, so that one falls behind. The
+        others step on until it has its part of the batch, and their extra steps are dropped.
+        Thinning is left to the caller."""
+        envs, size, length = self.envs, len(self.lengths), sampling.length
+        frames, are_real = Frames(policy.observations, size), []
+        rows: list[tuple[Any, ...]] = []
+        real: Any
+        episodes: list[list[tuple[float, ...]]] = [[] for _ in range(size)]
+        taken, columns = np.zeros(size, int), np.arange(size)
+        self._check_finite(envs.observations)
+        with blame_simulator(), without_profiler():
+            while len(rows) < length or taken.min() < length:
+                if envs.resetting is None:
+                    real, noise, restart = True, draws.noise[len(rows)], draws.restarts[len(rows)]
                 else:
-                    failures += 1
-                no_actions = np.zeros((0, self.policy.actions.sample_size), np.float32)
-                places.append(Bookmark(lane.episode, no_actions, lane.observation))
-        return places, failures
+                    real, places = ~envs.resetting, (taken % length, columns)
+                    noise, restart = draws.noise[places], draws.restarts[places]
+                    restart &= real & (taken < length)
+                    are_real.append(real)
+                before = frames.keep(envs.observations), self.memory, envs.masks
+                distribution, memory = policy.forward(Inputs(envs.observations, *before[1:]))
+                step = envs.step(samples := distribution.mode(noise), restart, sampling.signals)
+                rows.append((*before, samples, frames.keep(step.observations), memory, *step[1:]))
+                self._count(step, real, memory, episodes)
+                taken += real
 
-    def collect(
-        self, weights: np.ndarray, normaliser: Normaliser, sampling: Sampling, iteration: int
-    ) -> tuple[Collected, list[Bookmark]]:
-        """The bookmarks have only this batch's actions: see `Bookmark.extended`."""
-        policy = replace(self.policy, weights=weights, normaliser=normaliser)
-        length, self.track = sampling.length, sampling.track
-        rngs = [seeds.generator(self.seed, Stream.ACTIONS, x.index, iteration) for x in self.lanes]
-        noise = action_noise(policy, rngs, sampling)
-        restarts = restart_times(self.indices, rngs, sampling, iteration)
+        fields = list(map(np.array, zip(*rows, strict=True)))
+        if are_real:
+            times = np.argsort(np.logical_not(are_real), axis=0, kind="stable")[:length]
+            fields = [field[times, columns] for field in fields]
+        *fields, rewards, signals, terminated, truncated, restarted = fields
+        restarted[-1] |= (taken > length) & ~terminated[-1] & ~truncated[-1]
+        by_name = dict(zip(sampling.signals, np.moveaxis(signals.astype("f"), 2, 0), strict=True))
+        inputs, actions, next_inputs = Inputs(*fields[:3]), fields[3], Inputs(*fields[4:])
+        ends = terminated, truncated, restarted
+        batch = Batch(inputs, actions, rewards.astype("f"), by_name, next_inputs, *ends)
+        finished = [episode for own in episodes for episode in own]
+        return Collected(batch, finished, frames.stacked())
 
-        frames = Frames(policy.observations, len(self.lanes))
-        batch = self._empty_batch(length, frames.blank)
-        episodes: list[list[tuple[float, ...]]] = [[] for _ in self.lanes]
-        memories = []
-        watching = noting_global_draws() if iteration == 1 else nullcontext()
-        with blame_simulator(), without_profiler(), watching:
-            for time, restart in enumerate(restarts.tolist()):
-                after = self._step(policy, batch, frames, time, noise[time], restart, episodes)
-                if after is not None:
-                    memories.append((self.memory, after))
-                    self.memory = forgetting(after, batch.ended[time])
+    def _count(
+        self, step: Step, real: np.ndarray | bool, memory: np.ndarray, episodes: list
+    ) -> None:
+        self.returns += step.rewards
+        self.lengths += real
+        self._check_finite(step.observations)
+        self.memory, finished = memory, step.terminated | step.truncated
+        if (fresh := finished | step.restarted | (self.lengths == 0)).any():
+            for row in np.flatnonzero(finished).tolist():
+                episode = (
+                    self.returns.item(row),
+                    self.lengths.item(row),
+                    *step.signals[row].tolist(),
+                )
+                episodes[row].append(episode)
+            self.memory, self.returns[fresh], self.lengths[fresh] = memory * ~fresh[:, None], 0, 0
+            self._check_finite(self.envs.observations)
 
-        bookmarks = [
-            Bookmark(x.episode, batch.actions[max(length - x.length, 0) :, n], x.observation)
-            for n, x in enumerate(self.lanes)
-        ]
-        if memories:
-            bookmarks = [x._replace(memory=y) for x, y in zip(bookmarks, self.memory, strict=True)]
-            before, after = zip(*memories, strict=True)
-            batch = batch._replace(
-                observations=np.stack(list(map(policy.joined, before, batch.observations))),
-                next_observations=np.stack(
-                    list(map(policy.joined, after, batch.next_observations))
-                ),
-            )
-        kept = batch.thinned(sampling.send_every)
-        finished = [episode for lane in episodes for episode in lane]
-        return Collected(kept, finished, frames.stacked()), bookmarks
-
-    def _empty_batch(self, length: int, observed: np.ndarray) -> Batch:
-        shape = (length, len(self.lanes))
-        masked = (*shape, len(self.lanes[0].mask))
-        return Batch(
-            observations=np.zeros((length, *observed.shape), observed.dtype),
-            masks=np.ones(masked, bool),
-            actions=np.zeros((*shape, self.policy.actions.sample_size), np.float32),
-            rewards=np.zeros(shape, np.float32),
-            next_observations=np.zeros((length, *observed.shape), observed.dtype),
-            next_masks=np.ones(masked, bool),
-            terminated=np.zeros(shape, bool),
-            ended=np.zeros(shape, bool),
-        )
-
-    def _step(
-        self,
-        policy: TrainedPolicy,
-        batch: Batch,
-        frames: Frames,
-        time: int,
-        noise: np.ndarray,
-        restart: list[bool],
-        episodes: list[list[tuple[float, ...]]],
-    ) -> Any:
-        """Returns the policy's memory after it."""
-        rows = np.array([lane.observation for lane in self.lanes])
-        batch.observations[time], next_rows = frames.keep(rows), np.zeros(rows.shape, rows.dtype)
-        if not np.isfinite(rows).all():
-            self._check_finite()
-        if policy.masked:
-            batch.masks[time] = [lane.mask for lane in self.lanes]
-        distribution, memory = policy.step(self.memory, rows, batch.masks[time])
-        batch.actions[time] = samples = distribution.mode(noise)
-        rewards, write = batch.rewards[time], policy.observations.write
-
-        for number, action in enumerate(policy.actions.each(samples)):
-            lane = self.lanes[number]
-            observation, reward, terminated, truncated, info = lane.env.step(action)
-            lane.observation = next_rows[number]
-            write(lane.observation, observation)
-            rewards[number] = reward = as_reward(reward)
-            lane.total += reward
-            lane.length += 1
-            if lane.total - lane.total != 0:  # NaN or infinity, without a function call.
-                self._check_finite()
-            if policy.masked and not terminated:
-                lane.update_mask(observation, info)
-                batch.next_masks[time, number] = lane.mask
-            if terminated or truncated or restart[number]:
-                batch.terminated[time, number] = bool(terminated)
-                batch.ended[time, number] = True
-                if terminated or truncated:
-                    episodes[number].append((lane.total, lane.length, *tracked(info, self.track)))
-                _check_finite(lane)
-                lane.reset(lane.episode + 1)
-        batch.next_observations[time] = frames.keep(next_rows)
-        if time == len(batch.rewards) - 1:
-            self._check_finite()
-        return memory
-
-    def _check_finite(self) -> None:
-        for lane in self.lanes:
-            _check_finite(lane)
-
-    def score(
-        self, weights: np.ndarray, normaliser: Normaliser, trial: evaluation.Trial
-    ) -> list[evaluation.Score]:
-        policy = replace(self.policy, weights=weights, normaliser=normaliser)
-        return evaluation.score(self.make_env(), policy, self.seed, trial)
-
-    def close(self) -> None:
-        while self.lanes:
-            close_env(self.lanes.pop().env)
-
-
-def _check_finite(lane: Lane) -> None:
-    for field, value in (("observation", lane.observation), ("reward", lane.total)):
-        if not np.isfinite(value).all():
-            raise SimulatorError(
-                f"The {field} holds NaN or infinity at step {lane.length} of episode "
-                f"{lane.episode + 1} in environment copy {lane.index}: fix the environment."
-            )
+    def _check_finite(self, observations: np.ndarray) -> None:
+        for name, values in (("observation", observations), ("reward", self.returns)):
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                row = np.argwhere(~np.isfinite(values))[0, 0]
+                raise SimulatorError(
+                    f"The {name} holds NaN or infinity at step {self.lengths[row]} of an episode "
+                    f"in environment copy {self.envs.indices[row]}: fix the environment."
+                )

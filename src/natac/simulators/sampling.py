@@ -8,14 +8,12 @@ class Sampling(NamedTuple):
 
     length: int
     restart_probability: float = 0.0
-    """The chance of a reset after each step of the second half: the restart kernel P̃."""
+    """The probability of a reset after each step of the second half: the restart kernel P̃."""
     send_every: int = 1
     """Above 1, workers drop samples before they send them."""
-    joined: bool = False
-    """The learner reads on from one batch into the next, so a gap between them is an end."""
-    track: tuple[str, ...] = ()
-    """Entries of `info` to report for each episode."""
+    signals: tuple[str, ...] = ()
+    """Entries of `info` to collect beside the reward."""
     staggered: bool = False
-    """Each environment is restarted once, after a batch of its own. Only separate copies can be."""
-    slow_share: float = 0.0
-    """Of the variance of Box actions' noise: so much changes slowly. For separate copies too."""
+    """Each environment is restarted once, after a batch of its own, where one can be alone."""
+    slow_fraction: float = 0.0
+    """Of the variance of Box actions' noise: so much changes slowly."""

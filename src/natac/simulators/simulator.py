@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from natac.errors import NatacError, warn
-from natac.policies.trained import TrainedPolicy
+from natac.policies.neural.policy import NeuralPolicy
 from natac.simulators import evaluation, mask_sources
 from natac.simulators.batched import Batched
 from natac.simulators.collector import Collector
@@ -26,6 +26,7 @@ from natac.simulators.environment import (
 )
 from natac.simulators.objects import copier
 from natac.simulators.recipe import EnvSource, Recipe, as_env
+from natac.simulators.vector import holds_copies, resets_singly
 from natac.spaces import leaves, unusable
 
 SAMPLE_COPIES = 8
@@ -44,6 +45,10 @@ class Simulator:
         made = self.recipe.make(envs or SAMPLE_COPIES, insist=envs is not None)
         self.is_compiled = isinstance(made, tuple)
         self.in_batches = isinstance(made, VectorEnv | tuple)
+        self.steps_are_cheap = self.in_batches and not (
+            isinstance(made, VectorEnv) and holds_copies(made)
+        )
+        self.resets_singly = not isinstance(made, VectorEnv) or resets_singly(made)
         sample = as_env(made)
         self.sample: Any = sample
         """Closed: for its spaces and its spec."""
@@ -121,7 +126,7 @@ class Simulator:
             check_separate([self.sample, second])
 
     def collector(
-        self, policy: TrainedPolicy, envs: int, workers: int, host: Callable[..., Any] | None
+        self, policy: NeuralPolicy, envs: int, workers: int, host: Callable[..., Any] | None
     ) -> Collector:
         open_one = self.recipe.open_another
         if self.is_compiled:

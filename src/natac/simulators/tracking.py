@@ -12,13 +12,27 @@ from natac.errors import SimulatorError
 
 def tracked(info: Mapping[str, Any], keys: Sequence[str]) -> tuple[float, ...]:
     """NaN for one that is missing."""
-    return tuple(_as_number(key, info.get(key, math.nan)) for key in keys)
+    return tuple(math.nan if info.get(x) is None else _as_number(x, info[x]) for x in keys)
 
 
 def added(totals: np.ndarray, info: Mapping[str, Any], keys: Sequence[str]) -> np.ndarray:
     """A total is NaN until a step gives its entry."""
-    values = np.array([math.nan if info.get(x) is None else _as_number(x, info[x]) for x in keys])
+    values = np.array(tracked(info, keys))
     return np.where(np.isnan(totals), values, totals + np.nan_to_num(values))
+
+
+def tracked_in_batch(info: Mapping[str, Any], keys: Sequence[str], ended: np.ndarray) -> np.ndarray:
+    """(environment, key), from a `VectorEnv`'s."""
+    table = np.full((len(ended), len(keys)), math.nan)
+    for column, key in zip(table.T, keys, strict=True):
+        values = np.asarray(info.get(key, ()))
+        if values.dtype.kind in "biuf" and values.size == len(ended):
+            column[:] = np.where(info.get(f"_{key}", True), values.ravel(), math.nan)
+        elif values.size:
+            column[:] = [tracked(info_of(info, row), [key])[0] for row in range(len(ended))]
+    for row in np.flatnonzero(ended).tolist() if keys else ():
+        table[row] = tracked(last_info(info, row), keys)
+    return table
 
 
 def _as_number(key: str, value: Any) -> float:

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from natac.errors import SimulatorError, warn
 from natac.policies import masks
 from natac.policies.actions import Actions
 from natac.simulators.mask_sources import batch_mask_reader, from_info, from_observation
+from natac.simulators.objects import LentBatch
 from natac.simulators.tracking import info_of, last_info
 from natac.spaces import leaves, nest
 
@@ -19,29 +20,27 @@ FINAL_KEYS = ("final_obs", "final_observation")
 DECLARE = 'set its metadata["autoreset_mode"] to the AutoresetMode that it has'
 
 
-class Seen(NamedTuple):
+class Observed(NamedTuple):
     """Every array starts with the environment."""
 
     leaves: list[np.ndarray]
     mask: np.ndarray
     """No columns if there is none."""
 
-    def where(self, rows: np.ndarray, other: "Seen") -> "Seen":
+    def where(self, rows: np.ndarray, other: "Observed") -> "Observed":
         """These, with `other`'s in the given rows."""
-        merged = Seen([leaf.copy() for leaf in self.leaves], self.mask.copy())
+        merged = Observed([leaf.copy() for leaf in self.leaves], self.mask.copy())
         for ours, theirs in zip((*merged[0], merged[1]), (*other[0], other[1]), strict=True):
             ours[rows] = theirs[rows]
         return merged
 
 
-class Step(NamedTuple):
-    after: Seen
+class Stepped(NamedTuple):
+    after: Observed
     """Where the step really led, even if a reset followed."""
     rewards: np.ndarray
     terminated: np.ndarray
     ended: np.ndarray
-    real: np.ndarray
-    """False where the environment spent the call on a reset."""
     info: dict[str, Any]
 
 
@@ -67,10 +66,10 @@ class Vector:
         self.resetting = np.zeros(self.size, bool)
         self.seen = self._read(observations, info)
 
-    def nested(self, seen: Seen) -> Any:
+    def nested(self, seen: Observed) -> Any:
         return nest(self.observation_space, iter(seen.leaves))
 
-    def step(self, actions: Any) -> Step:
+    def step(self, actions: Any) -> Stepped:
         observations, *outcome, info = self.env.step(actions)
         rewards, terminated, truncated = map(self._one_each, outcome, (float, bool, bool))
         ended, real = terminated | truncated, ~self.resetting
@@ -83,10 +82,10 @@ class Vector:
             after = self._with_final(after, info, ended, terminated)
             _check_not_overwritten(before, after, self.seen, ended & ~terminated)
         elif self._mode is AutoresetMode.DISABLED:
-            self._reset_only(ended)
+            self.reset_only(ended)
         else:
             self.resetting = ended & real
-        return Step(after, rewards, terminated & real, ended & real, real, info)
+        return Stepped(after, np.where(real, rewards, 0), terminated & real, ended & real, info)
 
     def _one_each(self, values: Any, kind: type) -> np.ndarray:
         if np.size(values) != self.size:
@@ -108,16 +107,16 @@ class Vector:
             warn(f"The VectorEnv is taken to reset in the step after an end: if not, {DECLARE}.")
             self._mode = AutoresetMode.NEXT_STEP
 
-    def _read(self, observations: Any, info: dict[str, Any], with_mask: bool = True) -> Seen:
+    def _read(self, observations: Any, info: dict[str, Any], with_mask: bool = True) -> Observed:
         arrays = [np.array(leaf.pick(observations)) for leaf in self._leaves]
         if not self.read_mask:
-            return Seen(arrays, np.zeros((self.size, 0), bool))
+            return Observed(arrays, np.zeros((self.size, 0), bool))
         mask = self.read_mask(observations, info) if with_mask else None
-        return Seen(arrays, masks.flatten(self.action_space, mask, self.size))
+        return Observed(arrays, masks.flatten(self.action_space, mask, self.size))
 
     def _with_final(
-        self, fresh: Seen, info: dict[str, Any], ended: np.ndarray, terminated: np.ndarray
-    ) -> Seen:
+        self, fresh: Observed, info: dict[str, Any], ended: np.ndarray, terminated: np.ndarray
+    ) -> Observed:
         finals = next((info[key] for key in FINAL_KEYS if key in info), None)
         if finals is None:
             if (ended & ~terminated).any():
@@ -126,7 +125,7 @@ class Vector:
                     'the last observation: give it in info["final_obs"].'
                 )
             return fresh
-        after = Seen([array.copy() for array in fresh.leaves], fresh.mask | ended[:, None])
+        after = Observed([array.copy() for array in fresh.leaves], fresh.mask | ended[:, None])
         for row in np.flatnonzero(ended):
             for leaf, array in zip(self._leaves, after.leaves, strict=True):
                 stacked = leaf.path and not isinstance(finals, np.ndarray | list)
@@ -137,7 +136,7 @@ class Vector:
             after.mask[ended] = masks.flatten(self.action_space, final, self.size)[ended]
         return after
 
-    def _reset_only(self, ended: np.ndarray) -> None:
+    def reset_only(self, ended: np.ndarray) -> None:
         if not ended.any():
             return
         fresh = self._read(*self.env.reset(options={"reset_mask": ended.copy()}))
@@ -147,10 +146,24 @@ class Vector:
                 "The VectorEnv has no autoreset, and its reset changed environments outside "
                 'options["reset_mask"]: reset only those, or use another AutoresetMode.'
             )
-        self.seen = self.seen.where(ended, fresh)
+        self.seen, self.resetting = self.seen.where(ended, fresh), self.resetting & ~ended
 
 
-def _check_not_overwritten(before: Seen, final: Seen, fresh: Seen, cut: np.ndarray) -> None:
+def holds_copies(env: VectorEnv) -> bool:
+    """Whether it only loops over plain environments, so that its steps are no cheaper."""
+    return isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+
+
+def resets_singly(env: VectorEnv) -> bool:
+    """A wrapper may forget its state for all environments at any reset."""
+    while isinstance(env, LentBatch):
+        env = env.env
+    return env is env.unwrapped and holds_copies(env)
+
+
+def _check_not_overwritten(
+    before: Observed, final: Observed, fresh: Observed, cut: np.ndarray
+) -> None:
     """Gymnasium's own batches do not copy the last observation before they reset."""
     for old, last, new in zip(before.leaves, final.leaves, fresh.leaves, strict=True):
         moved_to_the_start = (last[cut] == new[cut]).all() and (last[cut] != old[cut]).any()
@@ -179,7 +192,7 @@ class FirstOfBatch(gym.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         plain = self._actions.plain(self.vector.seen.mask)
-        everyone = self._actions.stacked(plain.mode(0))
+        everyone = self._actions.stacked(plain.mode())
         for leaf in self._actions.leaves:
             leaf.pick(everyone)[0] = leaf.pick(action)
         step = self.vector.step(everyone)
@@ -189,7 +202,7 @@ class FirstOfBatch(gym.Env):
         info = {key: value for key, value in own.items() if key != masks.KEY} | info
         return observation, step.rewards[0], terminated, bool(step.ended[0]) > terminated, info
 
-    def _first(self, seen: Seen) -> tuple[Any, dict[str, Any]]:
+    def _first(self, seen: Observed) -> tuple[Any, dict[str, Any]]:
         observation = nest(self.observation_space, (array[0] for array in seen.leaves))
         in_info = seen.mask.size and self.vector.read_mask is not from_observation
         return observation, {masks.KEY: seen.mask[0]} if in_info else {}

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from natac.errors import SimulatorError
-from natac.policies.trained import TrainedPolicy
-from natac.simulators.collector import Collected, Collector
+from natac.policies.neural.policy import NeuralPolicy
+from natac.simulators.batch import Collected
+from natac.simulators.collector import Collector
 from natac.simulators.evaluation import Score, Trial
 from natac.simulators.sampling import Sampling
 
@@ -28,11 +29,11 @@ class Watched:
         with _limited(self._patience()):
             self._collector.restore(state)
 
-    def collect(self, policy: TrainedPolicy, sampling: Sampling, number: int) -> Collected:
+    def collect(self, policy: NeuralPolicy, sampling: Sampling, number: int) -> Collected:
         with _limited(self._patience()):
             return self._collector.collect(policy, sampling, number)
 
-    def score(self, policy: TrainedPolicy, trial: Trial) -> list[Score]:
+    def score(self, policy: NeuralPolicy, trial: Trial) -> list[Score]:
         with _limited(self._patience()):
             return self._collector.score(policy, trial)
 

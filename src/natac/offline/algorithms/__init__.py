@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from natac.offline.algorithms import nac, nac_td
 from natac.offline.settings import Nac, NacTd, Offline
-from natac.policies.linear_softmax import LinearSoftmax
+from natac.policies.tables.linear_softmax import LinearSoftmax
 
 
 class Algorithm(NamedTuple):

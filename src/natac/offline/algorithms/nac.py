@@ -10,9 +10,9 @@ import numpy as np
 
 from natac.offline.settings import Nac
 from natac.offline.statistics import Folds, Statistics
-from natac.policies.features.base import Heads, Linear
-from natac.policies.linear_softmax import LinearSoftmax
 from natac.policies.sampling import softmax
+from natac.policies.tables.features.base import Heads, Linear
+from natac.policies.tables.linear_softmax import LinearSoftmax
 
 
 def iterates(

@@ -13,10 +13,10 @@ from natac.models.forest import Forest
 from natac.models.stack import Model, padded, total
 from natac.offline.boosted_critic import BoostedCritic
 from natac.offline.settings import Nac
-from natac.policies.features import Boosted, OneHot, Radial
-from natac.policies.features.base import Heads, Linear, Reach
-from natac.policies.linear_softmax import LinearSoftmax
 from natac.policies.sampling import softmax
+from natac.policies.tables.features import Boosted, OneHot, Radial
+from natac.policies.tables.features.base import Heads, Linear, Reach
+from natac.policies.tables.linear_softmax import LinearSoftmax
 
 # These were set on the tasks that docs/performance.md marks as used for tuning.
 SWEEPS = 4

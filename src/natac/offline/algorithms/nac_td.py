@@ -9,9 +9,9 @@ from natac.episodes import NO_ACTION, Rows
 from natac.errors import NatacError
 from natac.offline.settings import NacTd
 from natac.offline.statistics import Folds, Statistics
-from natac.policies.features.base import Heads, Linear
-from natac.policies.linear_softmax import LinearSoftmax
 from natac.policies.sampling import softmax
+from natac.policies.tables.features.base import Heads, Linear
+from natac.policies.tables.linear_softmax import LinearSoftmax
 
 MAX_ROWS = 10_000_000
 MAX_N = 256

@@ -1,20 +1,17 @@
-"""What the algorithms share."""
+"""What an algorithm is, and the update that most on-policy ones share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import jax
 import numpy as np
 from jax import Array
 
-from natac.online.critic import Critic, CriticState, LayerNormalised, zeroed_adam
-from natac.online.experience import Experience
+from natac.neural.actor import Actor
+from natac.online.critics.value import CriticState, ValueCritic, zeroed_adam
 from natac.online.settings import ActorCritic, Online
-from natac.policies.convolutional import Convolutional
-from natac.policies.distribution import Actor
-from natac.policies.networks import Mlp, Network
-from natac.policies.observations import Observations
-from natac.policies.remembering import row_size
+from natac.simulators.batch import Batch
 
 S = TypeVar("S", bound=Online, covariant=True)
 Metrics = dict[str, Array]
@@ -22,22 +19,22 @@ Metrics = dict[str, Array]
 
 @dataclass(frozen=True)
 class Task(Generic[S]):
-    """All that stays the same from one update to the next."""
+    """All that an update does not change."""
 
     settings: S
-    observations: Observations
     actor: Actor
-    critic_network: Network | None = None
-    """The user's own, if any."""
+    critic: Any
 
 
 class Algorithm(NamedTuple):
     settings: type[Online]
+    critic: Callable[..., Any]
+    """(settings, actor, the user's module or None) to the task's critic."""
     init: Callable[..., Any]
     """(task, weights, rng) to a state, whose `actor` is the policy's flat weights."""
     update: Callable[..., tuple[Any, Metrics]]
     """(task, state, batch, key, progress) to the next state. Progress runs from 0 to 1.
-    An algorithm with a buffer gets that in place of the batch."""
+    An algorithm that replays gets the buffer in place of the batch."""
     critic_first: bool = False
     """The policy's step waits for the fitted critic, so the two can't run side by side."""
 
@@ -47,26 +44,29 @@ class State(NamedTuple):
     critic: CriticState
     optimiser: Any = None
     """The policy's, where it has one."""
-    experience: Experience | None = None
-
-
-def critic_of(task: Task[ActorCritic]) -> Critic:
-    settings = task.settings
-    inputs = row_size(task.observations.size) if settings.memory else task.observations.size
-    widths = (inputs, *settings.critic_hidden, 1)
-    kind = LayerNormalised if settings.critic_norm else Mlp
-    # From a random output, the policy would follow the critic's noise until the first reward.
-    output_gain = 0.0 if settings.critic_init == "zero" else 1.0
-    default = kind(widths, output_gain, orthogonal=settings.critic_init != "normal")
-    if isinstance(seeing := task.actor.network, Convolutional):
-        head = Convolutional.of(seeing.observations, default).head
-        return Critic(replace(seeing, head=head), settings)
-    return Critic(task.critic_network or default, settings)
 
 
 def init(task: Task[ActorCritic], weights: np.ndarray, rng: np.random.Generator) -> State:
-    return State(weights, critic_of(task).init(rng))
+    return State(weights, task.critic.init(rng))
 
 
 def init_adam(task: Task[ActorCritic], weights: np.ndarray, rng: np.random.Generator) -> State:
-    return init(task, weights, rng)._replace(optimiser=zeroed_adam(weights))
+    return State(weights, task.critic.init(rng), zeroed_adam(weights))
+
+
+def on_policy(
+    settings: type[Online], actor_step: Callable[..., tuple[State, Metrics]], init: Any = init
+) -> Algorithm:
+    """An actor-critic with GAE, from a step of (task, state, samples, key, progress)."""
+
+    def update(
+        task: Task[ActorCritic], state: State, batch: Batch, key: Array, progress: Array
+    ) -> Any:
+        critic, batch = task.critic.rescale(state.critic, batch)
+        samples = task.critic.assess(task.actor, state, batch, progress)
+        actor_key, critic_key = jax.random.split(key)
+        state, actor_metrics = actor_step(task, state, samples.standardised(), actor_key, progress)
+        critic, critic_metrics = task.critic.fit(task.actor, critic, samples, critic_key)
+        return state._replace(critic=critic), actor_metrics | critic_metrics
+
+    return Algorithm(settings, ValueCritic.of, init, update)

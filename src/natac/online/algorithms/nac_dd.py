@@ -3,29 +3,30 @@ restart kernel. Advantages come from the whole trajectory, and then one of every
 
 from jax import Array
 
-from natac.online.algorithms.common import Algorithm, Metrics, State, Task, critic_of, init
-from natac.online.natural_gradient import Surrogate, checked_step
+from natac.online.algorithms.common import Algorithm, Metrics, State, Task, init
+from natac.online.critics.value import ValueCritic
 from natac.online.samples import phases
-from natac.online.schedules import step_share
+from natac.online.schedules import step_factor
 from natac.online.settings import NacDd
-from natac.simulators.collector import Batch
+from natac.online.surrogate import Surrogate, checked_step
+from natac.simulators.batch import Batch
 
 
 def update(
     task: Task[NacDd], state: State, batch: Batch, key: Array, progress: Array
 ) -> tuple[State, Metrics]:
-    settings, critic = task.settings, critic_of(task)
-    critic_state, batch = critic.rescale(state.critic, batch)
+    settings, actor = task.settings, task.actor
+    critic, batch = task.critic.rescale(state.critic, batch)
     for_critic, for_actor = phases(batch)
 
-    samples = critic.assess(critic_state, for_critic, progress)
-    critic_state, critic_metrics = critic.fit(critic_state, samples, key)
+    samples = task.critic.assess(actor, state, for_critic, progress)
+    critic, critic_metrics = task.critic.fit(actor, critic, samples, key)
 
-    samples = critic.assess(critic_state, for_actor, progress)
-    kl = settings.kl * step_share(settings, progress)
-    surrogate = Surrogate(task.actor, state.actor, samples.standardised())
+    samples = task.critic.assess(actor, state._replace(critic=critic), for_actor, progress)
+    kl = settings.kl * step_factor(settings, progress)
+    surrogate = Surrogate(actor, state.actor, samples.standardised())
     weights, actor_metrics = checked_step(surrogate, settings, kl, limit=kl)
-    return State(weights, critic_state), actor_metrics | critic_metrics
+    return State(weights, critic), actor_metrics | critic_metrics
 
 
-NAC_DD = Algorithm(NacDd, init, update, critic_first=True)
+NAC_DD = Algorithm(NacDd, ValueCritic.of, init, update, critic_first=True)

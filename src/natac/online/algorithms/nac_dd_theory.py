@@ -7,11 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from natac.errors import NatacError
+from natac.neural.actor import Actor
 from natac.online.algorithms.common import Algorithm, Metrics, Task
-from natac.online.q_network import QNetwork, QState, Transitions, pair_features
+from natac.online.critics.projected_td import QNetwork, QState, Transitions, pair_features
 from natac.online.samples import drop_and_flatten, phases
 from natac.online.settings import NacDdTheory
-from natac.simulators.collector import Batch
+from natac.simulators.batch import Batch
 
 
 class State(NamedTuple):
@@ -20,47 +22,54 @@ class State(NamedTuple):
     largest_reward: Any
 
 
-def features(task: Task[NacDdTheory], observations: Any, actions: Any) -> Array:
-    return pair_features(task.observations, task.actor.actions, observations, actions)
+def features(actor: Actor, observations: Any, actions: Any) -> Array:
+    view = actor.view
+    return pair_features(view.observations, actor.actions, view.normalised(observations), actions)
 
 
-def q_network(task: Task[NacDdTheory]) -> QNetwork:
-    sizes = task.observations.size, task.actor.actions.sample_size
+def critic_of(settings: NacDdTheory, actor: Actor, own: Any) -> QNetwork:
+    if own:
+        raise NatacError("nac-dd-theory has the paper's own critic: leave out critic=.")
+    sizes = actor.view.observations.size, actor.actions.sample_size
     rows = (jax.ShapeDtypeStruct((1, size), np.float32) for size in sizes)
-    inputs = jax.eval_shape(lambda *pair: features(task, *pair), *rows).shape[1]
-    return QNetwork(inputs, task.settings.critic_hidden)
+    inputs = jax.eval_shape(lambda *pair: features(actor, *pair), *rows).shape[1]
+    return QNetwork(inputs, settings.critic_hidden)
 
 
 def init(task: Task[NacDdTheory], weights: np.ndarray, rng: np.random.Generator) -> State:
-    return State(weights, q_network(task).init(rng), np.float32(1e-30))
+    return State(weights, task.critic.init(rng), np.float32(1e-30))
 
 
 def update(
     task: Task[NacDdTheory], state: State, batch: Batch, key: Array, progress: Array
 ) -> tuple[State, Metrics]:
     """The workers have already kept one sample of every M."""
-    settings, network = task.settings, q_network(task)
+    settings, network = task.settings, task.critic
     largest_reward = jnp.maximum(state.largest_reward, abs(batch.rewards).max())
     first, second = map(drop_and_flatten, phases(batch))
 
     # Lines 5–11. The critic learns (1 − γ)·Q, as in Eq. 5, for rewards within ±1.
-    next_actions = task.actor(state.actor, first.next_observations, first.next_masks).sample(key)
+    next_actions = task.actor(state.actor, first.next_inputs).sample(key)
     transitions = Transitions(
-        features(task, first.observations, first.actions),
+        features(task.actor, first.inputs.observations, first.actions),
         first.rewards * (1 - settings.gamma) / largest_reward,
         jnp.where(first.terminated, 0, settings.gamma),
-        features(task, first.next_observations, next_actions),
+        features(task.actor, first.next_inputs.observations, next_actions),
     )
     steepness = network.mean_squared_gradient(state.critic, transitions.features)
     beta = settings.critic_step_size / steepness
     critic, errors = network.projected_td(state.critic, transitions, beta, settings.radius)
 
     # Lines 12–21.
-    q = network(critic.weights, critic.signs, features(task, second.observations, second.actions))
+    q = network(
+        critic.weights,
+        critic.signs,
+        features(task.actor, second.inputs.observations, second.actions),
+    )
     omega = natural_gradient_by_sgd(task, state.actor, second, q)
     weights = state.actor + settings.step_size * omega
 
-    old, new = (task.actor(w, second.observations, second.masks) for w in (state.actor, weights))
+    old, new = (task.actor(w, second.inputs) for w in (state.actor, weights))
     metrics = {
         "kl": old.mean_kl(new),
         "entropy": old.mean_entropy(),
@@ -77,7 +86,7 @@ def natural_gradient_by_sgd(
 
     @jax.grad
     def score(weights: Array, x: Batch) -> Array:
-        distribution = task.actor(weights, x.observations[None], x.masks[None])
+        distribution = task.actor(weights, jax.tree.map(lambda array: array[None], x.inputs))
         return distribution.log_density(x.actions[None])[0]
 
     def step(omega: Array, sample: tuple[Batch, Array]) -> tuple[Array, None]:
@@ -89,4 +98,4 @@ def natural_gradient_by_sgd(
     return jax.lax.scan(step, jnp.zeros_like(weights), (batch, q))[0]
 
 
-NAC_DD_THEORY = Algorithm(NacDdTheory, init, update, critic_first=True)
+NAC_DD_THEORY = Algorithm(NacDdTheory, critic_of, init, update, critic_first=True)

@@ -2,30 +2,25 @@
 
 from jax import Array
 
-from natac.online.algorithms.common import Algorithm, Metrics, State, Task, critic_of, init
-from natac.online.natural_gradient import Surrogate, natural_gradient, step_of_kl
-from natac.online.schedules import step_share
+from natac.neural.natural_gradient import step_of_kl
+from natac.online.algorithms.common import Metrics, State, Task, on_policy
+from natac.online.samples import Samples
+from natac.online.schedules import step_factor
 from natac.online.settings import Npg
-from natac.simulators.collector import Batch
+from natac.online.surrogate import Surrogate
 
 
-def update(
-    task: Task[Npg], state: State, batch: Batch, key: Array, progress: Array
+def step(
+    task: Task[Npg], state: State, samples: Samples, key: Array, progress: Array
 ) -> tuple[State, Metrics]:
-    settings, critic, share = task.settings, critic_of(task), step_share(task.settings, progress)
-    critic_state, batch = critic.rescale(state.critic, batch)
-    samples = critic.assess(critic_state, batch, progress)
-
-    surrogate = Surrogate(task.actor, state.actor, samples.standardised())
-    direction, curvature = natural_gradient(surrogate, settings)
+    settings, factor = task.settings, step_factor(task.settings, progress)
+    surrogate = Surrogate(task.actor, state.actor, samples)
+    direction, curvature = surrogate.natural_gradient(settings)
     if settings.step_size == "auto":
-        weights = state.actor + step_of_kl(direction, curvature, share * settings.kl)
+        weights = state.actor + step_of_kl(direction, curvature, factor * settings.kl)
     else:
-        weights = state.actor + share * settings.step_size * direction
-
-    critic_state, critic_metrics = critic.fit(critic_state, samples, key)
-    actor_metrics = surrogate.metrics(surrogate.gain_and_kl(weights)[1])
-    return State(weights, critic_state), actor_metrics | critic_metrics
+        weights = state.actor + factor * settings.step_size * direction
+    return state._replace(actor=weights), surrogate.metrics(surrogate.gain_and_kl(weights)[1])
 
 
-NPG = Algorithm(Npg, init, update)
+NPG = on_policy(Npg, step)

@@ -3,27 +3,22 @@
 import optax
 from jax import Array
 
-from natac.online.algorithms.common import Algorithm, Metrics, State, Task, critic_of, init_adam
-from natac.online.natural_gradient import Surrogate
-from natac.online.schedules import step_share
+from natac.online.algorithms.common import Metrics, State, Task, init_adam, on_policy
+from natac.online.samples import Samples
+from natac.online.schedules import step_factor
 from natac.online.settings import Pg
-from natac.simulators.collector import Batch
+from natac.online.surrogate import Surrogate
 
 
-def update(
-    task: Task[Pg], state: State, batch: Batch, key: Array, progress: Array
+def step(
+    task: Task[Pg], state: State, samples: Samples, key: Array, progress: Array
 ) -> tuple[State, Metrics]:
-    settings, critic = task.settings, critic_of(task)
-    critic_state, batch = critic.rescale(state.critic, batch)
-    samples = critic.assess(critic_state, batch, progress)
-
-    surrogate = Surrogate(task.actor, state.actor, samples.standardised())
+    surrogate = Surrogate(task.actor, state.actor, samples)
     change, optimiser = optax.scale_by_adam().update(surrogate.gradient, state.optimiser)
-    weights = state.actor + settings.step_size * step_share(settings, progress) * change
+    weights = state.actor + task.settings.step_size * step_factor(task.settings, progress) * change
+    return State(weights, state.critic, optimiser), surrogate.metrics(
+        surrogate.gain_and_kl(weights)[1]
+    )
 
-    critic_state, critic_metrics = critic.fit(critic_state, samples, key)
-    actor_metrics = surrogate.metrics(surrogate.gain_and_kl(weights)[1])
-    return State(weights, critic_state, optimiser), actor_metrics | critic_metrics
 
-
-PG = Algorithm(Pg, init_adam, update)
+PG = on_policy(Pg, step, init_adam)

@@ -1,4 +1,4 @@
-"""The collector for gymnax's interface: a batch is one compiled scan."""
+"""The rollout in JAX, for gymnax's interface: a batch is one compiled scan."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -10,27 +10,27 @@ import numpy as np
 from jax import Array
 
 from natac import seeds
-from natac.errors import NatacError
+from natac.errors import NatacError, SimulatorError
+from natac.neural.distribution import Distribution
 from natac.policies import masks
 from natac.policies.actions import Actions, BoxPart
-from natac.policies.distribution import Actor
-from natac.policies.networks import weight_count
-from natac.policies.normaliser import Scaling
-from natac.policies.observations import Observations, is_one_hot
-from natac.policies.recurrent import Recurrent
-from natac.policies.remembering import next_memory
-from natac.policies.trained import TrainedPolicy
+from natac.policies.neural.mlp import weight_count
+from natac.policies.neural.network import Inputs
+from natac.policies.neural.observations import Observations, is_one_hot
+from natac.policies.neural.policy import NeuralPolicy
 from natac.seeds import Stream
 from natac.simulators import evaluation
-from natac.simulators.collector import Batch, Collected, check_finite, forgetting
-from natac.simulators.compiled.functional import RUN_SELDOM, OneByOne, Place
+from natac.simulators.batch import Batch, Collected
+from natac.simulators.compiled.functional import RUN_SELDOM, EnvState, OneByOne
 from natac.simulators.environment import blame_simulator
+from natac.simulators.exploration import draws
+from natac.simulators.frames import Frames
 from natac.simulators.sampling import Sampling
 from natac.spaces import nest
 
 
 class Compiled:
-    def __init__(self, one: OneByOne, policy: TrainedPolicy, envs: int, seed: int) -> None:
+    def __init__(self, one: OneByOne, policy: NeuralPolicy, envs: int, seed: int) -> None:
         self._env, self._one, self._policy = one.functional, one, policy
         self._envs, self._seed = envs, seed
         self._rollout = jax.jit(self.roll, static_argnums=0)
@@ -57,65 +57,76 @@ class Compiled:
             for number, leaf in enumerate(jax.tree.leaves(self.carried))
         }
 
-    def collect(self, policy: TrainedPolicy, sampling: Sampling, number: int) -> Collected:
+    def collect(self, policy: NeuralPolicy, sampling: Sampling, number: int) -> Collected:
         with blame_simulator():
-            inputs = self.place(number), policy.weights, policy.scaling
-            self.carried, batch, episodes = self._rollout(sampling, *inputs)
-        check_finite(batch := jax.tree.map(np.asarray, batch))
-        return Collected(batch.thinned(sampling.send_every), finished_episodes(episodes))
+            inputs = self.start_of(sampling, number), policy.weights, policy.scalings
+            self.carried, batch, episodes, finite = self._rollout(sampling.signals, *inputs)
+        for name, flags in finite.items():
+            if not flags.all():
+                raise SimulatorError(
+                    f"The {name} holds NaN or infinity in environment copy {flags.argmin()}: "
+                    "fix the environment."
+                )
+        batch = jax.tree.map(np.array, batch).thinned(sampling.send_every)
+        frames = Frames(policy.observations, self._envs)
+        if policy.observations.pictures:
+            pairs = zip(batch.inputs.observations, batch.next_inputs.observations, strict=True)
+            numbers = iter(np.array([[*map(frames.keep, pair)] for pair in pairs]).swapaxes(0, 1))
+            batch = batch.renumbered(lambda _: next(numbers))
+        return Collected(batch, finished_episodes(episodes), frames.stacked())
 
-    def place(self, number: int) -> tuple[Any, np.uint32]:
-        """Where `roll` starts this batch."""
-        return self.carried, self._entropy(Stream.ACTIONS, number)
+    def start_of(self, sampling: Sampling, number: int) -> Any:
+        """What `roll` needs for this batch."""
+        rng = seeds.generator(self._seed, Stream.ACTIONS, number)
+        drawn = draws(self._policy.actions, [rng], range(self._envs), sampling, number)
+        return self.carried, drawn, self._entropy(Stream.RESET, number)
 
     def _entropy(self, stream: Stream, *position: int) -> np.uint32:
         return np.uint32(seeds.integer(self._seed, stream, *position))
 
     def _start(self, entropy: Array) -> Any:
         """In the types that steps bring it to, which a scan needs from the start."""
-        actions, keys = (
-            self._policy.actions,
-            jax.random.split(jax.random.key(entropy), (2, self._envs)),
-        )
-        places = jax.vmap(self._env.reset)(keys[1])
-        carried, samples = (
-            (places, jnp.zeros(self._envs)),
-            jnp.zeros((self._envs, actions.sample_size)),
-        )
+        keys = jax.random.split(jax.random.key(entropy), (2, self._envs))
+        carried = jax.vmap(self._env.reset)(keys[1]), jnp.zeros(self._envs)
+        samples = jnp.zeros((self._envs, self._policy.actions.sample_size))
         later = jax.eval_shape(partial(self._advance, keys, False), carried, samples)[0]
         carried = jax.tree.map(lambda x, y: x if _is_key(x) else x.astype(y.dtype), carried, later)
         return carried, self._policy.initial_memory(self._envs)
 
-    def roll(self, sampling: Sampling, place: Any, weights: Array, scaling: Scaling) -> Any:
-        """What is carried on, the batch and its episodes. A learner may compile it in."""
-        policy, (carried, entropy) = self._policy, place
-        actor = Actor(policy.network, policy.actions)
+    def roll(self, signals: tuple[str, ...], start: Any, weights: Array, scalings: Any) -> Any:
+        """What is carried on, the batch, its episodes, and which copies kept to finite numbers.
+        A learner may compile it in."""
+        policy, ((carried, memory), drawn, entropy) = self._policy, start
+        forward, log_std = (
+            policy.network.forward(weights, scalings),
+            weights[weight_count(policy.network) :],
+        )
 
-        # Every draw is slow to compile, so there are as few as can be.
-        keys = jax.random.split(jax.random.key(entropy), (sampling.length, 4, self._envs))
-        restarts: Any = np.zeros((sampling.length, self._envs), bool)
-        if chance := float(sampling.restart_probability):
-            restarts = jax.random.bernoulli(keys[0, 3, 0], chance, restarts.shape)
-            restarts = restarts.at[: sampling.length // 2].set(False)
+        def step(both: Any, given: Any) -> Any:
+            (carried, memory), (keys, noise, restart) = both, given
+            rows, mask, was_finite = self._observe(carried[0])
+            outputs, following = forward(policy.observations.as_numbers(rows), memory)
+            samples = Distribution.of(policy.actions, outputs, log_std, mask).mode(noise)
+            carried, totals, stepped = self._advance(keys, restart, carried, samples)
+            after, rewards, terminated, finished, info = stepped
+            next_rows, next_mask, is_finite = self._observe(after)
+            inputs = Inputs(rows, memory, mask)
+            next_inputs = Inputs(next_rows, following, next_mask | terminated[:, None])
+            values = {key: self._tracked(info, key) for key in signals}
+            ends = terminated, finished & ~terminated, restart & ~finished
+            row = Batch(inputs, samples, rewards, values, next_inputs, *ends)
+            episodes = finished, totals, after.length, *values.values()
+            return (carried, following * ~row.ended[:, None]), (
+                row,
+                episodes,
+                was_finite & is_finite,
+            )
 
-        def step(both: Any, chances: Any) -> Any:
-            (carried, memory), (keys, restart) = both, chances
-            observations, mask = self._observe(carried[0])
-            rows = policy.joined(memory, observations)
-            normalised = scaling.applied(rows)
-            samples = actor(weights, normalised, mask).sample(keys[2, 0])
-            if isinstance(network := policy.network, Recurrent):
-                recurrence = network.recurrence(weights[: weight_count(network)])
-                memory = next_memory(recurrence, observations, normalised)
-            carried, outcome, episodes = self._advance(keys, restart, carried, samples)
-            *episodes, info = episodes
-            episodes += [self._tracked(info, key) for key in sampling.track]
-            row = Batch(rows, mask, samples, *outcome)
-            row = row._replace(next_observations=policy.joined(memory, row.next_observations))
-            return (carried, forgetting(memory, row.ended)), (row, episodes)
-
-        carried, (batch, episodes) = jax.lax.scan(step, carried, (keys, restarts))
-        return carried, batch, episodes
+        keys = jax.random.split(jax.random.key(entropy), (len(drawn.noise), 2, self._envs))
+        first = carried, policy.blank_memory(self._envs) if memory is None else memory
+        (carried, last), (batch, episodes, finite) = jax.lax.scan(step, first, (keys, *drawn))
+        finite = {"observation": finite.all(0), "reward": jnp.isfinite(batch.rewards).all(0)}
+        return (carried, None if memory is None else last), batch, episodes, finite
 
     def _tracked(self, info: dict[str, Array], key: str) -> Array:
         values = info.get(key, jnp.full(self._envs, jnp.nan))
@@ -129,31 +140,27 @@ class Compiled:
         """`keys` has a row for the steps, and one for the resets."""
         (places, totals), actions = carried, _decoded(self._policy.actions, samples)
         stepped = jax.vmap(self._env.step)(keys[0], places, actions)
-        after, rewards, terminated, finished, info = stepped
+        after, rewards, _, finished, _ = stepped
         ended, totals = finished | restart, totals + rewards
         choose = jax.vmap(lambda flag, *pair: jax.tree.map(partial(jnp.where, flag), *pair))
         places = choose(ended, jax.vmap(self._env.reset)(keys[1]), after)
-        rows, mask = self._observe(after)
-        outcome = rewards, rows, mask | terminated[:, None], terminated, ended
-        return (
-            (places, jnp.where(ended, 0, totals)),
-            outcome,
-            (finished, totals, after.length, info),
-        )
+        return (places, jnp.where(ended, 0, totals)), totals, stepped
 
-    def _observe(self, places: Place) -> tuple[Array, Array]:
-        observations = self._policy.observations
+    def _observe(self, places: EnvState) -> tuple[Array, Array, Array]:
+        """Rows, masks, and whether each row's numbers are finite."""
+        observations, seen = self._policy.observations, places.observation
         flags = [jnp.zeros((self._envs, 0), bool)]
         for leaf in observations.leaves if self._policy.masked else ():
             if leaf.path[0] == masks.KEY:
-                flags.append(leaf.pick(places.observation).reshape(self._envs, -1).astype(bool))
+                flags.append(leaf.pick(seen).reshape(self._envs, -1).astype(bool))
         mask = jnp.hstack(flags)
         if mask.size:  # At a dead end any action will do.
             blocks = (mask[:, block] for block in self._policy.actions.logit_blocks)
             mask = jnp.hstack([x | ~x.any(axis=1, keepdims=True) for x in blocks])
-        return _encoded(observations, places.observation), mask
+        finite = [jnp.isfinite(x.reshape(self._envs, -1)).all(1) for x in jax.tree.leaves(seen)]
+        return _encoded(observations, seen), mask, jnp.array(finite).all(0)
 
-    def score(self, policy: TrainedPolicy, trial: evaluation.Trial) -> list[evaluation.Score]:
+    def score(self, policy: NeuralPolicy, trial: evaluation.Trial) -> list[evaluation.Score]:
         return evaluation.score(self._one, policy, self._seed, trial)
 
     def stop(self) -> None:
@@ -174,10 +181,11 @@ def _encoded(observations: Observations, stacked: Any) -> Array:
         values = leaf.pick(stacked).reshape(-1, leaf.size)
         if is_one_hot(leaf):
             for column, count, first in zip(values.T, *leaf.choices(), strict=True):
-                parts.append(jax.nn.one_hot(column.astype(int) - first, count))
+                parts.append(jax.nn.one_hot(column.astype(int) - first, count, dtype=np.float32))
         else:
             parts.append(values.astype(jnp.float32))
-    return jnp.hstack(parts)
+    pictures = [x.leaf.pick(stacked).reshape(-1, x.leaf.size) for x in observations.pictures]
+    return observations.joined(pictures, parts)
 
 
 def _decoded(actions: Actions, samples: Array) -> Any:

@@ -18,7 +18,7 @@ RUN_SELDOM = {"xla_backend_optimization_level": 0}
 """For code that takes longer to optimise than to run."""
 
 
-class Place(NamedTuple):
+class EnvState(NamedTuple):
     """Where one environment stands."""
 
     state: Any
@@ -34,11 +34,11 @@ class Functional:
             self.observation_space = _as_gymnasium(env.observation_space(params))
             self.action_space = _as_gymnasium(env.action_space(params))
 
-    def reset(self, key: Array) -> Place:
+    def reset(self, key: Array) -> EnvState:
         observation, state = self.env.reset(key, self.params)
-        return Place(state, observation, jnp.int32(0))
+        return EnvState(state, observation, jnp.int32(0))
 
-    def step(self, key: Array, place: Place, action: Any) -> tuple[Any, ...]:
+    def step(self, key: Array, place: EnvState, action: Any) -> tuple[Any, ...]:
         """Where it really led, the reward, terminated, ended, and the arrays in `info`. After an
         end, `reset`."""
         arguments, length = (key, place.state, action, self.params), place.length + 1
@@ -47,12 +47,12 @@ class Functional:
             terminated, truncated = map(_flag, flags)
         else:  # Older versions have one flag, and have reset by now.
             if hasattr(type(self.env), "step_env") and "final_observation" not in info:
-                observation, state, reward, *flags, _ = self.env.step_env(*arguments)
+                observation, state, reward, *flags, info = self.env.step_env(*arguments)
             elif self.time_limit is not None and "final_observation" not in info:
                 observation = self._before_a_reset(place.observation, observation, flags[0])
             truncated = _flag(self.time_limit is not None and length >= self.time_limit)
             terminated = _flag(flags[0]) & ~truncated
-        after = Place(state, info.get("final_observation", observation), length)
+        after = EnvState(state, info.get("final_observation", observation), length)
         numbers = {key: jnp.asarray(value) for key, value in info.items() if _is_numeric(value)}
         return after, _number(reward), terminated, terminated | truncated, numbers
 
@@ -109,7 +109,7 @@ class OneByOne(gym.Env):
         limit = functional.time_limit
         self.spec = EnvSpec("Functional", max_episode_steps=limit and int(limit))
 
-        def step(seed: Array, place: Place, action: Any) -> Any:
+        def step(seed: Array, place: EnvState, action: Any) -> Any:
             key = jax.random.fold_in(jax.random.key(seed), place.length)
             return functional.step(key, place, action)
 

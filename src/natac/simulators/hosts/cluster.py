@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from natac.errors import NatacError, import_extra, typed
-from natac.simulators.hosts.parcel import Parcel
+from natac.simulators.hosts.factory import PackedFactory
 from natac.simulators.hosts.processes import ONE_CPU_THREAD, Server, WorkerLost
 
 
@@ -27,7 +27,7 @@ class Cluster:
         # Past the free cores a worker reserves none, since Ray would let it wait for ever.
         self._free_cores = min(self._free_cores, self.ray.available_resources().get("CPU", 0)) - 1
         options = {"num_cpus": int(self._free_cores >= 0), "scheduling_strategy": "SPREAD"}
-        actor = self._actor_class.options(**options).remote(Parcel(build), str(sys.path[0]))
+        actor = self._actor_class.options(**options).remote(PackedFactory(build), str(sys.path[0]))
         return RayActor(self.ray, actor)
 
 
@@ -51,10 +51,10 @@ class RayActor:
 
 
 class _Server(Server):
-    def __init__(self, parcel: Parcel, folder: str) -> None:
+    def __init__(self, factory: PackedFactory, folder: str) -> None:
         os.environ.update(ONE_CPU_THREAD)
         sys.path.insert(0, folder)
-        super().__init__(parcel)
+        super().__init__(factory)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from queue import SimpleQueue
 from typing import IO, Any, NamedTuple, Protocol
 
 from natac.errors import NatacError, SimulatorError, relay
-from natac.simulators.hosts.parcel import Parcel
+from natac.simulators.hosts.factory import PackedFactory
 
 ONE_CPU_THREAD = {
     "OMP_NUM_THREADS": "1",
@@ -80,15 +80,15 @@ class Reply(NamedTuple):
 class Server:
     """The far end of a host. It builds its object for the first call."""
 
-    def __init__(self, parcel: Parcel) -> None:
-        self._parcel, self._object = parcel, None
+    def __init__(self, factory: PackedFactory) -> None:
+        self._factory, self._object = factory, None
         self._notes: list[str] = []
         warnings.showwarning = lambda message, *_, **__: self._notes.append(str(message))
 
     def call(self, method: str, args: tuple[Any, ...]) -> Reply:
         self._notes = []
         try:
-            self._object = self._object or self._parcel.open()
+            self._object = self._object or self._factory.open()
             return Reply(getattr(self._object, method)(*args), self._notes)
         except NatacError as error:
             return Reply(error, self._notes)
@@ -103,7 +103,7 @@ class ChildProcess:
     launcher's, and never changes."""
 
     def __init__(self, build: Callable[[], Any]) -> None:
-        self._unsent = [pickle.dumps(Parcel(build))]
+        self._unsent = [pickle.dumps(PackedFactory(build))]
         folders = os.pathsep.join(folder for folder in sys.path if isinstance(folder, str))
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()", *sys.argv[1:]],

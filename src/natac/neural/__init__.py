@@ -1,0 +1,1 @@
+"""What learning in JAX shares: distributions, Q critics and the natural gradient."""

@@ -1,0 +1,1 @@
+"""The critics that only learning from a simulator uses."""

@@ -1,0 +1,64 @@
+"""In a JAX simulator, each rollout and its update are one compiled program.
+
+The batch never leaves the device. The host gets a turn between updates, for the metrics, the
+callback, checkpoints and Ctrl-C.
+"""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from natac.online.compiling import CompiledUpdate, is_finite, mending_cache
+from natac.online.sources.source import Round, Steps
+from natac.policies.neural.policy import NeuralPolicy
+from natac.simulators.compiled.collector import Compiled, finished_episodes
+from natac.simulators.environment import blame_simulator
+from natac.simulators.sampling import Sampling
+
+QUICK_TO_COMPILE: Any = {"xla_backend_optimization_level": 1}
+"""It runs no slower."""
+
+
+class Fused:
+    def __init__(self, collector: Compiled) -> None:
+        self._collector = collector
+        self._program: Any = None
+
+    def round(
+        self,
+        update: CompiledUpdate,
+        arguments: tuple[Any, ...],
+        policy: NeuralPolicy,
+        sampling: Sampling,
+        number: int,
+    ) -> Round:
+        collector = self._collector
+
+        def program(start: Any, scalings: Any, state: Any, *rest: Any) -> Any:
+            with blame_simulator():
+                carried, whole, episodes, finite = collector.roll(
+                    sampling.signals, start, state.actor, scalings
+                )
+            batch = whole.thinned(sampling.send_every)
+            learned, metrics = update.function(Steps(batch, scalings), state, *rest)
+            # A simulator in float64 would otherwise turn the weights into that.
+            state = jax.tree.map(lambda new, old: new.astype(old.dtype), learned, state)
+            rows = policy.unscaled(batch.inputs, batch.next_inputs.memory)
+            summary = batch.rewards.mean(), len(rows), rows.mean(0), rows.var(0)
+            is_sound = (
+                is_finite((state, summary)) & (finite["observation"] & finite["reward"]).all()
+            )
+            return carried, episodes, summary, (state, metrics, is_sound)
+
+        inputs = collector.start_of(sampling, number), policy.scalings, *arguments
+        if not self._program:
+            with mending_cache():
+                self._program = jax.jit(program).lower(*inputs).compile(QUICK_TO_COMPILE)
+        carried, episodes, summary, outcome = self._program(*inputs)
+        if not outcome[-1]:  # If the simulator is to blame, this says how.
+            collector.collect(policy, sampling, number)
+        collector.carried = carried
+        reward, count, mean, variance = map(np.asarray, summary)
+        normaliser = policy.normaliser.merged(int(count), mean, variance, policy.is_quantity)
+        return Round(outcome, normaliser, finished_episodes(episodes), float(reward), np.nan)

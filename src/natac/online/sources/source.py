@@ -1,0 +1,41 @@
+"""What the learner asks of a source of steps."""
+
+from typing import Any, NamedTuple, Protocol
+
+from natac.policies.neural.normaliser import Normaliser, Scaling
+from natac.policies.neural.policy import NeuralPolicy
+from natac.simulators.sampling import Sampling
+
+
+class Steps(NamedTuple):
+    """What an update learns from."""
+
+    steps: Any
+    """A batch, or a buffer."""
+    scalings: tuple[Scaling, Scaling]
+    frames: Any = None
+
+
+class Round(NamedTuple):
+    """One batch, sampled and learned from."""
+
+    outcome: Any
+    """The update's: the next state, the metrics, and whether the state is finite."""
+    normaliser: Normaliser
+    episodes: list[tuple[float, ...]]
+    step_reward: float
+    sample_seconds: float
+    """NaN if sampling and learning were one program."""
+
+
+class Source(Protocol):
+    def round(
+        self,
+        update: Any,
+        arguments: tuple[Any, ...],
+        policy: NeuralPolicy,
+        sampling: Sampling,
+        number: int,
+    ) -> Round:
+        """Sample a batch, and call the `CompiledUpdate` with some steps and the `arguments`. It
+        learns with the statistics that the policy sampled with, and only then do they move."""

@@ -1,9 +1,0 @@
-"""State features ψ(s). The papers' φ(s, a) is ψ(s) in the block of action a."""
-
-from natac.policies.features.boosted import Boosted
-from natac.policies.features.custom import Custom
-from natac.policies.features.one_hot import OneHot
-from natac.policies.features.radial import Radial
-from natac.policies.features.tree import Tree
-
-KINDS = {features.kind: features for features in (OneHot, Radial, Boosted, Custom, Tree)}

@@ -1,0 +1,1 @@
+"""Policies on the columns of a table."""

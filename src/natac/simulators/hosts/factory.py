@@ -1,0 +1,88 @@
+"""What a fresh interpreter needs in order to build an object as this one would."""
+
+import io
+import pickle
+import pkgutil
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
+
+from natac.errors import NatacError
+
+
+class PackedFactory:
+    """A function with no arguments, and the environments that the user's program registered."""
+
+    def __init__(self, build: Callable[[], Any]) -> None:
+        self.specs = []
+        carried = _modules_loaded_by_path()
+        for module in carried:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            for spec in gym.registry.values():
+                with suppress(Exception):  # Most are never used. One that is will be missed.
+                    self.specs.append(_pack(spec))
+            self.build = _pack(build)
+        except Exception as error:
+            raise NatacError(
+                f"The environment's factory can't be sent to a worker ({error}): "
+                "let it open files and connections itself, or use --workers 1."
+            ) from error
+        finally:
+            for module in carried:
+                cloudpickle.unregister_pickle_by_value(module)
+
+    def open(self) -> Any:
+        warnings.filterwarnings("ignore", ".*Overriding environment")
+        for packed in self.specs:
+            with suppress(Exception):
+                spec = pickle.loads(packed)
+                gym.registry[spec.id] = spec
+        try:
+            build = pickle.loads(self.build)
+        except Exception as error:
+            raise NatacError(
+                f"A worker can't load the environment ({type(error).__name__}: {error}): "
+                "make its module importable there, or use --workers 1 without --ray."
+            ) from error
+        return build()
+
+
+def _modules_loaded_by_path() -> list[ModuleType]:
+    """No import would find these, so their code travels, as that of `__main__` does."""
+    already = cloudpickle.list_registry_pickle_by_value()
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if name not in ("__main__", *already)
+        and "." not in name
+        and type(module) is ModuleType
+        and vars(module).get("__name__") == name
+        and str(vars(module).get("__file__")).endswith(".py")
+        and not any(finder.find_spec(name, None) for finder in sys.meta_path)
+    ]
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """An entry point such as "__main__:Shop" would name another module in a worker."""
+        if isinstance(value, EnvSpec | WrapperSpec) and isinstance(value.entry_point, str):
+            module = value.entry_point.partition(":")[0]
+            if module in ("__main__", *cloudpickle.list_registry_pickle_by_value()):
+                resolved = replace(value, entry_point=pkgutil.resolve_name(value.entry_point))
+                return resolved.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        return super().reducer_override(value)
+
+
+def _pack(value: Any) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(value)
+    return file.getvalue()
