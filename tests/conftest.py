@@ -12,6 +12,11 @@ STATE = tempfile.TemporaryDirectory()
 os.environ["XDG_STATE_HOME"] = STATE.name
 # The tests run side by side, where more threads would only wait for each other.
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Their updates are run only a few times, and these compile five times as fast.
+QUICK = (
+    "backend_optimization_level=0 cpu_use_fusion_emitters=false cpu_parallel_codegen_split_count=1"
+)
+os.environ["XLA_FLAGS"] = " ".join(f"--xla_{flag}" for flag in QUICK.split())
 gc.set_threshold(50_000)  # Tracing makes many objects, and few cycles.
 
 

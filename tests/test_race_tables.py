@@ -3,7 +3,7 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks import race_tables as tables
+from benchmarks.train import race_tables as tables
 
 
 def straight_runs(name, task, seconds, final, seeds=tables.SEEDS):

@@ -57,7 +57,9 @@ def run(library, script, cold=False, **request):
             Path(__file__).parent / script,
             json.dumps(request | {"launched": launched}),
         ]
-        printed = subprocess.check_output(command, env=os.environ | cache)
+        printed = subprocess.check_output(
+            command, env=os.environ | cache | {"PYTHONPATH": str(PROJECT)}
+        )
     return json.loads(printed.splitlines()[-1]), time.time() - launched
 
 

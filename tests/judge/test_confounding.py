@@ -9,8 +9,8 @@ import pytest
 from scipy.special import expit
 
 import natac
-from benchmarks import confounded_logs as families
-from benchmarks.known_logs import Table
+from benchmarks.fit.known_logs import Table
+from benchmarks.verdict import confounded_logs as families
 from natac.judge import labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::natac.NatacWarning")

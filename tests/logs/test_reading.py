@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import natac
-from benchmarks.known_logs import Boat, Table
+from benchmarks.fit.known_logs import Boat, Table
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
 from natac.logs.readers import batches

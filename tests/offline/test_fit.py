@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import natac
-from benchmarks.known_logs import Boat, Table, policy_table
+from benchmarks.fit.known_logs import Boat, Table, policy_table
 from natac import tabular
 from natac.logs.columns import Columns
 from natac.logs.read import open_log

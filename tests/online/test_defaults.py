@@ -1,8 +1,8 @@
 """Defaults that follow from the simulator."""
 
 import pytest
-from peers.tasks import Catch
 
+from benchmarks.peers.tasks import Catch
 from natac.training.request import settle
 
 

@@ -83,7 +83,7 @@ def test_a_finished_run_can_be_extended_while_it_has_its_buffer(unbroken):
 
 
 def test_a_buffer_that_can_not_fit_is_refused_before_anything_is_written():
-    with pytest.raises(natac.NatacError, match=r"18,000\.0 GB.*lower --buffer-size"):
+    with pytest.raises(natac.NatacError, match=r"19,000\.0 GB.*lower --buffer-size"):
         natac.train("Drift-v0", out="run", steps=1e12, buffer_size=1e12, **SMALL_REPLAY)
     assert not Path("run").exists()
 

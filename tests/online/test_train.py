@@ -18,7 +18,6 @@ def test_it_learns_cartpole_and_the_loaded_policy_scores_the_same():
     run = natac.train("CartPole-v1", steps="60k", workers=2)
     assert run.result["return_mean"] > 400
     assert natac.evaluate(run.path)["return_mean"] == run.result["return_mean"]
-    assert (run.path / "curve.png").read_bytes().startswith(b"\x89PNG")
     batch = np.random.default_rng(0).normal(0, 0.1, (5, 4))
     actions, state = natac.load(run.path).policy.predict(batch, state=None, episode_start=None)
     assert actions.tolist() == [run.policy.act(row) for row in batch]

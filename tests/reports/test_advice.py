@@ -5,9 +5,9 @@ import re
 import gymnasium as gym
 import numpy as np
 import pytest
-from peers.tasks import Recall
 
 import natac
+from benchmarks.peers.tasks import Recall
 from natac.reports.advice import advice
 from natac.simulators.environment import reward_threshold
 
@@ -60,7 +60,11 @@ def test_a_run_that_learned_or_had_no_need_gets_none(returns, greedy, record):
     [
         (Recall, 8000, "try --memory"),
         (lambda: Constant("terminated"), 6000, "Nothing that it tried changed the reward"),
-        ("peers.tasks:BlindCartPole-v1", 12_000, "far from the 500 that solves it. One obs"),
+        (
+            "benchmarks.peers.tasks:BlindCartPole-v1",
+            12_000,
+            "far from the 500 that solves it. One obs",
+        ),
         ("CartPole-v1", 400, "ended too soon"),
         ("Drift-v0", 6000, None),
     ],

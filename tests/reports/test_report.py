@@ -19,6 +19,7 @@ def test_a_page_is_self_contained_and_keeps_labels_as_text():
     )
     runs = [natac.train("Drift-v0", steps=2000, seed=seed, **SMALL) for seed in range(2)]
     page = natac.report(natac.fit(log, one_step=True), *runs).read_text(encoding="utf-8")
+    assert (runs[0].path / "curve.png").read_bytes().startswith(b"\x89PNG")
     assert "<script" not in page and hostile not in page
     assert "&lt;script&gt; = Pro" in page
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import natac
-from benchmarks.known_logs import Boat
+from benchmarks.fit.known_logs import Boat
 
 from support import ROOT, SMALL, Everything, offers
 

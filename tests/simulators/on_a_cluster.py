@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import natac
-from benchmarks.loopback_cluster import ADDRESS, cluster, rollout_workers
+from benchmarks.scale.loopback_cluster import ADDRESS, cluster, rollout_workers
 
 from support import SMALL, SMALL_REPLAY
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import natac
-from benchmarks.loopback_cluster import isolated
+from benchmarks.scale.loopback_cluster import isolated
 
 from support import ROOT
 

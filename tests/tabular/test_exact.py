@@ -123,7 +123,7 @@ def test_the_bounds_on_a_case_small_enough_to_work_out():
     setup, policy = bounds.Sampled(mdp, mdp.uniform_policy(), 2, 0.5), np.array([[1.0, 0]])
     c1 = (5**0.5 + 1) ** 2
     c2 = 114 * 9 * c1
-    assert tabular.smallest_safe_n(mdp, setup.logger, 0.5) == 2
+    assert tabular.smallest_safe_n(mdp, setup.behaviour, 0.5) == 2
     assert bounds.largest_step_size(setup, policy) == pytest.approx(0.5 / (456 * 9 * 4))
     assert bounds.theorem_2_1(setup, policy, 0.01, 14) == pytest.approx(c1 * 0.9975**10 + c2 * 0.16)
     quick = c1 * (14 / 100) ** 2 + 8 * np.e * c2 * 64 * 4 / 100

@@ -49,8 +49,8 @@ def label_rows(
                     policy.gains_in(states, mask)[np.arange(len(codes)), codes]
                 )
             if probabilities:
-                shares = zip(labels, distribution.shares.T, strict=True)
-                added |= {f"p_{label}": pl.Series(column) for label, column in shares}
+                pairs = zip(labels, distribution.table.T, strict=True)
+                added |= {f"p_{label}": pl.Series(column) for label, column in pairs}
             yield _beside(table, added)
     for limit in run.result.get("limits", []):
         _check_limit(limit, counts[labels.index(limit["action"])], counts.sum())

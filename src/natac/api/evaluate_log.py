@@ -6,7 +6,7 @@ from typing import Any
 from natac.api.run import Run
 from natac.errors import collecting_notes
 from natac.fitting.limited_verdict import barred, limited_verdict
-from natac.fitting.verdict import check_unseen, judged, shares_when_run
+from natac.fitting.verdict import check_unseen, judged, rates_when_run
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
 from natac.settings import FRACTION, SEED
@@ -37,11 +37,11 @@ def evaluate_on_log(
         stored = run.result.get("limits", [])
         limits = {policy.schema.actions.code(x["action"]): x["limit"] for x in stored}
         found = judged(opened, [policy], gamma, seed, greedy, barred(limits, opened.log.actions))
-        shares = {code: float(found.sample.shares[:, code].mean()) for code in limits}
+        rates = {code: float(found.sample.probabilities[:, code].mean()) for code in limits}
         own = (
-            None if opened.log.one_step else shares_when_run(opened, [policy], limits, seed, greedy)
+            None if opened.log.one_step else rates_when_run(opened, [policy], limits, seed, greedy)
         )
-        verdict = limited_verdict(opened, found, limits, shares, own)
+        verdict = limited_verdict(opened, found, limits, rates, own)
     return {"run": str(run.path), **verdict, "notes": notes}
 
 

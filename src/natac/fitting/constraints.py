@@ -89,27 +89,27 @@ class Constraints:
         if not self.limits:
             return {}
         rows = rows.take(slice(PRICED_ROWS))
-        shares = policy.model(rows.states, rows.allowed).mean(axis=0)
-        self.refuse_excess(policy, shares)
-        return {code: float(shares[code]) for code in self.limits}
+        rates = policy.model(rows.states, rows.allowed).mean(axis=0)
+        self.refuse_excess(policy, rates)
+        return {code: float(rates[code]) for code in self.limits}
 
     def broken_if_greedy(self, policy: FittedPolicy, rows: Rows) -> str | None:
         """Rows that tie share a limit by chance, and the likeliest action would take them all."""
         if not self.limits:
             return None
         rows = rows.take(slice(PRICED_ROWS))
-        shares = likeliest(policy.model(rows.states, rows.allowed)).mean(axis=0)
+        rates = likeliest(policy.model(rows.states, rows.allowed)).mean(axis=0)
         for code, limit in self.limits.items():
-            if shares[code] > limit + min(GREEDY_SLACK, limit / 10):
+            if rates[code] > limit + min(GREEDY_SLACK, limit / 10):
                 return (
                     f"its likeliest actions alone would break the limit on {policy.actions[code]!r}"
                 )
         return None
 
-    def refuse_excess(self, policy: FittedPolicy, shares: np.ndarray) -> None:
-        for code in exceeded(shares, self.limits):
+    def refuse_excess(self, policy: FittedPolicy, rates: np.ndarray) -> None:
+        for code in exceeded(rates, self.limits):
             raise NatacError(
                 f"The limits can't be met, since the log's other actions are so often closed that "
-                f"{policy.actions[code]!r} must take {shares[code]:.1%} of the decisions: "
+                f"{policy.actions[code]!r} must take {rates[code]:.1%} of the decisions: "
                 "raise its --limit, or another's."
             )

@@ -35,7 +35,9 @@ def curve_of(
             table[own] = masked(head_values(model, states, preferences(model.heads))[0], allowed)
 
     if treatments is None:
-        points = gain_curve(sample, np.vecdot(sample.shares, table), sample.shares, None)
+        points = gain_curve(
+            sample, np.vecdot(sample.probabilities, table), sample.probabilities, None
+        )
         return {"treatments": None, "points": points} if points else None
     sides = [np.where(side, table, -np.inf) for side in (treatments, ~treatments)]
     priority = logsumexp(sides[0], axis=1) - logsumexp(sides[1], axis=1)

@@ -7,7 +7,7 @@ from natac import progress
 from natac.fitting.constraints import Constraints
 from natac.fitting.curve import curve_of
 from natac.fitting.limited_verdict import NOTABLE_EXCESS, barred, limited_verdict
-from natac.fitting.verdict import judged, shares_when_run
+from natac.fitting.verdict import judged, rates_when_run
 from natac.judge.verdict import Judgement
 from natac.logs.read import OpenLog
 from natac.offline.fit import Fit
@@ -41,23 +41,21 @@ def decide(
         closed = barred(asked.limits, log.actions)
         return judged(opened, by_fold(own), gamma, seed, barred=closed, saved=saved)
 
-    policy, constraints, own_shares = asked.apply(full, sample), asked, None
-    shares = asked.check(policy, sample)
+    policy, constraints, own_rates = asked.apply(full, sample), asked, None
+    rates = asked.check(policy, sample)
     if asked.limits and not log.one_step:
-        limits, own_shares = tightened(
+        limits, own_rates = tightened(
             asked.limits,
-            shares,
-            lambda x: shares_when_run(
-                opened, by_fold(replace(asked, limits=x)), asked.limits, seed
-            ),
+            rates,
+            lambda x: rates_when_run(opened, by_fold(replace(asked, limits=x)), asked.limits, seed),
         )
-        asked.refuse_excess(policy, own_shares - NOTABLE_EXCESS)
+        asked.refuse_excess(policy, own_rates - NOTABLE_EXCESS)
         constraints = replace(asked, limits=limits)
         policy = constraints.apply(full, sample)
-        shares = asked.check(policy, sample)
+        rates = asked.check(policy, sample)
     judgement = for_each_fold(constraints, policy)
     policy.must_sample = constraints.broken_if_greedy(policy, sample) or _worse_if_greedy(judgement)
-    result = limited_verdict(opened, judgement, asked.limits, shares, own_shares)
+    result = limited_verdict(opened, judgement, asked.limits, rates, own_rates)
     result["must_sample"] = policy.must_sample
     result |= describe_changes(policy, sample, log.amounts)
     result |= {"depth": constraints.depth, "full_policy": None, "gain_curve": None}
@@ -67,7 +65,9 @@ def decide(
         result["full_policy"] = {
             **{key: rival.verdict[key] for key in ("policy", "gain", "held_back")},
             "given_up": rival.policy.gain_over(judgement.policy),
-            "agreement": agreement(judgement.sample.shares, rival.sample.shares, log.amounts),
+            "agreement": agreement(
+                judgement.sample.probabilities, rival.sample.probabilities, log.amounts
+            ),
         }
     if log.one_step and not result["held_back"]:
         are_amounts = log.amounts is not None
@@ -79,7 +79,7 @@ def decide(
 
 def _worse_if_greedy(judgement: Judgement) -> str | None:
     sample, gain = judgement.sample, judgement.verdict["gain"]
-    change, error = sample.gain_of(likeliest(sample.shares))
+    change, error = sample.gain_of(likeliest(sample.probabilities))
     if change < min(-SURE_Z * error, gain["low"] - gain["value"]):
         return "its likeliest actions alone would gain clearly less than the verdict says"
     return None

@@ -22,10 +22,10 @@ def limited_verdict(
     opened: OpenLog,
     judgement: Judgement,
     limits: Limits,
-    shares: dict[int, float],
+    rates: dict[int, float],
     own: np.ndarray | None,
 ) -> dict[str, Any]:
-    """`shares` are the limited actions', in the log's states. In episodes, `own` has every
+    """`rates` are the limited actions', in the log's states. In episodes, `own` has every
     action's in the policy's own states."""
     result = in_users_terms(opened, judgement)
     result["limits"] = []
@@ -33,7 +33,7 @@ def limited_verdict(
         result |= {"single_action": None, "gain_over_single_action": None}
     for code, limit in limits.items():
         label = opened.schema.actions.labels[code]
-        entry = {"action": label, "limit": limit, "share": shares[code]}
+        entry = {"action": label, "limit": limit, "share": rates[code]}
         result["limits"].append(entry)
         if own is None:
             continue

@@ -39,7 +39,7 @@ def judged(
     return judge(opened.log, on_rows, gamma, seed, barred, whole)
 
 
-def shares_when_run(
+def rates_when_run(
     opened: OpenLog,
     policies: Sequence[TablePolicy],
     limits: dict[int, float],
@@ -50,10 +50,10 @@ def shares_when_run(
     by_fold = [
         _for_the_judge(opened, policies[x % len(policies)], greedy) for x in opened.log.folds
     ]
-    shares = np.zeros(opened.log.actions)
+    rates = np.zeros(opened.log.actions)
     for code, limit in limits.items():
-        shares[code] = own_share(opened.log, by_fold, code, limit, seed)
-    return shares
+        rates[code] = own_share(opened.log, by_fold, code, limit, seed)
+    return rates
 
 
 def in_users_terms(opened: OpenLog, judgement: Judgement) -> dict[str, Any]:
@@ -64,8 +64,8 @@ def in_users_terms(opened: OpenLog, judgement: Judgement) -> dict[str, Any]:
         "action": labels[single["action"]],
         "by_fold": [labels[x] for x in single["by_fold"]],
     }
-    if opened.doubt and not verdict["held_back"]:
-        verdict |= {"verdict": "undecided", "held_back": opened.doubt}
+    if opened.objection and not verdict["held_back"]:
+        verdict |= {"verdict": "undecided", "held_back": opened.objection}
     if verdict["held_back"]:
         warn(f"The verdict is held back: {verdict['held_back']}.")
     estimated = not (layout.probabilities or "propensity" in layout.roles)

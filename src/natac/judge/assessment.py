@@ -20,7 +20,7 @@ class Setting(NamedTuple):
     log: Log
     gamma: float
     counted: bool
-    estimated_logger: bool
+    estimated_behaviour: bool
 
     @property
     def possible_values(self) -> tuple[float, float]:
@@ -35,7 +35,7 @@ class Setting(NamedTuple):
 
     @property
     def weights_are_fitted(self) -> bool:
-        return not self.counted and (self.estimated_logger or not self.log.one_step)
+        return not self.counted and (self.estimated_behaviour or not self.log.one_step)
 
 
 class Refit(NamedTuple):
@@ -66,7 +66,7 @@ class Assessment:
         self.value = float(np.clip(self._estimate().value, *setting.possible_values))
         self.effective_rows = tally.effective_rows(self.window)
         self._curve = [x.estimate(self.window) for x in curve or ()]
-        self._imbalance = widening.imbalance(tally, self.window) * setting.estimated_logger
+        self._imbalance = widening.imbalance(tally, self.window) * setting.estimated_behaviour
 
         never_logged = 0.0 if setting.counted else widening.shortfall(tally)
         thin, unseen = (

@@ -41,8 +41,8 @@ class Basis:
         spread = targets.std(axis=0) + 1e-9 * abs(targets).max(axis=0) + 1e-300
         plain, ones = examples.matrix[:, covariates], np.ones(len(targets))
         scaled = (targets - targets.sum(axis=0) / max(len(targets), 1)) / spread
-        self._lines = np.column_stack([ridge_on_all(plain, x, ones) for x in scaled.T])
-        telling = np.argsort(-abs(self._lines).max(axis=1), stable=True)[:TELLING_COLUMNS]
+        self._coefficients = np.column_stack([ridge_on_all(plain, x, ones) for x in scaled.T])
+        telling = np.argsort(-abs(self._coefficients).max(axis=1), stable=True)[:TELLING_COLUMNS]
         moved = _moved_columns(rows, features[:, covariates], rows.complete[:, None] * contrasts)
         self._covariates, self._columns = covariates, covariates[np.union1d(telling, moved)]
         self._return_knots = _knots(self._return(features), RETURN_KNOTS)
@@ -61,8 +61,8 @@ class Basis:
             left = 1 - rows.step[:, None] / (self._step_knots[-1] + 1)
             columns += [_ramps(rows.step, self._step_knots)[:, 1:], left * own]
             columns.append(left * worth.sum(axis=1, keepdims=True))
-        if len(self._columns) < len(self._lines):
-            columns.append(features[:, self._covariates] @ self._lines)
+        if len(self._columns) < len(self._coefficients):
+            columns.append(features[:, self._covariates] @ self._coefficients)
         return np.hstack(columns)
 
 

@@ -40,7 +40,7 @@ class Bellman:
     transpose. Both are solved by least squares, so neither can diverge.
 
     The first two features are not shrunk: they carry the rewards' mean, which may be of any size.
-    With no features, V is 0 and the visits are the logger's.
+    With no features, V is 0 and the visits are the behaviour policy's.
     """
 
     def __init__(self, basis: np.ndarray, rows: Rows, ratio: np.ndarray, gamma: float) -> None:

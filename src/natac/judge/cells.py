@@ -54,7 +54,7 @@ class Cells:
 
     def kernel(self, amounts: np.ndarray, bandwidth: float, sharpness: float = 1.0) -> np.ndarray:
         """(amounts, cells). A row sums to 1, or to 0 if no logged amount is near that one."""
-        weights = self._bell(amounts, bandwidth / sharpness)[1]
+        weights = self._gaussian(amounts, bandwidth / sharpness)[1]
         closest = self._logged[nearest(self._logged, amounts)]
         reached = abs(self._uncut(closest) - self._uncut(amounts)) <= bandwidth * self._step
         at_mass = self.at_mass(amounts)
@@ -69,12 +69,12 @@ class Cells:
 
     def jump(self, amounts: np.ndarray, bandwidth: float) -> np.ndarray:
         """(amounts, cells): the weights that give a function's jump at each amount, as the gap
-        between a line fitted just above it and one just below. 0 where a side is too short."""
-        distance, bell = self._bell(amounts, JUMP_BANDWIDTHS * max(bandwidth, 1))
+        between a linear fit just above it and one just below. 0 where a side is too short."""
+        distance, kernel = self._gaussian(amounts, JUMP_BANDWIDTHS * max(bandwidth, 1))
         beside = np.arange(len(self.centres)) != self.of(amounts)[:, None]
         sides, usable = [], ~self.at_mass(amounts).any(axis=1, keepdims=True)
         for side in (distance > 0, distance < 0):
-            weights = bell * side * beside
+            weights = kernel * side * beside
             weights /= weights.sum(axis=1, keepdims=True) + 1e-300
             mean = np.vecdot(weights, distance)[:, None]
             variance = np.vecdot(weights, (distance - mean) ** 2)[:, None]
@@ -82,7 +82,7 @@ class Cells:
             sides.append(weights * (1 - mean * (distance - mean) / np.maximum(variance, 0.1)))
         return np.pad((sides[0] - sides[1]) * usable, [(0, 0), (0, len(self.masses))])
 
-    def _bell(self, amounts: np.ndarray, bandwidth: float) -> tuple[np.ndarray, np.ndarray]:
+    def _gaussian(self, amounts: np.ndarray, bandwidth: float) -> tuple[np.ndarray, np.ndarray]:
         """(amounts, stretches): the distances in bandwidths, and their weights."""
         distance = (self.centres - self.place(amounts)[:, None]) / bandwidth
         squares = distance**2

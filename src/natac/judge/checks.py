@@ -33,8 +33,8 @@ def reason_to_hold_back(
         elif column := _cause(log, sample, covered=1.0):
             reason += f", since its actions follow {column!r} closely"
         return f"{reason}: try those choices on a random share of such rows, and log them"
-    given = not setting.estimated_logger
-    if given and (column := _least_balanced(log, sample, sample.shares, sample.covered)):
+    given = not setting.estimated_behaviour
+    if given and (column := _least_balanced(log, sample, sample.probabilities, sample.covered)):
         column = _cause(log, sample, sample.covered) or column
         return (
             f"{column!r} still predicts the action under the given propensities: log the ones that "
@@ -47,7 +47,7 @@ def reason_to_hold_back(
             "to later steps, as a column of the state"
         )
     extrapolates = not setting.counted or log.amounts is not None
-    if extrapolates and drifts_far(log, sample.rows, sample.shares, setting.gamma):
+    if extrapolates and drifts_far(log, sample.rows, sample.probabilities, setting.gamma):
         return (
             "the policy's changes add up over dozens of steps, and may lead to states that the "
             "log lacks: try it in a simulator, or on a few real episodes"
@@ -61,15 +61,19 @@ def reason_to_hold_back(
 
 
 def _least_balanced(
-    log: Log, sample: Weighted, shares: np.ndarray, covered: np.ndarray | float
+    log: Log, sample: Weighted, probabilities: np.ndarray, covered: np.ndarray | float
 ) -> str | None:
     """The column that most predicts the action, with rows weighted for this policy, if any does."""
     columns = binned_columns(sample.rows, log.names)
-    found = imbalances(columns, sample.rows.group, shares * covered, shares * sample.weights)
+    found = imbalances(
+        columns, sample.rows.group, probabilities * covered, probabilities * sample.weights
+    )
     return next((x.column for x in found if x.size > IMBALANCED and x.z > SURE_Z), None)
 
 
 def _cause(log: Log, sample: Weighted, covered: np.ndarray | float) -> str | None:
-    """The same with every row's shares alike, so that the policy's own columns get no blame."""
-    is_open = sample.rows.allowed if sample.rows.allowed.size else np.ones_like(sample.shares)
-    return _least_balanced(log, sample, sample.shares.mean(axis=0) * is_open, covered)
+    """The same with one distribution for all rows, so the policy's own columns get no blame."""
+    is_open = (
+        sample.rows.allowed if sample.rows.allowed.size else np.ones_like(sample.probabilities)
+    )
+    return _least_balanced(log, sample, sample.probabilities.mean(axis=0) * is_open, covered)

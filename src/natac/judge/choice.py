@@ -50,17 +50,17 @@ def few_states(log: Log, sample: Rows) -> States | None:
         states = count(Key(context=True, step=True), thinnest)
         if states or not (is_state_id and sample.categories.max(initial=0) > MANY_IDS):
             return states
-    # Times tell every row apart. They, and the step, may be left out if the logger ignored them.
+    # Times tell every row apart. They, and the step, may be left out if π_b ignored them.
     for key in (Key(True, False), Key(False, False), Key(True, not log.continuing)):
         lone_id = is_state_id and not key.step and not (key.context and has_context)
         if key.context or not (log.proposed or log.carries_over):
             states = count(key, most if lone_id else limit)
-            if states and _explains_the_logger(log, sample, states):
+            if states and _explains_the_behaviour(log, sample, states):
                 return states
     return None
 
 
-def _explains_the_logger(log: Log, sample: Rows, states: States) -> bool:
+def _explains_the_behaviour(log: Log, sample: Rows, states: States) -> bool:
     rows = sample.take(sample.complete)
     if rows.propensity.size or not len(rows):
         return True

@@ -29,7 +29,7 @@ RANKED_ACTIONS = 30
 class Solved(NamedTuple):
     """For one policy. The tables are (states, actions)."""
 
-    shares: np.ndarray
+    probabilities: np.ndarray
     value: np.ndarray
     advantages: np.ndarray
     visits: np.ndarray
@@ -48,16 +48,16 @@ class Counted:
         self.reward = sums.reward * per_weight
         self.flow = sparse.csr_array(sums.flow * per_weight.reshape(-1, 1))
 
-    def solve(self, shares: np.ndarray, starts: np.ndarray) -> Solved:
-        system, rewards = self._system(shares)
+    def solve(self, probabilities: np.ndarray, starts: np.ndarray) -> Solved:
+        system, rewards = self._system(probabilities)
         value, visits = (x[:-1] for x in self._solve(system, rewards, np.append(starts, 0)))
-        q = self.reward + self.gamma * (self.flow @ value).reshape(shares.shape)
+        q = self.reward + self.gamma * (self.flow @ value).reshape(probabilities.shape)
         q = self.trust * q + (1 - self.trust) * np.vecdot(self.logged, q)[:, None]
-        return Solved(shares, value, q - value[:, None], visits)
+        return Solved(probabilities, value, q - value[:, None], visits)
 
-    def _system(self, shares: np.ndarray) -> tuple[Any, np.ndarray]:
+    def _system(self, probabilities: np.ndarray) -> tuple[Any, np.ndarray]:
         """I − γP and r, with one more state that stands for the average row."""
-        trusted, (size, actions) = shares * self.trust, shares.shape
+        trusted, (size, actions) = probabilities * self.trust, probabilities.shape
         mix = trusted + (1 - trusted.sum(axis=1, keepdims=True)) * self.logged
         average = self.sums.rows / max(self.by_state.sum(), 1)
         entries = mix.ravel(), np.arange(mix.size), np.arange(size + 1) * actions
@@ -87,10 +87,10 @@ def rank_actions(log: Log, states: States, sums: Sums, gamma: float) -> np.ndarr
     counts, starts = sums.rows.sum(axis=0), sums.starts / max(sums.starts.sum(), 1)
     for action in np.argsort(-counts, stable=True)[: None if log.one_step else RANKED_ACTIONS]:
         solved = mdp.solve(always(action, log.actions)(states.examples), starts)
-        weights = solved.visits[:, None] * solved.shares
+        weights = solved.visits[:, None] * solved.probabilities
         noise = np.sum(sums.rows * solved.advantages**2) / max(counts.sum(), 1)
-        doubt = np.sqrt(noise * np.sum(weights**2 / (sums.rows + RIDGE)))
-        values[action] = starts @ solved.value - doubt
+        standard_error = np.sqrt(noise * np.sum(weights**2 / (sums.rows + RIDGE)))
+        values[action] = starts @ solved.value - standard_error
     return values
 
 
@@ -99,12 +99,12 @@ class Valued:
 
     def __init__(self, states: States, mdp: Counted, policy: Policy) -> None:
         self.mdp, self.solved = mdp, mdp.solve(policy(states.examples), mdp.sums.starts)
-        shares, visits = self.solved.shares, self.solved.visits
+        probabilities, visits = self.solved.probabilities, self.solved.visits
         seen = mdp.by_state > 0
         # Visits to a state with no rows can't be charged to any row there, so all share them.
         lost = visits[~seen].sum() / max(visits[seen].sum(), 1e-300)
-        self._thin = np.vecdot(shares, mdp.sums.rows < THIN_ROWS) + lost
-        self._unseen = np.vecdot(shares, mdp.sums.rows == 0) + lost
+        self._thin = np.vecdot(probabilities, mdp.sums.rows < THIN_ROWS) + lost
+        self._unseen = np.vecdot(probabilities, mdp.sums.rows == 0) + lost
         self._restart = mdp.sums.cut_rows / max(mdp.by_state.sum(), 1)
 
     def propensity(self, rows: Rows, state: np.ndarray) -> np.ndarray:
@@ -120,7 +120,7 @@ class Valued:
         return Prediction(
             value=solved.value[state],
             visits=solved.visits[state] / by_state,
-            ratio=solved.shares[cell] * own_share * by_state,
+            ratio=solved.probabilities[cell] * own_share * by_state,
             taken=solved.advantages[cell],
             own_share=own_share.clip(0, 0.9),
             thin=self._thin[state],

@@ -7,7 +7,7 @@ from natac.judge.assessment import POOR_OVERLAP
 from natac.judge.intervals import Estimate
 from natac.judge.sample import Weighted
 
-SHARES = np.arange(1, 21) / 20
+FRACTIONS = np.arange(1, 21) / 20
 
 
 def gain_curve(
@@ -29,15 +29,15 @@ def gain_curve(
             *(np.bincount(rows.group, x, MAX_GROUPS)[used] for x in (values, weights))
         )
 
-    def scored(shares: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        if shares is None:
+    def scored(probabilities: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        if probabilities is None:
             return rows.reward, np.ones(len(rows))
-        ratio = sample.ratios(shares)
-        return np.vecdot(shares, sample.q_table) + ratio * (rows.reward - sample.q), ratio
+        ratio = sample.ratios(probabilities)
+        return np.vecdot(probabilities, sample.q_table) + ratio * (rows.reward - sample.q), ratio
 
     (with_it, first_ratio), (without, second_ratio) = scored(treated), scored(untreated)
     (start, end), points = _places(priority, rows.fold), []
-    for share in SHARES[np.mean(priority > -np.inf) + 0.01 >= SHARES]:
+    for share in FRACTIONS[np.mean(priority > -np.inf) + 0.01 >= FRACTIONS]:
         chosen = ((share - start) / (end - start)).clip(0, 1)
         # Ratios average 1 wherever the log has tried the choices.
         cover = [mean(chosen * ratio, chosen) for ratio in (first_ratio, second_ratio)]
@@ -50,7 +50,7 @@ def gain_curve(
 
 
 def _places(priority: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """The shares of a row's fold that come before it, and before it or tied with it."""
+    """The fractions of a row's fold that come before it, and before it or tied with it."""
     places = np.zeros((2, len(priority)))
     for fold in np.unique(folds):
         own = -priority[folds == fold]

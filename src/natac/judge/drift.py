@@ -19,11 +19,13 @@ FAR_FOR_AMOUNTS = 1.0
 """Their models have not been tried on such effects."""
 
 
-def drifts_far(log: Log, rows: Rows, shares: np.ndarray, gamma: float) -> bool:
-    return slow_drift(log, rows, shares, gamma) > (FAR if log.amounts is None else FAR_FOR_AMOUNTS)
+def drifts_far(log: Log, rows: Rows, probabilities: np.ndarray, gamma: float) -> bool:
+    return slow_drift(log, rows, probabilities, gamma) > (
+        FAR if log.amounts is None else FAR_FOR_AMOUNTS
+    )
 
 
-def slow_drift(log: Log, rows: Rows, shares: np.ndarray, gamma: float) -> float:
+def slow_drift(log: Log, rows: Rows, probabilities: np.ndarray, gamma: float) -> float:
     """How far the policy could push a slow part of the state before that fades, or time runs out.
 
     The parts are the mixtures of the quantities and their squares that change least from step to
@@ -53,7 +55,7 @@ def slow_drift(log: Log, rows: Rows, shares: np.ndarray, gamma: float) -> float:
     effects = np.linalg.lstsq(logged_pushes, changes)[0]
     explained, terms = ((logged_pushes @ effects) ** 2).sum(axis=0), len(effects)
     is_moved = explained > changes.var(axis=0) * (terms + 5 * np.sqrt(2 * terms))
-    each_step = pushes(shares[here] @ coding) @ effects
+    each_step = pushes(probabilities[here] @ coding) @ effects
     reach = abs(each_step.mean(axis=0)) * memory[memory >= SLOW_STEPS]
     return float(reach[is_moved].max(initial=0))
 

@@ -53,9 +53,9 @@ def _loss(
 
 def strongest_column(rows: Rows, names: ColumnNames, actions: int) -> dict[str, Any] | None:
     """The logged column that alone moves the odds of a common action most, on the same scale."""
-    shares = np.bincount(rows.action, minlength=actions) / len(rows)
-    common = np.flatnonzero(shares >= min(0.05, shares.max()))
-    taken, usual = 1.0 * (rows.action[:, None] == common), shares[common].clip(1e-3, 1 - 1e-3)
+    frequencies = np.bincount(rows.action, minlength=actions) / len(rows)
+    common = np.flatnonzero(frequencies >= min(0.05, frequencies.max()))
+    taken, usual = 1.0 * (rows.action[:, None] == common), frequencies[common].clip(1e-3, 1 - 1e-3)
     found: list[dict[str, Any]] = []
     for name, codes in binned_columns(rows, names):
         own = (usual + level_means(codes, taken, codes.max() + 1)).clip(1e-3, 1 - 1e-3)

@@ -66,9 +66,9 @@ class Estimate(NamedTuple):
         """How far below and above the value lie those that the groups do not reject, at `factor`
         times the usual quantile. It is Fieller's interval, since the divisor is noisy too."""
         bound = (factor * self.quantile) ** 2 * len(self.total) / max(len(self.total) - 1, 1)
-        own, shares = self.influence, (self.starts - self.starts.mean()) / self._size
-        # A distance d is not rejected while d² ≤ bound·Σ(own − d·shares)².
-        a, b, c = 1 - bound * shares @ shares, bound * own @ shares, bound * own @ own
+        own, sizes = self.influence, (self.starts - self.starts.mean()) / self._size
+        # A distance d is not rejected while d² ≤ bound·Σ(own − d·sizes)².
+        a, b, c = 1 - bound * sizes @ sizes, bound * own @ sizes, bound * own @ own
         if b * b + a * c < 0 or self.starts.sum() <= 0:
             return np.inf, np.inf
         root = np.sqrt(b * b + a * c)

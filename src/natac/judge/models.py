@@ -15,7 +15,7 @@ Policy = Callable[[Rows], np.ndarray]
 
 @dataclass(frozen=True)
 class Exact:
-    """A policy that gives each row an amount, on a level or not. Its shares are the nearest's."""
+    """A policy that gives each row an amount, on a level or not. The nearest has probability 1."""
 
     amounts: Callable[[Rows], np.ndarray]
     grid: Grid
@@ -86,13 +86,13 @@ class FoldModel(Protocol):
 def always(action: int, actions: int) -> Policy:
     """Where the action is closed, any open one is as likely as another."""
 
-    def shares(rows: Rows) -> np.ndarray:
+    def probabilities(rows: Rows) -> np.ndarray:
         chosen = np.tile(np.arange(actions) == action, (len(rows), 1))
         if rows.allowed.shape[1]:
             chosen = np.where(rows.allowed[:, [action]], chosen, rows.allowed)
         return chosen / chosen.sum(axis=1, keepdims=True)
 
-    return shares
+    return probabilities
 
 
 def td_errors(

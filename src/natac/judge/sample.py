@@ -12,7 +12,7 @@ from natac.judge.models import FoldModel, Policy, of_taken, td_errors
 
 class Weighted(NamedTuple):
     rows: Rows
-    shares: np.ndarray
+    probabilities: np.ndarray
     """The policy's probabilities, as (rows, actions)"""
     covered: np.ndarray
     propensity: np.ndarray
@@ -46,19 +46,19 @@ class Weighted(NamedTuple):
 
     @property
     def weights(self) -> np.ndarray:
-        taken = np.arange(self.shares.shape[1]) == self.rows.action[:, None]
+        taken = np.arange(self.probabilities.shape[1]) == self.rows.action[:, None]
         return taken / self.propensity[:, None]
 
-    def ratios(self, shares: np.ndarray) -> np.ndarray:
-        return of_taken(shares, self.rows) / self.propensity
+    def ratios(self, probabilities: np.ndarray) -> np.ndarray:
+        return of_taken(probabilities, self.rows) / self.propensity
 
     def gain_of(self, other: np.ndarray) -> tuple[float, float]:
         """Over the judged policy, to first order; and its standard error."""
-        change = other - self.shares
+        change = other - self.probabilities
         scores = np.vecdot(change, self.q_table) + self.ratios(change) * self.residuals
         sums = np.bincount(self.rows.group, self.visits * scores)[np.unique(self.rows.group)]
         return float(sums.sum()), float(sums.std() * len(sums) ** 0.5)
 
     def extra_thin_share(self, other: np.ndarray) -> float:
-        extra = ((other - self.shares) * (self.covered < 1)).sum(axis=1)
+        extra = ((other - self.probabilities) * (self.covered < 1)).sum(axis=1)
         return float(abs(self.visits) @ extra / max(abs(self.visits).sum(), 1e-300))

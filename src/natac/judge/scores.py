@@ -38,8 +38,8 @@ def scores(
     rows: Rows, starts: np.ndarray, found: Prediction, weights: np.ndarray, gamma: float
 ) -> Estimate:
     """Each array is (windows, rows)."""
-    misses = found.ratio * (td_errors(rows, found.value, gamma) - found.taken)
-    score = starts * found.value + weights * (found.expected + misses)
+    weighted_residuals = found.ratio * (td_errors(rows, found.value, gamma) - found.taken)
+    score = starts * found.value + weights * (found.expected + weighted_residuals)
     count = starts + np.zeros_like(score)
     if life := found.lifetime:
         # When episodes end at random, the noise grows with the value itself. So each candidate
@@ -48,7 +48,7 @@ def scores(
         slack = starts * life.value + weights * (found.ratio * endings - life.pay)
         score, count = score - life.start_value * slack, count - slack
     return Estimate(
-        score, score + weights * misses * found.own_share / (1 - found.own_share), count
+        score, score + weights * weighted_residuals * found.own_share / (1 - found.own_share), count
     )
 
 

@@ -156,5 +156,5 @@ def _refit(sample: Weighted, saved: Policy) -> Refit:
 
 def _hidden_cause(weighted: Weighted, lowest_gain: float) -> float:
     rows = weighted.rows
-    stand_in = of_taken(weighted.shares, rows) * np.maximum(1 / weighted.propensity - 1, 0)
+    stand_in = of_taken(weighted.probabilities, rows) * np.maximum(1 / weighted.propensity - 1, 0)
     return undoing_strength(rows.action, rows.reward, weighted.q, stand_in, lowest_gain)

@@ -34,10 +34,10 @@ class Counts(NamedTuple):
     def take(self, chosen: np.ndarray) -> "Counts":
         return Counts(self.values[chosen], self.rows[chosen])
 
-    def quantiles(self, shares: np.ndarray) -> np.ndarray:
+    def quantiles(self, fractions: np.ndarray) -> np.ndarray:
         """They pass smoothly from one logged amount to the next."""
         return np.interp(
-            shares, (self.rows.cumsum() - self.rows / 2) / self.rows.sum(), self.values
+            fractions, (self.rows.cumsum() - self.rows / 2) / self.rows.sum(), self.values
         )
 
     @property

@@ -127,7 +127,7 @@ class Layout:
     quantities: list[str]
     categories: list[str]
 
-    def without_chances(self) -> "Layout":
+    def without_propensities(self) -> "Layout":
         roles = {role: name for role, name in self.roles.items() if role != "propensity"}
         return replace(self, roles=roles, probabilities={})
 

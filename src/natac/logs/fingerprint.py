@@ -99,15 +99,15 @@ class Fingerprints(NamedTuple):
     def share_seen_by(self, stored: dict[str, Any]) -> float:
         """How much of this log the stored one has, where that is more than chance would give."""
         whole = Fingerprint.from_json(stored)
-        shares = [
+        fractions = [
             (whole.overlap(self.whole), EPISODES_BY_CHANCE),
             (whole.rows_seen(self.whole), ROWS_BY_CHANCE),
         ]
         if "decisions" in stored:
             decisions = Fingerprint.from_json(stored["decisions"])
             share = max(decisions.overlap(self.decisions), decisions.rows_seen(self.decisions))
-            shares.append((share, DECISIONS_BY_CHANCE))
-        return max(share * (share > chance) for share, chance in shares)
+            fractions.append((share, DECISIONS_BY_CHANCE))
+        return max(share * (share > by_chance) for share, by_chance in fractions)
 
 
 def _hex(hashes: Iterable[int]) -> str:

@@ -99,7 +99,7 @@ class Decisions:
 
     @cached_property
     def is_randomised(self) -> bool:
-        """Each action had one probability in every row, as the log's shares bear out."""
+        """Each action had one probability in every row, as the log's frequencies bear out."""
         rows = self.action == np.unique(self.action)[:, None]
         is_fixed = all(np.ptp(self.propensity[own]) < 1e-6 for own in rows)
         return is_fixed and abs(self.propensity[rows.argmax(axis=1)].sum() - 1) < 0.05
@@ -144,7 +144,7 @@ class Decisions:
 def leaks_by_content(sample: Decisions, names: list[str], one_step: bool) -> dict[str, Leak]:
     if not (len(sample.reward) and names):
         return {}
-    action, reward, chance = sample.action, sample.reward, sample.propensity.mean()
+    action, reward, propensity = sample.action, sample.reward, sample.propensity.mean()
     columns = {name: sample.values(name) for name in names}
     amounts = {
         x: np.nan_to_num(columns[x]) for x in names if number_share(sample.table.frame[x]) == 1
@@ -162,9 +162,9 @@ def leaks_by_content(sample: Decisions, names: list[str], one_step: bool) -> dic
             one_step and _is_copy(values, reward)
         ):
             found[name] = Leak("is a copy of the reward", True)
-        elif chance < 0.75 and _told(action, values) == 1:
+        elif propensity < 0.75 and _told(action, values) == 1:
             found[name] = Leak("repeats the action, which the propensities say was random", True)
-        elif not chance > NEARLY and max(_told(action, values), _told(usual, action)) > NEARLY:
+        elif not propensity > NEARLY and max(_told(action, values), _told(usual, action)) > NEARLY:
             suspects[name] = "goes with the action in nearly every row"
             if _is_cutoff(values, action) and not sample.is_multiple_of_action(values):
                 found[name] = Leak(suspects.pop(name), False)
@@ -222,10 +222,10 @@ def _ranks(column: pl.Series) -> np.ndarray:
 def _told(target: np.ndarray, by: np.ndarray) -> float:
     """Sort shuffled rows by `by`: 1 if each value of `target` then lies in one run, and 0 if
     neighbours differ as often as by chance."""
-    shares = np.unique(target, return_counts=True)[1] / len(target)
-    by_chance = len(target) * (1 - shares @ shares) - (len(shares) - 1)
+    frequencies = np.unique(target, return_counts=True)[1] / len(target)
+    by_chance = len(target) * (1 - frequencies @ frequencies) - (len(frequencies) - 1)
     changes = np.count_nonzero((run := target[by.argsort(stable=True)])[1:] != run[:-1])
-    changes -= len(shares) - 1
+    changes -= len(frequencies) - 1
     # An id, or anything else that is one customer's own, tells whatever that customer repeats.
     is_id = (distinct := len(np.unique(by))) > 20 and changes > distinct / 5
     return 0.0 if is_id or by_chance < FEWEST_ROWS / 2 else float(1 - changes / by_chance)

@@ -14,8 +14,8 @@ STRAY_STEPS = 0.1
 """So many may run backwards because clocks differ. More mean that the rows are in another order."""
 
 
-def link(frame: pl.DataFrame, schema: Schema, parser: Parser, chances: bool) -> Rows:
-    """Without a unit, the rows are in no group yet. Without `chances`, they get no propensities."""
+def link(frame: pl.DataFrame, schema: Schema, parser: Parser, has_propensities: bool) -> Rows:
+    """Without a unit, the rows are in no group yet."""
     context, continuing = parser.context, parser.columns.continuing
     frame = frame.with_row_index("arrival").sort("episode", "order", maintain_order=True)
     table, count = Table(frame), len(frame)
@@ -57,7 +57,7 @@ def link(frame: pl.DataFrame, schema: Schema, parser: Parser, chances: bool) -> 
     action = np.where(closing, NO_ACTION, codes).astype(np.int16)
     allowed = _allowed(table, schema, action)
     absent = [np.zeros((count, 0))] * 2
-    distribution, propensity = _probabilities(table, schema, action) if chances else absent
+    distribution, propensity = _probabilities(table, schema, action) if has_propensities else absent
     quantities = [frame[f"q{place}"].to_numpy() for place in range(len(schema.quantities))]
     categories = [frame[f"c{place}"] for place in range(len(schema.categories))]
     position = np.arange(count, dtype=np.int32)
@@ -137,17 +137,17 @@ def _probabilities(
     frame, count, decided = table.frame, len(action), action != NO_ACTION
     propensity = [frame["propensity"].to_numpy()] if "propensity" in frame.columns else []
     given = _prefixed(table, "p:")
-    shares = by_action(given, schema.actions, np.zeros(count))
+    probabilities = by_action(given, schema.actions, np.zeros(count))
     if not given:
-        return shares, side_by_side(propensity, count, float)
+        return probabilities, side_by_side(propensity, count, float)
     total = np.sum(list(given.values()), axis=0)
     problem = "the p_ columns do not sum to 1; give one for every action, or drop them"
     table.refuse(decided & (abs(total - 1) > 0.02), None, problem)
-    own = np.where(decided, shares[np.arange(count), action], 1)
+    own = np.where(decided, probabilities[np.arange(count), action], 1)
     if propensity:
         problem = "the propensity differs from the logged action's p_ column; mend or drop one"
         table.refuse(abs(own - propensity[0]) > 0.01, None, problem)
     else:
         table.refuse(own == 0, None, "the logged action's p_ column is 0; mend it")
-    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
-    return shares, side_by_side(propensity or [own], count, float)
+    probabilities /= np.maximum(probabilities.sum(axis=1, keepdims=True), 1e-300)
+    return probabilities, side_by_side(propensity or [own], count, float)

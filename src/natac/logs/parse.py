@@ -196,7 +196,7 @@ class Parser:
         return np.where(decided, values, 1.0)
 
     def _probability_or_density(self, table: Table, name: str, decided: np.ndarray) -> np.ndarray:
-        """Which it is shows only at the end, in `chances_fit`."""
+        """Which it is shows only at the end, in `propensities_fit`."""
         values = np.where(decided, self.numbers.read(table, name, "mend the cell"), 1.0)
         cure = f"mend it, or say {typed('--ignore', name)}"
         table.refuse(~(values > 0), name, f"{{}} must be above 0; {cure}")
@@ -205,9 +205,9 @@ class Parser:
         self._largest_propensity = max(self._largest_propensity, values.max())
         return values
 
-    def chances_fit(self, grid: Grid) -> bool:
-        """Whether the propensities and p_ columns are the chances of the grid's levels. If they
-        are, 1/p averages the number of levels that were open."""
+    def propensities_fit(self, grid: Grid) -> bool:
+        """Whether the propensities and p_ columns are the probabilities of the grid's levels. If
+        they are, 1/p averages the number of levels that were open."""
         name = self.layout.roles.get("propensity")
         fit = grid.holds(self.amounts.values)
         if fit and name and not self.layout.probabilities:

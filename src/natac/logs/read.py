@@ -44,7 +44,7 @@ class OpenLog(NamedTuple):
     """What the output owes the user: rows read, and those that could not be used whole."""
     unused: list[str]
     """Columns that might be causes, and are neither state nor context."""
-    doubt: str | None
+    objection: str | None
     """Why no verdict can rest on the log's propensities."""
 
 
@@ -146,12 +146,15 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
     block = max(isqrt(parser.rows), parser.rows // 300, 1)
     fingerprint, reached, rewards = Fingerprints(), -np.inf, []
     units = episodes = decisions = complete = linked = 0
-    context, chances = parser.context, not schema.grid or parser.chances_fit(schema.grid)
+    context, has_propensities = (
+        parser.context,
+        not schema.grid or parser.propensities_fit(schema.grid),
+    )
     for frame in sorter.shards():
         progress.report("sorting rows into episodes", decisions, parser.rows)
         if continuing:
             reached = check_order(reached, frame)
-        rows = link(frame, schema, parser, chances)
+        rows = link(frame, schema, parser, has_propensities)
         decided = rows.action != NO_ACTION
         # A closing row joins the block before it, which would otherwise be left with no decision.
         unit = (np.cumsum(decided) - 1) // block if continuing else np.cumsum(rows.step == 0) - 1
@@ -198,7 +201,7 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         "found": found,
         "unit": context.unit,
     }
-    layout = parser.layout if chances else parser.layout.without_chances()
+    layout = parser.layout if has_propensities else parser.layout.without_propensities()
     return OpenLog(
         log,
         schema,

@@ -56,8 +56,8 @@ class BalancingScores:
         predictions, coded = self._blended(predictions), len(self._label_axes)
         columns, blends = self._summarise(predictions, effects)
         usual = self._mean[:coded, None].clip(1e-6, 1 - 1e-6)
-        chances = (usual + predictions[:, :coded]).clip(usual / 20, 1 - (1 - usual) / 20)
-        logits = np.log(chances / (1 - chances) * (1 - usual) / usual)
+        probabilities = (usual + predictions[:, :coded]).clip(usual / 20, 1 - (1 - usual) / 20)
+        logits = np.log(probabilities / (1 - probabilities) * (1 - usual) / usual)
         if self._labels == 2:
             logits = np.hstack([-logits, logits])
         return Scores(self._scaling(columns), self._splines(blends), logits)

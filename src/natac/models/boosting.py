@@ -34,7 +34,7 @@ class Style(NamedTuple):
     rounds: int = 300
 
 
-# These were set on the tuning tasks of benchmarks/tables.py.
+# These were set on the tuning tasks of benchmarks/fit/tables.py.
 QUICK = Style({"num_leaves": 8, "learning_rate": 0.25, "min_data_in_leaf": 20}, patience=5)
 CAREFUL = Style({"num_leaves": LEAVES, "learning_rate": 0.15, "min_data_in_leaf": 10}, patience=12)
 ALL_COLUMNS = CAREFUL._replace(settings=CAREFUL.settings | {"feature_fraction": 1.0})

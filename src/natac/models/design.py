@@ -116,9 +116,9 @@ def _acts_as_id(values: np.ndarray, targets: np.ndarray) -> bool:
     return bool(repeats and Agreement.of(values[known], targets[known]).marks_an_id(ID_Z).any())
 
 
-def _quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """(shares, columns), leaving out NaN."""
-    places = np.outer(shares, (~np.isnan(values)).sum(axis=0) - 1).round().astype(int)
+def _quantiles(values: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    """(fractions, columns), leaving out NaN."""
+    places = np.outer(fractions, (~np.isnan(values)).sum(axis=0) - 1).round().astype(int)
     return np.take_along_axis(np.sort(values, axis=0), places, axis=0)
 
 

@@ -51,24 +51,24 @@ class Logistic:
         counts = np.bincount(labels, minlength=len(classes)) + PRIOR_ROWS
         some = slice(None, None, len(labels) // MOST_ROWS + 1)
         scores, labels = Scores(*(x[some] for x in scores)), labels[some]
-        self._classes, self._shares, size = classes, counts / counts.sum(), classes.max() + 1
+        self._classes, self._frequencies, size = classes, counts / counts.sum(), classes.max() + 1
         fitted = range(int(size == 2), size if size > 1 and len(labels) else 0)
         self._splines = {n: Splines(scores.logits[:, n, -1:]) for n in fitted}
         self._weights: dict[int, np.ndarray] = {}
 
         matrices = {n: self._matrix(scores, n) for n in fitted}
-        prior = self._open_shares(allowed[some]) @ np.eye(size)[classes]
+        prior = self._open_frequencies(allowed[some]) @ np.eye(size)[classes]
         blocks = np.cumsum(
             [1, scores.logits.shape[2], len(SPLINE_KNOTS) - 1, scores.columns.shape[1]]
         ).tolist()
         odds, logits = prior.copy(), np.zeros(prior.shape)
         for n in [*fitted] * NEWTON_STEPS:  # Class by class, as iteratively reweighted ridge.
-            chance, is_own = odds[:, n] / odds.sum(axis=1), classes[labels] == n
-            roots = np.sqrt(chance * (1 - chance) + 1e-3 * prior[:, n]) + 1e-12
-            working = roots * logits[:, n] + (is_own - chance) / roots
+            probability, is_own = odds[:, n] / odds.sum(axis=1), classes[labels] == n
+            roots = np.sqrt(probability * (1 - probability) + 1e-3 * prior[:, n]) + 1e-12
+            working = roots * logits[:, n] + (is_own - probability) / roots
             old, new = self._weights.get(n, 0.0), ridge_on_all(matrices[n], working, roots, blocks)
             change = matrices[n] @ new - logits[:, n]
-            self._weights[n] = old + _damping(chance, is_own, change) * (new - old)
+            self._weights[n] = old + _damping(probability, is_own, change) * (new - old)
             logits[:, n] = (matrices[n] @ self._weights[n]).clip(-20, 20)
             odds[:, n] = prior[:, n] * np.exp(logits[:, n])
 
@@ -77,13 +77,13 @@ class Logistic:
         splines = self._splines[n](own[:, -1:])
         return np.column_stack([np.ones(len(own)), own, splines, scores.columns, scores.splines])
 
-    def _open_shares(self, allowed: np.ndarray) -> np.ndarray:
-        return self._shares * (allowed if allowed.shape[1] else np.ones((len(allowed), 1)))
+    def _open_frequencies(self, allowed: np.ndarray) -> np.ndarray:
+        return self._frequencies * (allowed if allowed.shape[1] else np.ones((len(allowed), 1)))
 
     def __call__(self, scores: Scores, allowed: np.ndarray) -> np.ndarray:
         """(rows, labels)"""
         logits = np.zeros((len(allowed), self._classes.max() + 1))
         for n, weights in self._weights.items():
             logits[:, n] = (self._matrix(scores, n) @ weights).clip(-20, 20)
-        odds = self._open_shares(allowed) * np.exp(logits)[:, self._classes]
+        odds = self._open_frequencies(allowed) * np.exp(logits)[:, self._classes]
         return odds / odds.sum(axis=1, keepdims=True)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-# These were set on the tuning seeds of benchmarks/generated.py.
+# These were set on the tuning seeds of benchmarks/verdict/generated.py.
 WIDTHS = (48, 32)
 BATCH_ROWS = 256
 STEP_SIZE = 0.02

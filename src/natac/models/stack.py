@@ -27,8 +27,8 @@ class Model(NamedTuple):
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
         size, outputs = self.weights.shape
-        line = matrix[:, :size] @ self.weights.astype(matrix.dtype)
-        return line + self.forest(matrix, outputs)
+        linear = matrix[:, :size] @ self.weights.astype(matrix.dtype)
+        return linear + self.forest(matrix, outputs)
 
     def scaled(self, factors: Any) -> "Model":
         """By one factor, or one for each output."""
@@ -133,7 +133,7 @@ class Examples:
     def held_out_answers(self, ensemble: Ensemble) -> np.ndarray:
         return ensemble(self.matrix[self.held_out], self.folds[self.held_out])
 
-    def lines(self, weights: Iterable[np.ndarray]) -> Ensemble:
+    def linear(self, weights: Iterable[np.ndarray]) -> Ensemble:
         """From (columns, outputs) for each member."""
         models = (Model(own, Forest.blank()) for own in weights)
         return Ensemble(dict(zip(self.held_out_folds, models, strict=True)))
@@ -155,7 +155,7 @@ def ridge_and_trees(examples: Examples, centred: np.ndarray) -> list[Ensemble]:
     boosted = np.argsort(-centred.var(axis=0), stable=True)[:MOST_BOOSTED_TARGETS]
     weights = ridge(examples.matrix, centred, ones, examples.folds, examples.held_out_folds)
     problems = ((n, centred[:, n], ones) for n in boosted)
-    return [examples.lines(weights), examples.trees(outputs, problems, QUICK)]
+    return [examples.linear(weights), examples.trees(outputs, problems, QUICK)]
 
 
 def regress(examples: Examples, targets: np.ndarray) -> Ensemble:
@@ -166,7 +166,7 @@ def regress(examples: Examples, targets: np.ndarray) -> Ensemble:
     candidates = ridge_and_trees(examples, centred)
     answers = np.array([examples.held_out_answers(x) for x in candidates]).transpose(2, 1, 0)
     weights = np.array(list(map(blend_weights, answers, centred[examples.held_out].T)))
-    return blended([*candidates, examples.lines([constant] * examples.members)], [*weights.T, 1])
+    return blended([*candidates, examples.linear([constant] * examples.members)], [*weights.T, 1])
 
 
 class Regression:

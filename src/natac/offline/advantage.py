@@ -1,10 +1,10 @@
 """How much each action adds in each state, by Robinson's decomposition.
 
-With m(s) the mean target under the logger, and c the action's code less its mean under the logger,
+With m(s) the mean target under the behaviour policy π_b, and c the action's code less its mean,
 
     target − m(s) = Σⱼ cⱼ·fⱼ(s) + noise,    Q(s, a) = Σⱼ coding[a, j]·fⱼ(s) + a term of s alone.
 
-So no tree is spent on what all actions share, and errors in m or in the logger matter only as a
+So no tree is spent on what all actions share, and errors in m or in π_b matter only as a
 product (Nie and Wager, "Quasi-Oracle Estimation of Heterogeneous Treatment Effects").
 """
 
@@ -54,7 +54,7 @@ class Contrasts(NamedTuple):
 
     def scales(self) -> np.ndarray:
         """A contrast that is fitted alone sets its actions against all the others. These factors
-        set them against the logger's mean, so that the contrasts can be added up."""
+        set them against the behaviour policy's mean, so that the contrasts can be added up."""
         if not 1 < self.taken.shape[1] <= FEW_CONTRASTS:
             return np.ones(self.taken.shape[1])
         return (self.centred**2).sum(axis=0) / ((self.taken**2).sum(axis=0) + 1e-9)
@@ -70,29 +70,31 @@ class Advantage(NamedTuple):
 def fit_advantage(
     examples: Examples,
     contrasts: Contrasts,
-    surprise: np.ndarray,
+    residuals: np.ndarray,
     styles: Sequence[Any],
     rivals: Sequence[np.ndarray],
 ) -> Advantage:
-    """`surprise` is target − m(s). Each action first gets one effect for all states. The candidates
+    """`residuals` are target − m(s). Each action first gets one effect for all states. Candidates
     for what that leaves are trees in each of the `styles`, ridge regression, and the `rivals`,
     which are weights (columns, contrasts) from other rows."""
     size, own, columns = contrasts.taken.shape[1], examples.held_out, examples.matrix.shape[1]
-    folds, ones = (examples.folds, examples.held_out_folds), np.ones(len(surprise))
-    effects = ridge(contrasts.centred, surprise[:, None], ones, *folds).mT
-    main = examples.lines(padded(x / examples.matrix[0, 0], columns) for x in effects)
-    rest = surprise - np.vecdot(main(examples.matrix, examples.folds), contrasts.centred)
+    folds, ones = (examples.folds, examples.held_out_folds), np.ones(len(residuals))
+    effects = ridge(contrasts.centred, residuals[:, None], ones, *folds).mT
+    main = examples.linear(padded(x / examples.matrix[0, 0], columns) for x in effects)
+    rest = residuals - np.vecdot(main(examples.matrix, examples.folds), contrasts.centred)
 
     problems = [(n, rest, contrasts.root_weights(n)) for n in range(size)]
-    lines = np.concatenate([_line(examples, *problem[1:]) for problem in problems], axis=2)
+    linear = np.concatenate(
+        [_ridge_weights(examples, *problem[1:]) for problem in problems], axis=2
+    )
     candidates = [
         *(examples.trees(size, problems, x) for x in (PROBE, *styles)),
-        examples.lines(lines),
+        examples.linear(linear),
     ]
     candidates = [candidate.scaled(contrasts.scales()) for candidate in candidates]
     for weights in rivals:
         candidates.append(
-            blended([examples.lines([padded(weights, columns)] * examples.members), main], [1, -1])
+            blended([examples.linear([padded(weights, columns)] * examples.members), main], [1, -1])
         )
     answers = np.array(
         [np.vecdot(examples.held_out_answers(x), contrasts.centred[own]) for x in candidates]
@@ -109,7 +111,7 @@ def fit_advantage(
 
 
 def noise_of_counts(
-    examples: Examples, contrasts: Contrasts, surprise: np.ndarray, states: np.ndarray
+    examples: Examples, contrasts: Contrasts, residuals: np.ndarray, states: np.ndarray
 ) -> float:
     """`Advantage.noise` if each of the numbered `states` had numbers of its own instead."""
     answers, size = np.zeros(len(states)), states.max() + 1
@@ -117,15 +119,15 @@ def noise_of_counts(
         own = examples.folds == fold
         for taken, centred in zip(contrasts.taken.T, contrasts.centred.T, strict=True):
             seen = (centred if contrasts.taken.shape[1] == 1 else taken) * ~own
-            means = np.bincount(states, seen * surprise, size) / (
+            means = np.bincount(states, seen * residuals, size) / (
                 np.bincount(states, seen**2, size) + 1
             )
             answers += own * centred * means[states]
-    answers, target = answers[examples.held_out], surprise[examples.held_out]
+    answers, target = answers[examples.held_out], residuals[examples.held_out]
     return float(np.std(target - answers * blend_weights(answers[:, None], target)))
 
 
-def _line(examples: Examples, target: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
+def _ridge_weights(examples: Examples, target: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
     rows = slice(None) if root_weights.all() else np.flatnonzero(root_weights)
     matrix, folds = examples.matrix[rows], examples.folds[rows]
     return ridge(matrix, target[rows, None], root_weights[rows], folds, examples.held_out_folds)

@@ -1,4 +1,4 @@
-"""The part of Q that all actions share: the mean target in a state, under the logger."""
+"""The part of Q that all actions share: the mean target in a state, under the behaviour policy."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Baseline(NamedTuple):
     """It serves the learner alone, so only its values in the sample are kept."""
 
     values: Sides
-    surprise: np.ndarray
+    residuals: np.ndarray
     """The targets less the values."""
 
 
@@ -36,7 +36,7 @@ def refit(baseline: Sides, targets: np.ndarray, examples: Examples, ahead: np.nd
 
 
 def logged_values(rows: Rows, matrices: Sides, lateness: Sides, gamma: float) -> Sides:
-    """The logger's V by LSTD, which reaches across a whole episode at once. The columns come a
+    """V of π_b by LSTD, which reaches across a whole episode at once. The columns come a
     second time with `lateness`, since what a state is worth changes as a fixed end draws near."""
 
     def basis(side: int, part: slice) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A critic of boosted trees beside a line, refitted in sweeps that each look one step further."""
+"""A critic of trees and ridge regression, refitted in sweeps that each look one step further."""
 
 from collections.abc import Sequence
 
@@ -16,16 +16,16 @@ from natac.offline.advantage import (
     noise_of_counts,
 )
 from natac.offline.baseline import Sides
-from natac.offline.circumstances import circumstances, lateness
-from natac.offline.cloning import clone_logger
+from natac.offline.cloning import clone_behaviour
+from natac.offline.covariates import covariates, lateness
 from natac.offline.interactions import with_telling_pairs
 from natac.policies.sampling import softmax
 from natac.policies.tables.features import OneHot, Radial
 
 
 class BoostedCritic:
-    """Q(s, a) = baseline(s) + advantage(s, a), at first of the logger. A policy needs only the
-    second, which is on `features`. `logger` is on them too, so that a policy can start from it."""
+    """Q(s, a) = baseline(s) + advantage(s, a), at first of π_b. A policy needs only the
+    second, which is on `features`. So is `behaviour`, so that a policy can start from it."""
 
     def __init__(self, log: Log, sample: Chunk, features: Radial, gamma: float, effort: float):
         """`effort` is the rows × columns × models that a sweep may boost. A small log spends it on
@@ -38,18 +38,18 @@ class BoostedCritic:
         self._members = self._affordable_members(features, effort)
 
         sample = Chunk(self.rows, self._following)
-        self._known = _with_circumstances(log, sample, features)
+        self._known = _with_covariates(log, sample, features)
         self._known_examples = self._examples(self._known.here, features)
-        self.logger = clone_logger(self._known_examples, self.rows, self.coding)
-        self._next_logged = softmax(self.logger(self._known.next), self._following.allowed)
-        contrasts = self._contrasts = Contrasts.of(self.rows, self.coding, self.logger.logits)
+        self.behaviour = clone_behaviour(self._known_examples, self.rows, self.coding)
+        self._next_logged = softmax(self.behaviour(self._known.next), self._following.allowed)
+        contrasts = self._contrasts = Contrasts.of(self.rows, self.coding, self.behaviour.logits)
 
         values = Sides(np.full(len(self.rows), self.rows.reward.mean(dtype=float)), np.zeros(0))
         if not log.one_step:
             values = baseline.logged_values(self.rows, self._known, lateness(log, sample), gamma)
         self._baseline = self._baseline_for(values, next_value=values.next)
 
-        effects = self._baseline.surprise[:, None] * contrasts.centred
+        effects = self._baseline.residuals[:, None] * contrasts.centred
         self.features = with_telling_pairs(features, self._known.here, effects)
         if self.features.size == features.size == self._known.here.shape[1]:
             self.states, self._state_examples = self._known, self._known_examples
@@ -57,17 +57,17 @@ class BoostedCritic:
             self.states = Sides(*(_encoded(self.features, side) for side in sample))
             self._state_examples = self._examples(self.states.here, features)
         if self._known.here.shape[1] > features.size:
-            self.logger = clone_logger(self._state_examples, self.rows, self.coding)
+            self.behaviour = clone_behaviour(self._state_examples, self.rows, self.coding)
 
     def advantage(self, rivals: Sequence[np.ndarray]) -> Advantage:
         """`rivals` are more candidates for the blend: weights (features, actions)."""
-        lines = [(q - q[:, :1]) @ np.linalg.pinv(self.coding).T for q in rivals]
-        examples, surprise = self._state_examples.in_turn(self._turn), self._baseline.surprise
-        return fit_advantage(examples, self._contrasts, surprise, self._styles, lines)
+        linear = [(q - q[:, :1]) @ np.linalg.pinv(self.coding).T for q in rivals]
+        examples, residuals = self._state_examples.in_turn(self._turn), self._baseline.residuals
+        return fit_advantage(examples, self._contrasts, residuals, self._styles, linear)
 
     def noise_of_counts(self, table: OneHot) -> float:
         examples, states = self._state_examples.in_turn(self._turn), table.index(self.rows.states)
-        return noise_of_counts(examples, self._contrasts, self._baseline.surprise, states)
+        return noise_of_counts(examples, self._contrasts, self._baseline.residuals, states)
 
     def tables(self, ensemble: Ensemble) -> Sides:
         """Q up to a term of the state, as (rows, actions)."""
@@ -103,8 +103,8 @@ def _encoded(features: Radial, rows: Rows) -> np.ndarray:
     return matrix
 
 
-def _with_circumstances(log: Log, sample: Chunk, features: Radial) -> Sides:
+def _with_covariates(log: Log, sample: Chunk, features: Radial) -> Sides:
     """They are scaled as the features are, so that one penalty suits both."""
-    sides = zip(sample, circumstances(log, sample), strict=True)
+    sides = zip(sample, covariates(log, sample), strict=True)
     scale = np.float32(features.size**-0.5)
     return Sides(*(np.hstack([_encoded(features, rows), scale * extra]) for rows, extra in sides))

@@ -28,13 +28,13 @@ class Clone(NamedTuple):
         return self.to_logits.logits(self.scores(matrix))
 
 
-def clone_logger(examples: Examples, rows: Rows, coding: np.ndarray) -> Clone:
+def clone_behaviour(examples: Examples, rows: Rows, coding: np.ndarray) -> Clone:
     """`coding` is (actions, scores): the numbers that stand for each action."""
     chosen, bias = logged_choices(rows, len(coding))
     if rows.propensity.size and np.ptp(rows.propensity) == 0:  # Every action was as likely.
         nothing = np.zeros((examples.members, examples.matrix.shape[1], coding.shape[1]))
         flat = Linear(bias, np.zeros_like(coding.T))
-        return Clone(examples.lines(nothing).mean(), flat, np.tile(bias, (len(rows), 1)))
+        return Clone(examples.linear(nothing).mean(), flat, np.tile(bias, (len(rows), 1)))
     ensemble = regress(examples, chosen @ coding)
     scores, own = ensemble(examples.matrix, examples.folds), examples.held_out
     usual = chosen.mean(axis=0) @ coding
@@ -60,10 +60,12 @@ def _slope(
 
     def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
         slope, shift = free[0], free[1:]
-        shares = softmax(bias + shift + slope * leanings, allowed)
+        probabilities = softmax(bias + shift + slope * leanings, allowed)
         pulls = np.append(SLOPE_RIDGE * slope, BIAS_RIDGE * shift)
-        gradient = np.append(np.vdot(shares - chosen, leanings), (shares - chosen).sum(axis=0))
-        return pulls @ free / 2 - np.vdot(chosen, np.log(shares + 1e-300)), gradient + pulls
+        gradient = np.append(
+            np.vdot(probabilities - chosen, leanings), (probabilities - chosen).sum(axis=0)
+        )
+        return pulls @ free / 2 - np.vdot(chosen, np.log(probabilities + 1e-300)), gradient + pulls
 
     start = np.zeros(1 + len(bias))
     fitted = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 40})
@@ -79,9 +81,9 @@ def _sharpened(
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         change = flat.reshape(first.shape)
-        shares = softmax(inputs @ (first + change), allowed)
-        value = WEIGHT_RIDGE * flat @ flat / 2 - np.vdot(chosen, np.log(shares + 1e-300))
-        return value, (inputs.T @ (shares - chosen) + WEIGHT_RIDGE * change).ravel()
+        probabilities = softmax(inputs @ (first + change), allowed)
+        value = WEIGHT_RIDGE * flat @ flat / 2 - np.vdot(chosen, np.log(probabilities + 1e-300))
+        return value, (inputs.T @ (probabilities - chosen) + WEIGHT_RIDGE * change).ravel()
 
     fitted = minimize(loss, 0 * first.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 40})
     table = first + fitted.x.reshape(first.shape)

@@ -99,10 +99,14 @@ class EveryState(Anchors):
 
     def averaging(self, policy: np.ndarray) -> sparse.csc_array:
         """One diagonal block per action."""
-        shares = (self.projection @ policy).T
-        actions, size = shares.shape
-        entries = shares.ravel(), np.tile(np.arange(size), actions), np.arange(shares.size + 1)
-        return sparse.csc_array(entries, shape=(size, shares.size))
+        probabilities = (self.projection @ policy).T
+        actions, size = probabilities.shape
+        entries = (
+            probabilities.ravel(),
+            np.tile(np.arange(size), actions),
+            np.arange(probabilities.size + 1),
+        )
+        return sparse.csc_array(entries, shape=(size, probabilities.size))
 
 
 class Counts(Statistics):
@@ -152,17 +156,19 @@ class Counts(Statistics):
         states = self.features.states.take(index)
         return EveryState(states, self.features(states), allowed, visits)
 
-    def logger(self, folds: Folds) -> Linear:
+    def behaviour(self, folds: Folds) -> Linear:
         moments, sample, actions = self.moments(folds), self.sample(folds).rows, self.log.actions
         _, bias = logged_choices(sample, actions)
         counts, offered = moments.gram.T, moments.offered
-        shares = (counts + PRIOR_COUNT) / (offered + PRIOR_COUNT * actions)
+        probabilities = (counts + PRIOR_COUNT) / (offered + PRIOR_COUNT * actions)
         if sample.distribution.shape[1]:
-            shares = np.where(offered > 0, moments.distribution / np.maximum(offered, 1), shares)
+            probabilities = np.where(
+                offered > 0, moments.distribution / np.maximum(offered, 1), probabilities
+            )
         elif sample.propensity.shape[1]:
-            shares = _from_propensities(moments, shares)
+            probabilities = _from_propensities(moments, probabilities)
         seen = counts.any(axis=1, keepdims=True)
-        return Linear(bias, np.where(seen, np.log(np.maximum(shares, NEVER)) - bias, 0))
+        return Linear(bias, np.where(seen, np.log(np.maximum(probabilities, NEVER)) - bias, 0))
 
     def td_kernel(self) -> Any:
         from natac.offline.n_step_td import ONE_HOT

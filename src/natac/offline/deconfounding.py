@@ -35,20 +35,20 @@ class Propensities:
 
 class StabilisedWeights:
     def __init__(self, sample: Rows, actions: int) -> None:
-        self._shares = (np.bincount(sample.action, minlength=actions) + 0.1) / len(sample)
+        self._frequencies = (np.bincount(sample.action, minlength=actions) + 0.1) / len(sample)
         self._by_state, self._by_all = (
             Propensities(sample, sample.states, actions, sample.allowed),
             None,
         )
         if not sample.propensity.size:
-            prior = self._by_state(sample, sample.states, sample.allowed) / self._shares
+            prior = self._by_state(sample, sample.states, sample.allowed) / self._frequencies
             self._by_all = Propensities(sample, sample.covariates, actions, prior)
 
     def __call__(self, rows: Rows) -> np.ndarray:
         by_state = self._by_state(rows, rows.states, rows.allowed)
         taken = np.arange(len(rows)), rows.action
         if self._by_all:
-            propensity = self._by_all(rows, rows.covariates, by_state / self._shares)[taken]
+            propensity = self._by_all(rows, rows.covariates, by_state / self._frequencies)[taken]
         else:
             propensity = rows.propensity[:, 0]
         return np.minimum(by_state[taken] / np.maximum(propensity, 1e-300), LARGEST_WEIGHT)

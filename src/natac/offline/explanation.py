@@ -21,25 +21,30 @@ EXPLAINED_ACTIONS = 30
 
 
 def explaining_tree(
-    states: States, shares: np.ndarray, missing_codes: Sequence[int], amounts: np.ndarray | None
+    states: States,
+    probabilities: np.ndarray,
+    missing_codes: Sequence[int],
+    amounts: np.ndarray | None,
 ) -> Tree:
     """For a policy that has these probabilities in these states, which are in random order."""
     rows = slice(min(SEARCH_ROWS, SEARCH_CELLS // max(sum(x.shape[1] for x in states), 1)))
-    binned, shares = Binned(states.take(rows), missing_codes), shares[rows]
+    binned, probabilities = Binned(states.take(rows), missing_codes), probabilities[rows]
     if amounts is not None:
-        values = -abs(amounts - (shares @ amounts)[:, None])
+        values = -abs(amounts - (probabilities @ amounts)[:, None])
         # A policy that hardly varies its amount should not have its wobbles explained.
         stake = max(-values.mean(axis=0).max(), np.ptp(amounts) / len(amounts))
-        search = Search(binned, values, 2 * LEAF_COST * stake * len(shares))
+        search = Search(binned, values, 2 * LEAF_COST * stake * len(probabilities))
         return search.as_tree(search.best(DEPTH))
 
-    shares = shares[:, np.argsort(-shares.sum(axis=0), stable=True)[:EXPLAINED_ACTIONS]]
-    search = Search(binned, shares, LEAF_COST * len(shares))
+    probabilities = probabilities[
+        :, np.argsort(-probabilities.sum(axis=0), stable=True)[:EXPLAINED_ACTIONS]
+    ]
+    search = Search(binned, probabilities, LEAF_COST * len(probabilities))
     node = search.best(DEPTH)
     # Readers ask who gets the rarer actions, even where no simple group mostly gets one.
-    named = np.isin(range(shares.shape[1]), search.actions(node, search.everyone))
-    overlooked = ~named & (shares.mean(axis=0) > NOTABLE_SHARE)
+    named = np.isin(range(probabilities.shape[1]), search.actions(node, search.everyone))
+    overlooked = ~named & (probabilities.mean(axis=0) > NOTABLE_SHARE)
     if overlooked.any() and named.sum() <= 2:
-        search = search._replace(values=shares * np.where(overlooked, EMPHASIS, 1))
+        search = search._replace(values=probabilities * np.where(overlooked, EMPHASIS, 1))
         node = search.best(DEPTH)
     return search.as_tree(node)

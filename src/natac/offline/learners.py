@@ -61,7 +61,7 @@ class BoostedLearner:
         chunk, critics, move = Chunk(*(side.take(own) for side in self.sample)), [], None
         if self.linear and _has_long_horizon(self.log, self.settings):
             heads = self.linear(folds)[0].heads
-            move = heads.learned.weights - heads.logger.weights
+            move = heads.learned.weights - heads.behaviour.weights
         if self.linear and _outgrows(self.log, self.sample):
             critics.append(_logged_q(self.linear.statistics, folds, chunk, self.settings))
         table = self.counts.statistics.features if self.counts else None
@@ -113,8 +113,8 @@ def _outgrows(log: Log, sample: Chunk) -> bool:
 
 
 def _logged_q(sums: Statistics, folds: Folds, left_out: Chunk, settings: Nac) -> np.ndarray:
-    """The logger's Q as weights (features, actions). The rows `left_out` can then test it."""
+    """Q of π_b as weights (features, actions). The rows `left_out` can then test it."""
     anchors = sums.anchors(folds)
-    logged = softmax(sums.logger(folds).logits(anchors.encoded), anchors.allowed)
+    logged = softmax(sums.behaviour(folds).logits(anchors.encoded), anchors.allowed)
     critic = sums.lstd(sums.moments_without(folds, left_out), settings.gamma, settings.ridge)
     return critic.values(anchors.averaging(logged)).q

@@ -40,24 +40,28 @@ def limited(model: LinearSoftmax, rows: Rows, limits: Limits, blank: States) -> 
     if charged.any() or exceeded(as_it_is, limits):
         learned = head._replace(bias=head.bias - charged)
 
-    # A row that leaves the policy nothing to go on gets the logger's choice, which must fit too.
-    # Not with amounts, though, since the logger also says which of those are in range.
-    logger = model.heads.logger
+    # A row that leaves the policy nothing to go on gets π_b's choice, which must fit too.
+    # Not with amounts, though, since the behaviour policy also says which of those are in range.
+    behaviour = model.heads.behaviour
     if not (model.features.familiar(blank)[0] or model.heads.reach):
-        fallback = np.broadcast_to(logger.logits(model.features(blank)), is_open.shape)
-        logger = logger._replace(bias=logger.bias - prices(masked(fallback, is_open), limits))
+        fallback = np.broadcast_to(behaviour.logits(model.features(blank)), is_open.shape)
+        behaviour = behaviour._replace(
+            bias=behaviour.bias - prices(masked(fallback, is_open), limits)
+        )
     start = model.heads.origin
-    return model._replace(heads=model.heads._replace(learned=learned, logger=logger, start=start))
+    return model._replace(
+        heads=model.heads._replace(learned=learned, behaviour=behaviour, start=start)
+    )
 
 
 def tightened(
-    limits: Limits, logged: Limits, own_shares: Callable[[Limits], np.ndarray]
+    limits: Limits, logged: Limits, own_rates: Callable[[Limits], np.ndarray]
 ) -> tuple[Limits, np.ndarray]:
     """In episodes a policy leads to states of its own. These are the limits to set on the logged
-    states for the given ones to hold there, found by false position; and the shares that they give.
-    `logged` has the shares that the given limits come to in the logged states."""
+    states for the given ones to hold there, found by false position; and the rates that they give.
+    `logged` has the rates that the given limits come to in the logged states."""
     codes, caps = list(limits), np.array(list(limits.values()))
-    best = limits, own_shares(limits)
+    best = limits, own_rates(limits)
     is_over = best[1][codes] > caps + OVERSHOOT
     if not is_over.any():
         return best
@@ -67,7 +71,7 @@ def tightened(
     for _ in range(TIGHTENINGS):
         part = ((caps - low[1]) / np.maximum(high[1] - low[1], 1e-9)).clip(0.1, 0.9)
         tried = np.where(is_over, low[0] + part * (high[0] - low[0]), caps)
-        own = own_shares(trial := dict(zip(codes, tried.tolist(), strict=True)))
+        own = own_rates(trial := dict(zip(codes, tried.tolist(), strict=True)))
         fits, point = own[codes] <= caps + OVERSHOOT, np.array([tried, own[codes]])
         low, high = np.where(fits & is_over, point, low), np.where(fits, high, point)
         is_over |= ~fits
@@ -76,11 +80,11 @@ def tightened(
             if (own[codes] >= FULL_ENOUGH * caps)[is_over].all():
                 break
     never = dict(zip(codes, np.where(is_over, 0, caps).tolist(), strict=True))
-    return found or (never, own_shares(never))
+    return found or (never, own_rates(never))
 
 
-def exceeded(shares: np.ndarray, limits: Limits) -> list[int]:
-    return [code for code, limit in limits.items() if shares[code] > limit + 10 * TOLERANCE]
+def exceeded(rates: np.ndarray, limits: Limits) -> list[int]:
+    return [code for code, limit in limits.items() if rates[code] > limit + 10 * TOLERANCE]
 
 
 def prices(logits: np.ndarray, limits: Limits, counts: np.ndarray | None = None) -> np.ndarray:

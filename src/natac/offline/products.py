@@ -85,7 +85,7 @@ class Products(Statistics):
             rows.states, self.features(rows.states), rows.allowed, np.ones(len(rows))
         )
 
-    def logger(self, folds: Folds) -> Linear:
+    def behaviour(self, folds: Folds) -> Linear:
         """By multinomial logistic regression, whitened so that it converges quickly."""
         sample, actions = self.sample(folds, CLONING_ROWS).rows, self.log.actions
         encoded, (chosen, bias) = self.features(sample.states), logged_choices(sample, actions)
@@ -96,10 +96,10 @@ class Products(Statistics):
 
         def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
             weights = flat.reshape(-1, actions)
-            shares = softmax(bias + white @ weights, sample.allowed)
+            probabilities = softmax(bias + white @ weights, sample.allowed)
             pull = CLONING_RIDGE * weights / spreads[:, None]
-            value = (pull * weights).sum() / 2 - (chosen * np.log(shares + 1e-300)).sum()
-            return value, (white.T @ (shares - chosen) + pull).ravel()
+            value = (pull * weights).sum() / 2 - (chosen * np.log(probabilities + 1e-300)).sum()
+            return value, (white.T @ (probabilities - chosen) + pull).ravel()
 
         start = np.zeros(len(whiten) * actions)
         options = {"maxiter": 40, "ftol": 1e-6}

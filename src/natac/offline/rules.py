@@ -23,7 +23,7 @@ LEAF_COST = 0.003
 """What one more rule must add, as a share of the full policy's gain. Like the constants below, it
 was set by reading the trees of examples/calls_on_a_budget.py and the tests, not by a benchmark."""
 LEAST_GAIN = 0.1
-"""In typical gaps. A policy that has hardly left the logger's has only noise to split on."""
+"""In typical gaps. A policy that has hardly left π_b has only noise to split on."""
 OUT_OF_RANGE = 3.0
 """An amount that the log does not cover counts as this many typical gaps below a row's worst."""
 PRICE_ROUNDS = 4
@@ -96,9 +96,9 @@ class Drafter:
             _, first, counts = np.unique(kinds, return_index=True, return_counts=True)
             by_kind = masked(logits[leaves[first]], self._all.allowed[first])
             head = head._replace(bias=-_leaf_prices(by_kind, counts, self._limits))
-        shares = softmax(head.logits(flags), self._few.allowed)
-        size = tree.size + COIN_COST * (shares.max(axis=1).min() < 1)
-        worth = np.vecdot(shares, self.values).sum() - self._leaf_cost * size
+        probabilities = softmax(head.logits(flags), self._few.allowed)
+        size = tree.size + COIN_COST * (probabilities.max(axis=1).min() < 1)
+        worth = np.vecdot(probabilities, self.values).sum() - self._leaf_cost * size
         return Draft(node, LinearSoftmax(tree, Heads(head, head)), worth)
 
     def polish(self, policy: LinearSoftmax, taken: np.ndarray) -> LinearSoftmax:
@@ -110,7 +110,7 @@ class Drafter:
         encoded = self._model.features(rows.states)
         q, logged = (
             heads.critic.logits(encoded),
-            softmax(heads.logger.logits(encoded), rows.allowed),
+            softmax(heads.behaviour.logits(encoded), rows.allowed),
         )
         scores = np.take_along_axis(doubly_robust(rows, q, logged), taken, axis=1)
         actions = policy.heads.learned.weights.argmax(axis=1)
@@ -158,7 +158,7 @@ def _values(model: LinearSoftmax, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     values -= values.max(axis=1, keepdims=True)
     worst = values.min(axis=1, keepdims=True, where=is_open, initial=0)
     gap = max(-worst.mean(), SHARPNESS)
-    logged = softmax(model.heads.logger.logits(encoded), is_open)
+    logged = softmax(model.heads.behaviour.logits(encoded), is_open)
     return np.where(is_open, values / gap, worst / gap - OUT_OF_RANGE), logged
 
 
@@ -176,9 +176,9 @@ def _leaf_prices(logits: np.ndarray, counts: np.ndarray, limits: Limits) -> np.n
     is for so few rows that it can go without."""
     exact = prices(logits, limits, counts)
     firm = exact + NEVER * (exact > 0)
-    shares, fullest = (counts @ softmax(logits - x) / counts.sum() for x in (firm, exact))
-    unused = (fullest - shares)[list(limits)]
-    return firm if unused.max() <= SPARE_SHARE and not exceeded(shares, limits) else exact
+    probabilities, fullest = (counts @ softmax(logits - x) / counts.sum() for x in (firm, exact))
+    unused = (fullest - probabilities)[list(limits)]
+    return firm if unused.max() <= SPARE_SHARE and not exceeded(probabilities, limits) else exact
 
 
 def _within_limits(priced: Priced, root: Node, limits: Limits) -> Node | None:

@@ -56,7 +56,7 @@ class Statistics(ABC):
     def anchors(self, folds: Folds) -> Anchors: ...
 
     @abstractmethod
-    def logger(self, folds: Folds) -> Linear:
+    def behaviour(self, folds: Folds) -> Linear:
         """The logged distribution if the log gives it, or else how often each action occurs."""
 
     @abstractmethod

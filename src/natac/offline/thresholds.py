@@ -9,9 +9,9 @@ from natac.offline.bins import BINS, roundest
 from natac.policies.tables.features.tree import Question, Tree
 
 SMALLEST_PROPENSITY = 0.02
-DOUBT = 0.4
+CAUTION = 0.4
 """What a move must gain, in its standard errors; and a digit, in those of all the rows nearby.
-Set on the tuning tasks of benchmarks/decisions.py."""
+Set on the tuning tasks of benchmarks/fit/decisions.py."""
 
 
 def doubly_robust(rows: Rows, q: np.ndarray, logged: np.ndarray) -> np.ndarray:
@@ -56,6 +56,6 @@ def polished(tree: Tree, actions: np.ndarray, states: States, scores: np.ndarray
         stakes = (scores[rows, yes] - scores[rows, no])[near]
         earned, squares = (np.bincount(codes, x).cumsum()[:-1] for x in (stakes, stakes**2))
         cuts, digits = roundest(levels[:-1], levels[1:])
-        doubt = np.sqrt(abs(squares - squares[here])) + digits * np.sqrt(squares[-1])
-        tree = moved(place, float(cuts[np.argmax(earned - DOUBT * doubt)]))
+        standard_error = np.sqrt(abs(squares - squares[here])) + digits * np.sqrt(squares[-1])
+        tree = moved(place, float(cuts[np.argmax(earned - CAUTION * standard_error)]))
     return tree

@@ -140,7 +140,7 @@ class Search(NamedTuple):
         return found
 
     def _candidates(self, rows: np.ndarray, values: np.ndarray) -> Iterator[Split]:
-        """From each column, questions that cut the rows at evenly spread shares."""
+        """From each column, questions that cut the rows at evenly spread quantiles."""
         sums, counts = self.binned.sums(rows, values - values.mean(axis=0))
         by_chance = np.count_nonzero(counts, axis=1) * values.var(axis=0).sum()
         told = ((sums**2).sum(axis=2) / np.maximum(counts, 1)).sum(axis=1) - by_chance

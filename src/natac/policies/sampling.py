@@ -9,7 +9,7 @@ from natac.errors import NatacError
 
 class Distribution(Protocol):
     def probabilities(self, greedy: bool = False) -> np.ndarray:
-        """(rows, discrete choices): the chance that `sample` gives each."""
+        """(rows, discrete choices): the probability that `sample` gives each."""
 
     def sample(self, rng: np.random.Generator, greedy: bool = False) -> np.ndarray: ...
 
@@ -17,26 +17,26 @@ class Distribution(Protocol):
 class Categorical(NamedTuple):
     """One choice a row. A sample is its index."""
 
-    shares: np.ndarray
+    table: np.ndarray
     stuck: np.ndarray = np.zeros(1, bool)
     """The rows where all that the policy would do is closed."""
 
     def probabilities(self, greedy: bool = False) -> np.ndarray:
         if not greedy:
-            return self.shares
-        return np.where(self.stuck[:, None], self.shares, likeliest(self.shares))
+            return self.table
+        return np.where(self.stuck[:, None], self.table, likeliest(self.table))
 
     def sample(self, rng: np.random.Generator, greedy: bool = False) -> np.ndarray:
         if greedy and not self.stuck.any():
-            return self.shares.argmax(axis=1)
+            return self.table.argmax(axis=1)
         cumulative = self.probabilities(greedy).cumsum(axis=1)
         return (cumulative <= rng.random((len(cumulative), 1)) * cumulative[:, -1:]).sum(axis=1)
 
     def or_any_open(self, stuck: np.ndarray, mask: np.ndarray) -> "Categorical":
         """In the `stuck` rows, each open action is as likely as another, even when greedy."""
         if stuck.any():
-            self.shares[stuck] = mask[stuck] / mask[stuck].sum(axis=1, keepdims=True)
-        return Categorical(self.shares, self.stuck | stuck)
+            self.table[stuck] = mask[stuck] / mask[stuck].sum(axis=1, keepdims=True)
+        return Categorical(self.table, self.stuck | stuck)
 
 
 class Factored(NamedTuple):

@@ -26,7 +26,7 @@ def describe_changes(
     sample, labels = sample.take(slice(ROWS)), policy.actions
     full = (policy.full if isinstance(policy, Constrained) else policy).model
     new = policy.model(sample.states, sample.allowed)
-    old = softmax(full.heads.logger.logits(full.features(sample.states)), sample.allowed)
+    old = softmax(full.heads.behaviour.logits(full.features(sample.states)), sample.allowed)
     logged = np.eye(len(labels), dtype=bool)[sample.action]
 
     if isinstance(policy, TreePolicy):
@@ -39,9 +39,9 @@ def describe_changes(
     # Each leaf's wishes, which are logits for a tree policy: it may find some actions closed.
     if isinstance(policy, TreePolicy):
         wishes = policy.model.heads.learned.logits(np.eye(tree.size))
-        chances = softmax(wishes)
+        probabilities = softmax(wishes)
     else:
-        chances = after
+        probabilities = after
         wishes = after if amounts is None else -abs(amounts - (after @ amounts)[:, None])
 
     rules = []
@@ -54,9 +54,9 @@ def describe_changes(
             "logged": float(before[leaf, order[0]]),
             "policy": float(after[leaf, order[0]]),
             "choices": [
-                {"action": labels[code], "chance": float(chances[leaf, code])}
+                {"action": labels[code], "chance": float(probabilities[leaf, code])}
                 for code in order[
-                    : max(ACTIONS_IN_A_RULE, phrasing.exact * np.count_nonzero(chances[leaf]))
+                    : max(ACTIONS_IN_A_RULE, phrasing.exact * np.count_nonzero(probabilities[leaf]))
                 ]
             ],
         }

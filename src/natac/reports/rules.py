@@ -4,7 +4,7 @@ from typing import Any
 
 from natac.reports.wording import Result, style_of
 
-SHOWN_CHANCE = 0.15
+SHOWN_PROBABILITY = 0.15
 """An explanation names a leaf's other actions when the policy picks them this often there."""
 
 
@@ -33,11 +33,11 @@ def choice(result: Result, rule: dict[str, Any]) -> str:
     """What a rule does."""
     if not result.get("depth") and are_amounts(result):
         return f"about {rule['action']}"
-    least = 1e-9 if result.get("depth") else SHOWN_CHANCE
+    least = 1e-9 if result.get("depth") else SHOWN_PROBABILITY
     first, *others = rule["choices"]
     scarce = {limit["action"]: least / 5 for limit in result["limits"]}
     taken = [first, *(x for x in others if x["chance"] > scarce.get(x["action"], least))]
-    if len(taken) == 1 and first["chance"] > 1 - 2 * SHOWN_CHANCE:
+    if len(taken) == 1 and first["chance"] > 1 - 2 * SHOWN_PROBABILITY:
         text = str(first["action"])
     else:
         text = ", ".join(f"{x['action']} ({percent(x['chance'])})" for x in taken)

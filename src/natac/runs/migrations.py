@@ -30,13 +30,16 @@ def record(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {"format": FORMAT}
 
 
-def fitted_policy(details: dict[str, Any], columns: dict[str, Any]) -> dict[str, Any]:
+def fitted_policy(
+    arrays: Arrays, details: dict[str, Any], columns: dict[str, Any]
+) -> tuple[Arrays, Any]:
     """Format 1 kept only the flags that `fit` was given, and took 1.234 as a fraction."""
     decimal = columns.get("decimal") or "point"
     dialect = ";" if decimal == "comma" else ","
     spelling = {"decimal": decimal, "dialect": dialect, "date_order": columns.get("date_order")}
     details["schema"].setdefault("spelling", spelling)
-    return {"must_sample": None} | details
+    arrays = {name.replace("logger.", "behaviour."): array for name, array in arrays.items()}
+    return arrays, {"must_sample": None} | details
 
 
 def neural_policy(details: dict[str, Any]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def load_policy(run: Path, record: dict[str, Any], network: Any, features: Any) 
         from natac.policies.tables.constrained import Constrained, TreePolicy
         from natac.policies.tables.fitted import FittedPolicy
 
-        details = migrations.fitted_policy(details, record["columns"])
+        arrays, details = migrations.fitted_policy(arrays, details, record["columns"])
         kinds = {None: FittedPolicy} | {x.kind: x for x in (Constrained, TreePolicy)}
         policy = kinds[details.get("kind")].from_arrays(arrays, details, features)
         policy.fingerprint = record.get("fingerprint")

@@ -27,7 +27,7 @@ class Row(NamedTuple):
     step: int
     observed: Any
     allowed: np.ndarray
-    shares: np.ndarray
+    probabilities: np.ndarray
     action: float | None = None
     reward: float | None = None
     propensity: float | None = None
@@ -83,7 +83,7 @@ class Recorder(ABC):
             observed, mask = self.layout.flatten(episode.observation), episode.mask
             if self.masked:
                 flags = self.actions.read_mask(mask)[0]
-            row = Row(number, episode.steps, observed, flags, shares=unknown)
+            row = Row(number, episode.steps, observed, flags, probabilities=unknown)
             if episode.over:
                 self.capped += episode.capped
                 yield row
@@ -108,7 +108,7 @@ class Recorder(ABC):
         }
         if self.choices:
             columns["propensity"] = pl.Series(each["propensity"], dtype=pl.Float64)
-        for choice, column in zip(self.choices, np.transpose(each["shares"]), strict=True):
+        for choice, column in zip(self.choices, np.transpose(each["probabilities"]), strict=True):
             columns[f"p_{choice}"] = pl.Series(column, nan_to_null=True)
         if self.masked:
             for choice, column in zip(self.choices, np.transpose(each["allowed"]), strict=True):
@@ -123,13 +123,15 @@ class ChoiceRecorder(Recorder):
     def _choose(
         self, row: Row, own: Distribution | None, rng: np.random.Generator
     ) -> tuple[Any, Row]:
-        shares = row.allowed / row.allowed.sum()
+        probabilities = row.allowed / row.allowed.sum()
         if self.policy and own:
             wanted = own.probabilities(self.policy.is_greedy(self.greedy))[0]
-            shares = self.epsilon * shares + (1 - self.epsilon) * wanted
-        index = Categorical(shares[None]).sample(rng)[0]
+            probabilities = self.epsilon * probabilities + (1 - self.epsilon) * wanted
+        index = Categorical(probabilities[None]).sample(rng)[0]
         action = self.choices[index]
-        return action, row._replace(shares=shares, action=action, propensity=float(shares[index]))
+        return action, row._replace(
+            probabilities=probabilities, action=action, propensity=float(probabilities[index])
+        )
 
     def _action_column(self, actions: Sequence[Any]) -> pl.Series:
         return pl.Series(actions, dtype=pl.Int64)

@@ -20,7 +20,7 @@ class Sampled:
     """What the bounds on a sampled critic depend on. The critic starts from w₀ = 0."""
 
     mdp: MDP
-    logger: np.ndarray
+    behaviour: np.ndarray
     n: int
     contraction: float
     """γ_c"""
@@ -28,28 +28,28 @@ class Sampled:
 
     @property
     def n_is_safe(self) -> bool:
-        return self.n >= smallest_safe_n(self.mdp, self.logger, self.contraction)
+        return self.n >= smallest_safe_n(self.mdp, self.behaviour, self.contraction)
 
     @property
     def rate(self) -> float:
         """ℓ = (1 − γ_c)·λ_min"""
         features = feature_array(self.mdp, self.features)
-        weights = logged_distribution(self.mdp, self.logger)
+        weights = logged_distribution(self.mdp, self.behaviour)
         gram = np.einsum("sa,sad,sae->de", weights, features, features)
         return (1 - self.contraction) * float(np.linalg.eigvalsh(gram)[0])
 
     def delay(self, step_size: float) -> int:
         """t_α + n + 1"""
-        return mixing_time(self.mdp, self.logger, step_size) + self.n + 1
+        return mixing_time(self.mdp, self.behaviour, step_size) + self.n + 1
 
     def ratio_growth(self, policy: np.ndarray | float) -> float:
         """f(γ·ζ_π). A policy of 1 gives f(γ·ζ_max)."""
-        base = self.mdp.gamma * float(np.max(policy / self.logger))
+        base = self.mdp.gamma * float(np.max(policy / self.behaviour))
         return float(np.sum(base ** np.arange(self.n + 1.0)))
 
     def constants(self, policy: np.ndarray) -> tuple[float, float]:
         """c₁ and c₂"""
-        weights = projected_fixed_point(self.mdp, policy, self.logger, self.n, self.features)
+        weights = projected_fixed_point(self.mdp, policy, self.behaviour, self.n, self.features)
         first = (float(np.linalg.norm(weights)) + 1) ** 2
         return first, 114 * self.ratio_growth(policy) ** 2 * first
 

@@ -15,7 +15,7 @@ class MDP:
         transitions: (states, actions, states), P(s'|s, a).
         rewards: (states, actions) of expected rewards, or (states,), or (states, actions, states).
         start: The distribution ρ of the first state; uniform by default.
-        ending: (states, actions), the chance that a step ends the episode; none by default.
+        ending: (states, actions), the probability that a step ends the episode; none by default.
             A row of `transitions` sums to 1 less this.
     """
 

@@ -11,13 +11,13 @@ from natac.tabular.mdp import MDP
 from natac.tabular.natural import feature_array, softmax_policy
 
 
-def logged_distribution(mdp: MDP, logger: np.ndarray) -> np.ndarray:
+def logged_distribution(mdp: MDP, behaviour: np.ndarray) -> np.ndarray:
     """κ_b, (states, actions)."""
-    return stationary_distribution(mdp, logger)[:, None] * logger
+    return stationary_distribution(mdp, behaviour)[:, None] * behaviour
 
 
 def mean_update(
-    mdp: MDP, policy: np.ndarray, logger: np.ndarray, n: int, features: np.ndarray | None = None
+    mdp: MDP, policy: np.ndarray, behaviour: np.ndarray, n: int, features: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """A and b of Algorithm 1's expected update, b − A·w = ΦᵀK(Tⁿ(Φw) − Φw)."""
     features = feature_array(mdp, features)
@@ -26,30 +26,30 @@ def mean_update(
     for _ in range(n):
         image = mdp.gamma * mdp.transitions @ np.einsum("sa,sad->sd", policy, image)
         image[..., -1] += mdp.rewards
-    weighted = logged_distribution(mdp, logger)[..., None] * features
+    weighted = logged_distribution(mdp, behaviour)[..., None] * features
     matrix = np.einsum("sad,sae->de", weighted, features - image[..., :-1])
     return matrix, np.einsum("sad,sa->d", weighted, image[..., -1])
 
 
 def projected_fixed_point(
-    mdp: MDP, policy: np.ndarray, logger: np.ndarray, n: int, features: np.ndarray | None = None
+    mdp: MDP, policy: np.ndarray, behaviour: np.ndarray, n: int, features: np.ndarray | None = None
 ) -> np.ndarray:
     """w_π, which solves Φw = Π·Tⁿ(Φw) (Eq. 1)."""
-    matrix, target = mean_update(mdp, policy, logger, n, features)
+    matrix, target = mean_update(mdp, policy, behaviour, n, features)
     if np.linalg.matrix_rank(matrix) < len(matrix):
         raise NatacError(
             "The projected equation has no single solution: "
-            "use independent features, and a logger that reaches every state and action."
+            "use independent features, and a behaviour policy that reaches every state and action."
         )
     return np.linalg.solve(matrix, target)
 
 
-def smallest_safe_n(mdp: MDP, logger: np.ndarray, contraction: float = 1.0) -> int:
+def smallest_safe_n(mdp: MDP, behaviour: np.ndarray, contraction: float = 1.0) -> int:
     """Theorem 2.1's least n for a contraction factor γ_c. At 1, the least that contracts at all."""
-    rarest = logged_distribution(mdp, logger).min()
+    rarest = logged_distribution(mdp, behaviour).min()
     if rarest < 1e-14 or not 0 < contraction <= 1:
         raise NatacError(
-            "A safe n needs 0 < contraction ≤ 1, and a logger that reaches everything."
+            "A safe n needs 0 < contraction ≤ 1, and a behaviour policy that reaches everything."
         )
     if mdp.gamma == 0:
         return 1
@@ -75,7 +75,7 @@ def _ascend(
 
 def npg(
     mdp: MDP,
-    logger: np.ndarray,
+    behaviour: np.ndarray,
     n: int,
     iterations: int,
     step_size: float,
@@ -85,7 +85,7 @@ def npg(
     basis = feature_array(mdp, features)
 
     def critic(policy: np.ndarray) -> np.ndarray:
-        return projected_fixed_point(mdp, policy, logger, n, basis)
+        return projected_fixed_point(mdp, policy, behaviour, n, basis)
 
     return _ascend(mdp, basis, critic, iterations, step_size)
 

@@ -23,7 +23,7 @@ BANDWIDTH = 1.5
 """In the behaviour policy's standard deviations, times rows^(−1/5). Half of it took a third off
 the bias on a steep effect, but leaves more choices thin."""
 STEADY_RATIO = 10.0
-"""Tried on the dose task of benchmarks/amount_logs.py."""
+"""Tried on the dose task of benchmarks/fit/amount_logs.py."""
 LARGEST_RATIO = 100.0
 """As for labels, whose estimated propensities are not trusted below 0.01."""
 

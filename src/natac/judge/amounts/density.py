@@ -20,7 +20,7 @@ PRIOR_ROWS = 20
 
 
 class Usual(NamedTuple):
-    """Where the logger aims in each row, on the cells' scale."""
+    """The behaviour policy's centre in each row, on the cells' scale."""
 
     centre: np.ndarray
     spread: np.ndarray
@@ -67,7 +67,7 @@ class Density:
         return ((z.clip(-FARTHEST, FARTHEST) + FARTHEST) * BINS_PER_SPREAD + 0.5).astype(np.int16)
 
     def _fit_shape(self, bins: np.ndarray, cell: np.ndarray) -> None:
-        """Iterative proportional fitting, from a bell. Few rounds, with smoothed counts."""
+        """Iterative proportional fitting, from a Gaussian. Few rounds, with smoothed counts."""
         z = np.linspace(-FARTHEST, FARTHEST, round(2 * FARTHEST * BINS_PER_SPREAD) + 1)
         widths = np.minimum(self._cells.widths, 2 * np.median(self._cells.widths))
         self._shape, self._popularity = np.exp(-(z**2) / 2) + 1e-4, widths
@@ -82,8 +82,8 @@ class Density:
             self._popularity = widths * (in_cells + PRIOR_ROWS) / (plain + PRIOR_ROWS)
 
     def _probabilities(self, bins: np.ndarray) -> np.ndarray:
-        shares = self._shape[bins] * self._popularity
-        return shares / shares.sum(axis=1, keepdims=True)
+        probabilities = self._shape[bins] * self._popularity
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def __call__(self, usual: Usual) -> np.ndarray:
         """(rows, stretches)"""
@@ -91,13 +91,13 @@ class Density:
 
 
 def _fit_centre(examples: Examples, places: np.ndarray) -> tuple[Regression, np.ndarray]:
-    """And the rows that it is typical of. Where a logger follows a rule but sometimes strays far,
+    """And the rows that it is typical of. Where π_b follows a rule but sometimes strays far,
     the mean would miss the rule, so the strays are left out."""
     centre, typical = Regression(examples, places), np.ones(len(places), bool)
     for _ in range(TRIMMINGS):
         residuals = places - centre(examples.matrix)
         distance = abs(residuals - np.median(residuals))
-        narrow = max(np.median(distance) / 0.6745, 0.3)  # For a bell, its standard deviation.
+        narrow = max(np.median(distance) / 0.6745, 0.3)  # For a Gaussian, its standard deviation.
         if typical.all() and residuals.std() < HEAVY_TAILS * narrow:
             break
         typical = distance < 3 * narrow

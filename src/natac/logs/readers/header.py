@@ -23,15 +23,15 @@ class Request(NamedTuple):
 
     def find_header(self, source: str, candidates: Iterable[tuple[Place, list[str]]]) -> Place:
         """The place of the first candidate that holds every wanted column."""
-        misses = []
+        rejected = []
         for place, cells in candidates:
             if "".join(cells).strip(" ,;|\t"):
                 if not self.absent(cells):
                     return place
-                misses.append(cells)
-        if not misses:
+                rejected.append(cells)
+        if not rejected:
             raise NatacError(f"{source} is empty: give a table with a header and rows.")
-        nearest = min(misses, key=lambda cells: (len(self.absent(cells)), -len(cells)))
+        nearest = min(rejected, key=lambda cells: (len(self.absent(cells)), -len(cells)))
         raise self.complaint(source, nearest)
 
     def complaint(self, source: str, names: list[str]) -> NatacError:

@@ -19,14 +19,14 @@ def iterates(
     statistics: Statistics, folds: Folds, settings: Nac, rng: np.random.Generator
 ) -> Iterator[tuple[LinearSoftmax, dict[str, float]]]:
     features, anchors = statistics.features, statistics.anchors(folds)
-    (rows, following), logger = statistics.sample(folds), statistics.logger(folds)
+    (rows, following), behaviour = statistics.sample(folds), statistics.behaviour(folds)
     critic = statistics.lstd(statistics.moments(folds), settings.gamma, settings.ridge)
-    doubt = anchors.projection @ np.sqrt(critic.uncertainty(anchors.encoded))
+    standard_error = anchors.projection @ np.sqrt(critic.uncertainty(anchors.encoded))
     here, there = features(rows.states), features(following.states)
     taken = np.arange(len(rows)), rows.action
     open_actions = anchors.allowed if anchors.allowed.shape[1] else True
 
-    learned, theta, values = logger, np.zeros_like(logger.weights), None
+    learned, theta, values = behaviour, np.zeros_like(behaviour.weights), None
     for iteration in range(1, settings.iterations + 1):
         if values is None or not statistics.log.one_step:  # With no future, Q ignores π.
             policy = softmax(learned.logits(anchors.encoded), anchors.allowed)
@@ -34,7 +34,7 @@ def iterates(
             targets = rows.reward + settings.gamma * rows.linked * (there @ values.v)
             errors = (targets - (here @ values.q)[taken])[rows.complete]
             noise = float(errors.std()) if len(errors) else 0.0
-            direction = values.q - settings.pessimism * noise * doubt
+            direction = values.q - settings.pessimism * noise * standard_error
             direction -= direction.mean(axis=1, keepdims=True)
             spreads = (anchors.encoded @ direction).std(axis=1, where=open_actions)
             spread = float(np.average(spreads, weights=anchors.visits))
@@ -42,7 +42,7 @@ def iterates(
         theta *= 1 - settings.decay
         if spread > 1e-7 * abs(values.q).max():
             theta += settings.step_size / spread * direction
-        learned = logger._replace(weights=logger.weights + theta)
+        learned = behaviour._replace(weights=behaviour.weights + theta)
         metrics = {"iteration": iteration, "td_error": noise, "q_spread": spread}
-        heads = Heads(logger, learned, critic=Linear(np.zeros_like(logger.bias), values.q))
+        heads = Heads(behaviour, learned, critic=Linear(np.zeros_like(behaviour.bias), values.q))
         yield LinearSoftmax(features, heads), metrics

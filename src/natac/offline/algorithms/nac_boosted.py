@@ -1,4 +1,4 @@
-"""The default learner where states are many: `nac`, with a critic of boosted trees and a line.
+"""The default learner where states are many: `nac`, with a critic of trees and ridge regression.
 
 The natural gradient's step adds the critic to the logits, whatever the critic is made of. So the
 policy is log π_b plus a weighted sum of the sweeps' critics, each less its standard error.
@@ -24,9 +24,9 @@ BOLDNESS = 6.0
 """This critic is already shrunk to what held-out rows bear out, so its steps can be longer."""
 UNKNOWNS = 4.0
 """How many numbers each action's Q is taken to have learned, for its standard error."""
-LINEAR_SHARES = (0.9, 0.75, 0.5, 0.3, 0.15)
+LINEAR_WEIGHTS = (0.9, 0.75, 0.5, 0.3, 0.15)
 LINEAR_USUALLY, LINEAR_IN_CONTROL = (0.3, 0.05), (0.9, 0.15)
-"""The largest share, and how much of the gain it may cost. CartPole needs most of the line, and
+"""The linear policy's largest weight, and the gain that it may cost. CartPole needs most of it, and
 Pendulum is better off without."""
 AMOUNTS_TAIL = 0.02
 
@@ -37,20 +37,20 @@ class Leads(NamedTuple):
     critics: list[np.ndarray]
     """From the rows that the sample left out."""
     move: np.ndarray | None
-    """Of its logits, away from the logger's."""
+    """Of its logits, away from the behaviour policy's."""
     table: OneHot | None
     """The log's states, if they are few enough to count."""
 
 
-class Doubt(NamedTuple):
-    """Q's standard error, for noise of 1: by each action's count, and more where the logger takes
+class StandardError(NamedTuple):
+    """Q's standard error, for noise of 1: by each action's count, and more where π_b takes
     it less. The second is a tangent in log π_b, which keeps the logits linear."""
 
     by_action: np.ndarray
     slope: float
 
     @classmethod
-    def of(cls, rows: Rows, coding: np.ndarray) -> "Doubt":
+    def of(cls, rows: Rows, coding: np.ndarray) -> "StandardError":
         counts = np.bincount(rows.action, minlength=len(coding)) + 0.1
         usual_count = len(rows) / max(coding.shape[1], 2)
         slope = float(np.sqrt(UNKNOWNS / usual_count)) / 2
@@ -60,8 +60,8 @@ class Doubt(NamedTuple):
     def __call__(self, logged_logits: np.ndarray) -> np.ndarray:
         return self.by_action - self.slope * logged_logits
 
-    def head(self, logger: Linear) -> Linear:
-        return Linear(self(logger.bias), -self.slope * logger.weights)
+    def head(self, behaviour: Linear) -> Linear:
+        return Linear(self(behaviour.bias), -self.slope * behaviour.weights)
 
 
 def learn(
@@ -70,8 +70,8 @@ def learn(
     """The policy and each sweep's metrics, or None if counts do better on held-out episodes."""
     steps = _steps(settings, sweeps=1 if log.one_step else SWEEPS)
     critic = BoostedCritic(log, sample, features, settings.gamma, effort / len(steps))
-    doubt = Doubt.of(critic.rows, critic.coding)
-    logged, next_logged = critic.logger(critic.states.here), critic.logger(critic.states.next)
+    standard_error = StandardError.of(critic.rows, critic.coding)
+    logged, next_logged = critic.behaviour(critic.states.here), critic.behaviour(critic.states.next)
     rounding = 1e-7 * max(map(abs, log.reward_range))
 
     models, history, spread, caution = [], [], 0.0, 0.0
@@ -85,30 +85,30 @@ def learn(
         q_sum, next_q_sum = q_sum + step * q, next_q_sum + step * next_q
         caution += step * settings.pessimism * noise
         # The largest so far: advantages shrink as a policy nears its best, and noise does not.
-        spread = max(spread, float(q.std(axis=1).mean()) + noise * doubt.slope)
+        spread = max(spread, float(q.std(axis=1).mean()) + noise * standard_error.slope)
         sharpness = 1 / spread if spread > rounding else 0.0
         metrics = {"td_error": noise, "q_spread": spread, "tree_share": tree_share}
         history.append({"iteration": sweep, **metrics})
         if sweep < len(steps):
             in_full = sharpness * sum(steps) / sum(steps[:sweep])
-            next_move = in_full * (next_q_sum - caution * doubt(next_logged))
+            next_move = in_full * (next_q_sum - caution * standard_error(next_logged))
             critic.look_further(next_q, next_logged + next_move)
 
-    boosted, logger, q_head = _as_features(critic, total(models))
-    move = q_head.plus(doubt.head(logger).times(-caution)).times(sharpness)
+    boosted, behaviour, q_head = _as_features(critic, total(models))
+    move = q_head.plus(standard_error.head(behaviour).times(-caution)).times(sharpness)
     if leads.move is not None:
         linear = Linear(np.zeros(log.actions), BOLDNESS * padded(leads.move, boosted.size))
-        ours = sharpness * (q_sum - caution * doubt(logged))
+        ours = sharpness * (q_sum - caution * standard_error(logged))
         theirs = critic.states.here @ linear.weights[: critic.features.size]
         outlives = noise < spread and _end_early(critic.rows)
         bounds = LINEAR_IN_CONTROL if outlives else LINEAR_USUALLY
-        share = history[-1]["linear_share"] = _linear_share(
+        share = history[-1]["linear_share"] = _linear_weight(
             critic.rows, logged, ours, theirs, *bounds
         )
-        # The line's share is not shrunk, so it takes steps of the usual length.
+        # The linear part is not shrunk, so it takes steps of the usual length.
         move = move.times(1 - share).plus(linear.times(share)).times(1 - share + share / BOLDNESS)
     reach = None if log.amounts is None else Reach(AMOUNTS_TAIL)
-    heads = Heads(logger, logger.plus(move), critic=q_head.times(1 / sum(steps)), reach=reach)
+    heads = Heads(behaviour, behaviour.plus(move), critic=q_head.times(1 / sum(steps)), reach=reach)
     return LinearSoftmax(boosted, heads), history
 
 
@@ -125,7 +125,7 @@ def _end_early(rows: Rows) -> bool:
     return bool(2 * early.sum() > np.sum(rows.step == 0))
 
 
-def _linear_share(
+def _linear_weight(
     rows: Rows, logged: np.ndarray, ours: np.ndarray, theirs: np.ndarray, most: float, cost: float
 ) -> float:
     """The linear learner looks ahead without end, and its policy carries on smoothly past the
@@ -136,21 +136,21 @@ def _linear_share(
         return float(np.vecdot(policy - softmax(logged, rows.allowed), ours).mean())
 
     enough = (1 - cost) * gain(0)
-    return next((x for x in LINEAR_SHARES if x <= most and gain(x) >= enough), 0.0)
+    return next((x for x in LINEAR_WEIGHTS if x <= most and gain(x) >= enough), 0.0)
 
 
 def _as_features(critic: BoostedCritic, q: Model) -> tuple[Boosted, Linear, Linear]:
-    """One forest for the logger's trees and the critic's, and a head for each."""
+    """One forest for the behaviour policy's trees and the critic's, and a head for each."""
     plain, contrasts = critic.features, critic.coding.shape[1]
-    scores, to_logits = critic.logger.scores, critic.logger.to_logits
+    scores, to_logits = critic.behaviour.scores, critic.behaviour.to_logits
     forest = Forest.join([scores.forest, q.forest.moved(contrasts)])
-    logger_outputs, q_outputs = np.hsplit(np.eye(2 * contrasts), 2)
+    behaviour_outputs, q_outputs = np.hsplit(np.eye(2 * contrasts), 2)
 
     def weights(model: Model, outputs: np.ndarray) -> np.ndarray:
         return np.vstack([padded(model.weights, plain.size), outputs])
 
     return (
         Boosted(**vars(plain), forest=forest, outputs=2 * contrasts),
-        Linear(to_logits.bias, weights(scores, logger_outputs) @ to_logits.weights),
+        Linear(to_logits.bias, weights(scores, behaviour_outputs) @ to_logits.weights),
         Linear(np.zeros_like(to_logits.bias), weights(q, q_outputs) @ critic.coding.T),
     )

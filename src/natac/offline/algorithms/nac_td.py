@@ -85,21 +85,21 @@ def iterates(
         raise NatacError(
             f"nac-td takes up to {MAX_ROWS:,} rows: use --algo nac, which has no limit."
         )
-    logger = statistics.logger(folds)
+    behaviour = statistics.behaviour(folds)
     rows = Rows.join([_within(shard, folds) for shard in log.shards])
     reward_scale = max(map(abs, log.reward_range)) or 1
     rows.reward[:] /= reward_scale
     segments = np.array_split(np.arange(len(rows)), min(settings.iterations, len(rows)))
     horizon = 1.0 if log.one_step else 1 / max(1 - settings.gamma, 1e-3)
     critic = Critic(
-        statistics.td_kernel(), settings, logger.weights.size, len(segments[0]), horizon
+        statistics.td_kernel(), settings, behaviour.weights.size, len(segments[0]), horizon
     )
 
-    theta, uniform = np.zeros_like(logger.weights), logger.times(0)
+    theta, uniform = np.zeros_like(behaviour.weights), behaviour.times(0)
     for iteration, segment in enumerate(map(rows.take, segments), 1):
         encoded = features(segment.states)
         policy = softmax(encoded @ theta, segment.allowed)
-        actions, ratios = _actions_and_ratios(segment, policy, logger.logits(encoded), rng)
+        actions, ratios = _actions_and_ratios(segment, policy, behaviour.logits(encoded), rng)
         emphasis = np.where(segment.action == NO_ACTION, 1, statistics.weights(segment))
         ratios *= 1 if segment.propensity.size else emphasis
         weights = critic.evaluate(encoded, segment, actions, ratios, log.actions, emphasis)
@@ -107,7 +107,7 @@ def iterates(
         row = {"iteration": iteration, "n_step": critic.n, "critic_step_size": critic.step_size}
         # One segment's critic is noisy. θ is the sum of them all, so it gives their mean.
         q, no_bias = theta * reward_scale / (settings.step_size * iteration), np.zeros(log.actions)
-        heads = Heads(logger, Linear(no_bias, theta), critic=Linear(no_bias, q), start=uniform)
+        heads = Heads(behaviour, Linear(no_bias, theta), critic=Linear(no_bias, q), start=uniform)
         yield LinearSoftmax(features, heads), row
 
 
@@ -119,7 +119,7 @@ def _within(shard: Rows, folds: Folds) -> Rows:
 
 
 def _actions_and_ratios(
-    rows: Rows, policy: np.ndarray, logger_logits: np.ndarray, rng: np.random.Generator
+    rows: Rows, policy: np.ndarray, behaviour_logits: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """ρ = π/π_b. A closing observation has no action, so it gets one from π, with ρ = 1."""
     closing, actions = rows.action == NO_ACTION, rows.action.astype(np.int64)
@@ -129,5 +129,5 @@ def _actions_and_ratios(
     if rows.propensity.shape[1]:
         logged = rows.propensity[:, 0]
     else:
-        logged = softmax(logger_logits, rows.allowed)[taken]
+        logged = softmax(behaviour_logits, rows.allowed)[taken]
     return actions, np.where(closing, 1, policy[taken] / np.maximum(logged, 1e-300))

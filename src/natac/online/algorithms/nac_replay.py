@@ -2,6 +2,7 @@
 steps by the off-policy paper's n-step targets. docs/replay.md gives the method."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -27,7 +28,8 @@ from natac.policies.neural.network import Inputs
 # These and the defaults were chosen on HalfCheetah, Walker2d and Ant.
 CRITIC_STEPS = 5
 """For each step of the policy."""
-POLICY_ROWS = 256
+POLICY_MINIBATCHES = 2
+"""A step of the policy has the states of so many of the critic's minibatches."""
 MOMENTUM = 0.8
 """A step from so few states is mostly noise, which the mean of several cancels."""
 SHRINK = 1e-4
@@ -57,11 +59,10 @@ def init(task: Task[NacReplay], weights: np.ndarray, rng: np.random.Generator) -
     return State(weights, critic, returns, temperature.initial(), np.zeros_like(weights))
 
 
-def encode(task: Task[NacReplay], weights: Array, inputs: Inputs) -> Array:
-    """A state as the critic sees it."""
-    return beside(
-        task.actor.view.features(task.critic, weights, inputs.observations), inputs.memory
-    )
+def encode(task: Task[NacReplay], weights: Array, inputs: Inputs, key: Any = None) -> Array:
+    """A state as the critic sees it. With a `key`, pictures are shifted."""
+    view = replace(task.actor.view, key=key)
+    return beside(view.features(task.critic, weights, inputs.observations), inputs.memory)
 
 
 def update(
@@ -82,16 +83,18 @@ def update(
     # A longer window is more biased, which pays only where a fall has to be seen coming.
     short = (settings.n_step == "auto") & ~state.terminates
     warm = is_warm(settings, progress, buffer.time, state.terminates)
+    policy_rows = POLICY_MINIBATCHES * settings.critic_minibatch
+    policy_rows += -policy_rows % actor.sequence
 
     def learn(state: State, key: Array) -> tuple[State, Metrics]:
         draw_key, critic_key, policy_key = jax.random.split(key, 3)
-        count = max(CRITIC_STEPS * settings.critic_minibatch, POLICY_ROWS)
+        count = CRITIC_STEPS * settings.critic_minibatch
         n, gamma = settings.longest_window, settings.gamma
         windows = buffer.draw(actor, state.actor, draw_key, count, n, gamma, short)
         critic, moments, td_error = fit_critic(task, state, windows, critic_key, factor)
         state = state._replace(critic=critic)
 
-        inputs = Inputs(*(array[:POLICY_ROWS] for array in windows.inputs))
+        inputs = Inputs(*(array[:policy_rows] for array in windows.inputs))
         gradient, entropies = policy_gradient(task, state, inputs, moments, policy_key)
         shortfall = temperature.targets(actor.actions, inputs.masks, settings, factor) - entropies
         temperatures = temperature.adjusted(state.temperatures, actor.actions, warm * shortfall)
@@ -101,7 +104,7 @@ def update(
 
     rounds = max(round(settings.updates_per_step * newest.rewards.size / CRITIC_STEPS), 1)
     learned, metrics = jax.lax.scan(learn, state, jax.random.split(key, rounds))
-    inputs = buffer.draw(actor, state.actor, key, POLICY_ROWS, 1, settings.gamma).inputs
+    inputs = buffer.draw(actor, state.actor, key, policy_rows, 1, settings.gamma).inputs
     old, new = (actor(x.actor, inputs) for x in (state, learned))
     return learned, {"kl": old.mean_kl(new)} | jax.tree.map(jnp.mean, metrics)
 
@@ -131,7 +134,8 @@ def fit_critic(
 
     def step(critic: QCritic, minibatch: Any) -> Any:
         (windows, following), step_size = minibatch, factor * settings.critic_step_size
-        return critic.step(partial(encode, task), windows, following, bins, step_size)
+        shifted = partial(encode, task, key=jax.random.fold_in(key, critic.optimiser.count))
+        return critic.step(shifted, windows, following, bins, step_size)
 
     minibatches = (
         jax.tree.map(partial(dealt, 0), windows),

@@ -58,6 +58,16 @@ class Picture:
         padded = np.pad(self.pixels, padding, constant_values=self.leaf.size)
         return padded.reshape(down, side, across, -1).swapaxes(1, 2).ravel()
 
+    def shifted(self, down: int, across: int) -> np.ndarray:
+        """For each of its numbers, the one that moves there. The edges are repeated."""
+        rows, columns = (
+            (np.arange(n) + x).clip(0, n - 1)
+            for n, x in zip(self.pixels.shape, (down, across), strict=False)
+        )
+        places, moved = self.order.argsort(), np.arange(self.size)
+        moved[places[self.pixels]] = places[self.pixels[rows][:, columns]]
+        return moved
+
     @property
     def size(self) -> int:
         return len(self.order)

@@ -23,7 +23,7 @@ class Constrained(FittedPolicy):
     kind: ClassVar[str] = "limited"
 
     full: FittedPolicy
-    """What it was made from, whose critic and logger still say what an action adds."""
+    """What it was made from, whose critic and behaviour policy still say what an action adds."""
 
     def gains(self, rows: Any, *, mask: Any = None) -> np.ndarray:
         return self.full.gains(rows, mask=mask)

@@ -122,8 +122,8 @@ class FittedPolicy(TablePolicy):
         scores = graph.with_gumbel_noise(logits, float) if self.must_sample else logits
         best = graph.op("ArgMax", scores, axis=1, keepdims=0)
         graph.output("action", graph.op("Gather", labels, best), labels.dtype)
-        shares = graph.cast(graph.op("Softmax", logits, axis=1), np.float32)
-        graph.output("probabilities", shares, np.float32, labels.shape)
+        probabilities = graph.cast(graph.op("Softmax", logits, axis=1), np.float32)
+        graph.output("probabilities", probabilities, np.float32, labels.shape)
         names = {"observation": schema.quantities, "actions": self.actions}
         return graph.serialised({key: json.dumps(value) for key, value in names.items()})
 

@@ -28,6 +28,6 @@ def expected_gains(model: LinearSoftmax, states: States, allowed: np.ndarray) ->
         raise NatacError(
             "This run was stored without its critic, so it has no gains: fit it again."
         )
-    q, logged = head_values(model, states, model.heads.critic, model.heads.logger)
+    q, logged = head_values(model, states, model.heads.critic, model.heads.behaviour)
     gains = q - np.vecdot(softmax(logged, allowed), q)[:, None]
     return np.where(allowed, gains, np.nan) if allowed.shape[1] else gains

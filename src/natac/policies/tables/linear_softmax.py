@@ -20,12 +20,12 @@ class LinearSoftmax(NamedTuple):
         strange = np.flatnonzero(~self.features.familiar(states))
         if len(strange):
             partial = self.logits_with_gaps(states.take(strange))
-            logged = self.heads.logger.logits(encoded[strange])
+            logged = self.heads.behaviour.logits(encoded[strange])
             logits[strange] = np.where(np.isnan(partial), logged, partial)
         return softmax(self.heads.within_the_log(logits, encoded, allowed), allowed)
 
     def logits_with_gaps(self, states: States) -> np.ndarray:
-        """For unfamiliar states. NaN in the rows that are left to the logger."""
+        """For unfamiliar states. NaN in the rows that are left to the behaviour policy."""
         learned, gaps = self.heads.learned, self.heads.gaps
         if gaps is None:
             return np.full((len(states.quantities), len(learned.bias)), np.nan)

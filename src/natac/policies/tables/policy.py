@@ -100,9 +100,9 @@ class TablePolicy(Policy):
         own = mask[:, places] if mask.shape[1] else mask
         stuck = ~own.any(axis=1) & (mask.shape[1] > 0)
         known, memory = self.step(memory, states, own | stuck[:, None])
-        shares = np.zeros((len(mask), total))
-        shares[:, places] = known.shares
-        return Categorical(shares, known.stuck).or_any_open(stuck, mask), memory
+        probabilities = np.zeros((len(mask), total))
+        probabilities[:, places] = known.table
+        return Categorical(probabilities, known.stuck).or_any_open(stuck, mask), memory
 
     def read(self, given: Any, mask: Any) -> Observed:
         states, allowed, single = self._read_rows(given)

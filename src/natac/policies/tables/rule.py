@@ -27,10 +27,10 @@ class Rule(TablePolicy):
     wanted: Callable[[States], np.ndarray]
 
     def step(self, memory: Any, states: States, mask: np.ndarray) -> tuple[Categorical, None]:
-        shares = self.wanted(states)
+        probabilities = self.wanted(states)
         if not mask.shape[1]:
-            return Categorical(shares), None
-        kept = shares * mask
+            return Categorical(probabilities), None
+        kept = probabilities * mask
         total = kept.sum(axis=1, keepdims=True)
         stuck = total == 0
         return Categorical(kept / (total + stuck)).or_any_open(stuck[:, 0], mask), None
@@ -48,7 +48,7 @@ class Proposal(Rule):
 
 
 class AmountRule(Rule):
-    """It gives each row an amount. It has shares only where those are all levels."""
+    """It gives each row an amount. It has probabilities only where those are all levels."""
 
     def __init__(self, schema: Schema, amounts: Callable[[States], np.ndarray]) -> None:
         self.amounts = amounts
@@ -93,8 +93,8 @@ def always_amount(schema: Schema, given: Any) -> tuple[Rule, float]:
 
 
 def always_rule(schema: Schema, code: int) -> Rule:
-    shares = np.eye(len(schema.actions))[code]
-    return Rule(schema, lambda states: np.tile(shares, (len(states.quantities), 1)))
+    probabilities = np.eye(len(schema.actions))[code]
+    return Rule(schema, lambda states: np.tile(probabilities, (len(states.quantities), 1)))
 
 
 def function_rule(
@@ -116,7 +116,9 @@ def function_rule(
 
     if schema.grid:
         return AmountRule(schema, lambda states: _as_amounts(answer(states), len(states[0])))
-    return Rule(schema, lambda states: _as_shares(answer(states), schema.actions, len(states[0])))
+    return Rule(
+        schema, lambda states: _as_probabilities(answer(states), schema.actions, len(states[0]))
+    )
 
 
 def _as_amounts(answer: Any, rows: int) -> np.ndarray:
@@ -134,7 +136,7 @@ def _as_amounts(answer: Any, rows: int) -> np.ndarray:
     )
 
 
-def _as_shares(answer: Any, actions: Labels, rows: int) -> np.ndarray:
+def _as_probabilities(answer: Any, actions: Labels, rows: int) -> np.ndarray:
     if isinstance(answer, Mapping) or hasattr(answer, "columns"):
         keys = list(answer if isinstance(answer, Mapping) else answer.columns)
         table = np.zeros((rows, len(actions)))

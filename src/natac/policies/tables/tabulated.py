@@ -83,7 +83,7 @@ class InOrder(OnTables):
         """The memory holds each episode's last step, and the policy's own memory after it."""
         episode, step = (require(table, x, "the policy remembers") for x in ("episode", "step"))
         steps = Numbers(table, None, self.schema.spelling).read(table, step)
-        memory, shares = memory or {}, np.zeros((len(mask), len(self.actions)))
+        memory, probabilities = memory or {}, np.zeros((len(mask), len(self.actions)))
         for row, name in enumerate(table.frame[episode].cast(pl.String)):
             last, own = memory.get(name, (-np.inf, None))
             if name is None or not steps[row] > last:
@@ -91,5 +91,5 @@ class InOrder(OnTables):
                 table.refuse(np.arange(len(mask)) == row, None, problem)
             one = States(*(array[row : row + 1] for array in states))
             distribution, own = super().step(own, one, mask[row : row + 1])
-            shares[row], memory[name] = distribution.shares[0], (steps[row], own)
-        return Categorical(shares), memory
+            probabilities[row], memory[name] = distribution.table[0], (steps[row], own)
+        return Categorical(probabilities), memory

@@ -38,24 +38,26 @@ class Gaps(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """Where actions are rising amounts: closes those in either tail of the logger's for a state."""
+    """Where actions are rising amounts: closes those in either tail of π_b for a state."""
 
     tail: float
 
     def __call__(self, logits: np.ndarray, logged_logits: np.ndarray) -> np.ndarray:
-        shares = softmax(logged_logits)
-        rank = shares.cumsum(axis=1) - shares / 2
+        probabilities = softmax(logged_logits)
+        rank = probabilities.cumsum(axis=1) - probabilities / 2
         return logits - OUT_OF_REACH * (abs(rank - 0.5) > 0.5 - self.tail)
 
     def onnx(self, graph: Graph, logits: str, logged_logits: str) -> str:
-        shares = graph.op("Softmax", logged_logits, axis=1)
-        rank = graph.op("Sub", graph.op("CumSum", shares, 1), graph.op("Div", shares, 2.0))
+        probabilities = graph.op("Softmax", logged_logits, axis=1)
+        rank = graph.op(
+            "Sub", graph.op("CumSum", probabilities, 1), graph.op("Div", probabilities, 2.0)
+        )
         outside = graph.op("Greater", graph.op("Abs", graph.op("Sub", rank, 0.5)), 0.5 - self.tail)
         return graph.op("Where", outside, graph.op("Sub", logits, OUT_OF_REACH), logits)
 
 
 class Support(NamedTuple):
-    """Closes the actions that the logger hardly takes in a state, which the log does not cover."""
+    """Closes the actions that π_b hardly takes in a state, which the log does not cover."""
 
     floors: np.ndarray
     """The least probability for each action."""
@@ -73,33 +75,33 @@ class Support(NamedTuple):
 
 
 class Heads(NamedTuple):
-    """A policy acts as `learned`, taking unknown cells as missing, and as `logger` where that
-    leaves nothing to go on. Without `gaps`, one unknown cell is enough to fall back on `logger`."""
+    """A policy acts as `learned`, taking unknown cells as missing, and as `behaviour` where that
+    leaves nothing to go on. Without `gaps`, one unknown cell is enough for that."""
 
-    logger: Linear
+    behaviour: Linear
     learned: Linear
     gaps: Gaps | None = None
     critic: Linear | None = None
     """Q in the reward's units, up to a term that all actions share. Format 1 has none."""
     reach: Reach | None = None
     start: Linear | None = None
-    """The logits that learning began from, if they were not the logger's."""
+    """The logits that learning began from, if they were not the behaviour policy's."""
     support: Support | None = None
 
     @property
     def origin(self) -> Linear:
-        return self.start or self.logger
+        return self.start or self.behaviour
 
     def within_the_log(self, logits: np.ndarray, encoded: Any, allowed: np.ndarray) -> np.ndarray:
         if self.reach:
-            logits = self.reach(logits, self.logger.logits(encoded))
+            logits = self.reach(logits, self.behaviour.logits(encoded))
         if self.support:
             logits = self.support(logits, self.origin.logits(encoded), allowed)
         return logits
 
 
 HEAD_TYPES: dict[str, Any] = {
-    "logger": Linear,
+    "behaviour": Linear,
     "learned": Linear,
     "gaps": Gaps,
     "start": Linear,

@@ -85,7 +85,7 @@ class OneHot(Features):
         self, graph: Graph, heads: Heads, values: str | None, codes: list[str], mask: str | None
     ) -> str:
         # The last row is for a state that the log never had.
-        logits = np.vstack([heads.learned.bias + heads.learned.weights, heads.logger.bias])
+        logits = np.vstack([heads.learned.bias + heads.learned.weights, heads.behaviour.bias])
         if values is None and len(codes) == 1:
             rows = np.full(self.categories.max() + 2, self.size)
             rows[self.categories[:, 0]] = np.arange(self.size)

@@ -87,7 +87,7 @@ class Radial(Features):
     def average(
         self, states: States, gaps: np.ndarray, frequencies: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        """A missing quantity is already at its mean. A missing category's flags become shares."""
+        """A missing quantity is at its mean. A missing category's flags become frequencies."""
         atoms, flags = self.atoms(states), slice(1, 1 + len(self.levels))
         unseen = (states.categories >= self.level_counts)[:, self.levels[:, 0]]
         atoms[:, flags] += unseen * frequencies
@@ -120,24 +120,24 @@ class Radial(Features):
         def apply(head: Linear, encoded: str) -> str:
             return graph.op("Add", graph.op("MatMul", encoded, head.weights), head.bias)
 
-        logger = apply(heads.logger, features)
-        logits = graph.op("Where", usable, apply(heads.learned, partial), logger)
+        behaviour = apply(heads.behaviour, features)
+        logits = graph.op("Where", usable, apply(heads.learned, partial), behaviour)
         if heads.support:
             logits = heads.support.onnx(graph, logits, apply(heads.origin, features), mask)
-        return heads.reach.onnx(graph, logits, logger) if heads.reach else logits
+        return heads.reach.onnx(graph, logits, behaviour) if heads.reach else logits
 
     def _onnx_features(
-        self, graph: Graph, codes: str | None, values: str | None, shares: np.ndarray | None
+        self, graph: Graph, codes: str | None, values: str | None, frequencies: np.ndarray | None
     ) -> str:
-        """With `shares`, they stand in for the flags of a category that the log never had."""
+        """With `frequencies`, they stand in for the flags of a category that the log never had."""
         atoms = []
         if codes:
             columns, levels = self.levels.T
             own = graph.columns(codes, columns)
             atoms.append(graph.cast(graph.op("Equal", own, levels), float))
-            if shares is not None:
+            if frequencies is not None:
                 seen = graph.op("Less", own, self.level_counts[columns].astype(np.int64))
-                atoms[0] = graph.op("Where", seen, atoms[0], shares)
+                atoms[0] = graph.op("Where", seen, atoms[0], frequencies)
         if values:
             missing = graph.op("IsNaN", values)
             centred = graph.op("Sub", graph.clip(values, self.low, self.high), self.mean)

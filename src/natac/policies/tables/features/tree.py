@@ -81,8 +81,8 @@ class Tree(Features):
         # An empty slice gives the batch its size, even in a tree that asks nothing.
         nothing = graph.cast(graph.columns(values or codes[0], []), float)
         padded = graph.op("Pad", graph.join([nothing, *answers]), [0, 1, 0, 0], 1.0)
-        misses = graph.op("MatMul", padded, np.vstack([-self._yeses, self.paths.T]))
-        flags = graph.cast(graph.op("Equal", misses, 0.0), float)
+        mismatches = graph.op("MatMul", padded, np.vstack([-self._yeses, self.paths.T]))
+        flags = graph.cast(graph.op("Equal", mismatches, 0.0), float)
         return graph.op("MatMul", flags, heads.learned.bias + heads.learned.weights)
 
     def arrays(self) -> dict[str, Any]:
