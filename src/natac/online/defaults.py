@@ -23,7 +23,8 @@ NAC_ON_PICTURES: dict[str, Any] = {
 """Each sample is costly, and a network this large learns the noise of a long horizon by heart.
 Tuned on the benchmarks' Fetch."""
 
-REPLAY_ON_PICTURES: dict[str, Any] = {"updates_per_step": 0.5, "critic_minibatch": 32}
+REPLAY_ON_PICTURES: dict[str, Any] = {"critic_minibatch": 32}
+"""Each row is costly."""
 
 FEW_ACTUATORS, MANY_ACTUATORS = 2, 4
 SLOW_NOISE, FALLING_NOISE_BUDGET, MOST_FALLING_NOISE = 0.5, 3.6, 0.6
