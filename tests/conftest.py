@@ -32,5 +32,5 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def without_drawing(request, monkeypatch):
     """A learning curve takes longer to draw than most of these runs take to train."""
-    if request.path.parent.name in ("online", "simulators"):
+    if request.path.parent.name in ("online", "simulators", "runs", "policies"):
         monkeypatch.setattr("natac.training.session.Training._draw_curve", lambda *_: None)

@@ -15,13 +15,13 @@ def output_of(example, *arguments):
 
 
 def test_stock_ordering_beats_the_best_base_stock_rule():
-    said = output_of("stock_ordering.py", "--steps", "100k")
+    said = output_of("stock_ordering.py", "--steps", "60k")
     gain, margin = map(float, re.search(r"gain: (\S+) ± (\S+)", said).groups())
     assert gain > margin
 
 
 def test_the_sepsis_intervals_hold_the_true_values():
-    said = output_of("icu_sepsis.py", "--patients", "10000")
+    said = output_of("icu_sepsis.py", "--patients", "5000")
     logged, policy = (
         list(map(float, found)) for found in re.findall(r"\((\S+) to (\S+)\), true (\S+)", said)
     )

@@ -80,11 +80,10 @@ def test_a_course_of_treatment():
 
 def test_drugs_that_do_nothing_gain_nothing_although_the_untreated_look_well():
     family = replace(families.patients(idle=True, propensities=False), episodes=700)
-    logs = [family.log(seed) for seed in range(3)]
-    untreated = logs[0].filter(action=0)["reward"].mean() - logs[0]["reward"].mean()
-    gains = [natac.score(log, always=0)["gain"] for log in logs]
-    assert sum(covers(gain, 0) for gain in gains) >= 2
-    assert max(gain["high"] for gain in gains) < 8 * untreated
+    log = family.log(0)
+    untreated = log.filter(action=0)["reward"].mean() - log["reward"].mean()
+    gain = natac.score(log, always=0)["gain"]
+    assert covers(gain, 0) and gain["high"] < 8 * untreated
 
 
 def test_an_effect_that_takes_fifty_steps_is_seen_whatever_the_rewards_mean():

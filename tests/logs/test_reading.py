@@ -230,15 +230,15 @@ def test_a_minari_dataset(monkeypatch, tmp_path, recwarn):
         assert rows.terminal.tolist() == [False, True, False, False, False]
 
 
-@pytest.mark.parametrize("batch_cells", [batches.BATCH_CELLS, 8000])
+@pytest.mark.parametrize("batch_cells", [batches.BATCH_CELLS, 2000])
 def test_a_log_split_over_files_gives_the_same_result_as_one_file(batch_cells, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_CELLS", batch_cells)
-    log = Boat().log(300, seed=0)  # In step order, so every episode crosses the files.
+    log = Boat().log(75, seed=0)  # In step order, so every episode crosses the files.
     log.write_parquet("whole.parquet")
     Path("parts").mkdir()
-    for number, part in enumerate(log.iter_slices(250)):
+    for number, part in enumerate(log.iter_slices(60)):
         part.write_parquet(f"parts/part-{number}.parquet")
-    whole, parts = natac.fit("whole.parquet"), natac.fit("parts")
+    whole, parts = (natac.fit(x, iterations=1) for x in ("whole.parquet", "parts"))
     assert_array_equal(whole.policy.probabilities(log), parts.policy.probabilities(log))
     assert whole.result["gain"] == parts.result["gain"]
 

@@ -84,7 +84,7 @@ SIMULATORS = {
 }
 LEARNERS = {
     "nac": {"batch_size": 64, "cg_steps": 5},
-    "nac-replay": {"batch_size": 64, "critic_minibatch": 32, "warm_up": 0, "updates_per_step": 0.4},
+    "nac-replay": {"batch_size": 64, "critic_minibatch": 16, "warm_up": 0, "updates_per_step": 0.3},
 }
 # Every pair of choices meets in some row. `--whole-grid` walks all 48.
 PAIRWISE = [
@@ -111,7 +111,7 @@ def test_they_learn_resume_act_and_export(algo, kind, parts):
     own = {"network": module, "critic": module} if "own" in parts else {}
     sizes = {} if own and not memory else {"hidden": 16, "critic_hidden": 16}
     options = {"algo": algo, "memory": memory, "envs": 4, "workers": 1, "eval_episodes": 1}
-    options |= {"steps": 1280, "callback": lambda row: row["iteration"] < 10}
+    options |= {"steps": 960, "callback": lambda row: row["iteration"] < 8}
     path = natac.train(env, **options, **LEARNERS[algo], **sizes, **own).path
     natac.resume(path, env=env, workers=1, **own)
     run = natac.load(path, network=own.get("network"))

@@ -18,7 +18,7 @@ from natac.training import session as training
 from support import SMALL, SMALL_REPLAY, Drift, Everything
 
 # The ring goes round twice.
-DRIFT = SMALL_REPLAY | {"steps": 2000, "buffer_size": 800}
+DRIFT = SMALL_REPLAY | {"steps": 2000, "buffer_size": 800, "updates_per_step": 0.4}
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,12 @@ def test_a_buffer_that_can_not_fit_is_refused_before_anything_is_written():
 
 
 def test_every_space_learns_within_its_mask_and_exports():
-    run, env = natac.train(Everything, steps=2000, **SMALL_REPLAY), Everything()
+    run, env = (
+        natac.train(
+            Everything, steps=1200, **SMALL_REPLAY | {"critic_minibatch": 32, "warm_up": 200}
+        ),
+        Everything(),
+    )
     assert run.result["return_mean"] > 4.1  # The best is 4.5, and random play gets 1.9.
     seen = [(env.reset(seed=seed)[0], env.action_masks()) for seed in range(200)]
     cue, masks = np.array([x["cue"] for x, _ in seen]), np.array([mask for _, mask in seen])

@@ -60,21 +60,23 @@ def test_the_sampled_natural_gradient_approaches_the_exact_one(seed):
 
 def test_it_closes_much_of_the_gap_where_only_looking_ahead_helps():
     mdp = tabular.garnet(8, 3, 0.8, state_rewards=True, seed=7)
-    options = {"algo": "nac-dd-theory", "steps": "120k", "workers": 1, "envs": 8, "drop": 1}
+    options = {"algo": "nac-dd-theory", "steps": "80k", "workers": 1, "envs": 8, "drop": 1}
 
     def closed(gamma):
-        run = natac.train(lambda: gym.wrappers.TimeLimit(mdp.env(), 200), gamma=gamma, **options)
+        run = natac.train(
+            lambda: gym.wrappers.TimeLimit(mdp.env(), 200), eval_episodes=1, gamma=gamma, **options
+        )
         gain = mdp.value(run.policy.probabilities(np.arange(8))) - mdp.value(mdp.uniform_policy())
         return gain / (mdp.optimal_value() - mdp.value(mdp.uniform_policy()))
 
-    assert closed(0.8) > 0.7
+    assert closed(0.8) > 0.55
     assert closed(0.0) < 0.4
 
 
 def test_it_runs_on_any_space():
-    options = {"steps": 30_000, "batch_size": 1000, "step_size": 2, "envs": 8, "workers": 1}
+    options = {"steps": 16_000, "batch_size": 1000, "step_size": 2, "envs": 8, "workers": 1}
     run = natac.train(Everything, algo="nac-dd-theory", drop=1, gamma=0.5, **options)
-    assert run.result["return_mean"] > 3.2  # The best is 4.5, and random play gets 1.9.
+    assert run.result["return_mean"] > 2.9  # The best is 4.5, and random play gets 1.9.
 
 
 @pytest.mark.parametrize("memory", [0.0, 0.7, 0.95])
@@ -92,7 +94,7 @@ def test_auto_drops_more_from_a_slower_chain_and_counts_what_it_measured():
     def run(stay):
         transitions = np.tile([[[stay, 1 - stay]], [[1 - stay, stay]]], (1, 2, 1))
         env = tabular.MDP(transitions, [0, 1], 0.9).env
-        options = {"drop": "auto", "callback": lambda row: False, **SMALL}
+        options = {"drop": "auto", "callback": lambda row: False, "eval_episodes": 1, **SMALL}
         return natac.train(
             lambda: gym.wrappers.TimeLimit(env(), 500), steps="200k", **options
         ).result

@@ -15,7 +15,7 @@ from support import SMALL, Constant, Drift
 
 
 def test_it_learns_cartpole_and_the_loaded_policy_scores_the_same():
-    run = natac.train("CartPole-v1", steps="60k", workers=2)
+    run = natac.train("CartPole-v1", steps="40k", workers=2)
     assert run.result["return_mean"] > 400
     assert natac.evaluate(run.path)["return_mean"] == run.result["return_mean"]
     batch = np.random.default_rng(0).normal(0, 0.1, (5, 4))

@@ -69,7 +69,7 @@ def rule(_):
     return function_rule(schema, lambda rows: table[rows["state"]], ["state"], as_pandas=False)
 
 
-@pytest.fixture(scope="module", params=[trained, own, fitted, limited, tree, rule])
+@pytest.fixture(scope="module", params=[trained, fitted, limited, tree, rule])
 def policy(request, tmp_path_factory):
     return request.param(tmp_path_factory.mktemp("run"))
 

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import natac
-from natac.api import training
 from natac.runs.metrics import read_metrics
+from natac.training import session as training
 
 from support import ENVIRONMENT, SMALL, SMALL_FLAGS, command_line
 

@@ -10,9 +10,9 @@ from benchmarks.scale.loopback_cluster import ADDRESS, cluster, rollout_workers
 
 from support import SMALL, SMALL_REPLAY
 
-options = SMALL | {"steps": 2000}
+options = SMALL | {"steps": 1000}
 local = natac.train("support:Drift-v0", **options)
-replay = SMALL_REPLAY | {"steps": 800}
+replay = SMALL_REPLAY | {"steps": 300, "warm_up": 0}
 local_replay = natac.train("support:Drift-v0", **replay)
 
 with cluster(cores_per_node=1) as nodes:

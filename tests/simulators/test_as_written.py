@@ -15,7 +15,7 @@ import pytest
 from gymnasium import spaces, wrappers
 
 import natac
-from natac.api import training
+from natac.training import session as training
 
 from batches import PureDrift
 from support import ENVIRONMENT, SMALL, Drift

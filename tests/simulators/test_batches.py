@@ -46,7 +46,7 @@ def test_no_reset_is_a_step_and_a_time_limit_has_its_true_last_observation_and_m
     assert (batch.rewards == 1).all()
     assert_array_equal(next_time, time + 1)
     assert_array_equal(time[1:], np.where(batch.ended, 0, next_time)[:-1])
-    cut = batch.ended & ~batch.terminated
+    cut = batch.truncated
     assert cut.any() and (next_time[cut] == 4).all()
     assert_array_equal(
         batch.next_inputs.masks[~batch.terminated],
@@ -118,7 +118,7 @@ def test_who_sets_the_number_of_copies():
 
 
 def test_gymnasium_s_native_batch_learns_and_is_scored_again_by_name():
-    run = natac.train("gymnasium:make_vec", env_kwargs={"id": "CartPole-v1"}, steps=60_000)
+    run = natac.train("gymnasium:make_vec", env_kwargs={"id": "CartPole-v1"}, steps=30_000)
     assert run.config["settings"]["envs"] == 64
     assert run.result["return_mean"] > 300
     assert natac.evaluate(run)["return_mean"] == run.result["return_mean"]
@@ -144,7 +144,7 @@ def test_a_compiled_simulator_learns_resumes_exactly_and_collects():
 
 @pytest.mark.parametrize("asked", [{"memory": True}, {"algo": "nac-dd-theory"}])
 def test_one_program_learns_what_a_rollout_and_then_an_update_do(asked, monkeypatch):
-    options = SMALL | asked | {"steps": 1200}
+    options = SMALL | asked | {"steps": 400}
     fused = natac.train(PureDrift, **options)
     assert "as one program" in natac.report(fused).read_text("utf-8")
     monkeypatch.setattr(Fused, "round", OnPolicy.round)
