@@ -224,10 +224,8 @@ def test_minari_datasets_with_text_and_masks(minari_folders):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_minari_dataset_that_does_not_open_says_why(minari_folders):
-    arrays, record = (
-        minari_folders[0] / "data/main_data.hdf5",
-        minari_folders[1] / "data/metadata.json",
-    )
+    arrays = minari_folders[0] / "data/main_data.hdf5"
+    record = minari_folders[1] / "data/metadata.json"
     arrays.write_bytes(arrays.read_bytes()[:2000])
     record.write_text(json.dumps(json.loads(record.read_text()) | {"minari_version": "99.0.0"}))
     for source, cause in [("one-v0", "truncated file"), ("two-v0", "99.0.0"), ("no-v0", "neither")]:

@@ -62,10 +62,8 @@ def test_thresholds_are_the_roundest_numbers_that_fit():
 
 
 def test_each_row_s_own_reward_finds_an_edge_that_the_critic_blurs():
-    rng, rows = (
-        np.random.default_rng(0),
-        read_log(offers(4000).drop("propensity"), one_step=True)[1],
-    )
+    rng = np.random.default_rng(0)
+    rows = read_log(offers(4000).drop("propensity"), one_step=True)[1]
     spend, action = rng.uniform(0, 1000, len(rows)), rng.integers(2, size=len(rows))
     reward = rng.normal(action * np.sign(spend - 372) + spend / 100, 0.1)
     rows = replace(rows, quantities=spend[:, None], action=action, reward=reward)

@@ -80,10 +80,8 @@ def test_the_network_is_two_true_convolutions_with_channels_first_or_last():
 def test_slices_give_the_whole_batch_s_outputs_and_gradient():
     (encoder, weights), rng = encoder_and_weights(FRAME), np.random.default_rng(1)
     rows = rng.integers(256, size=(ROWS_HELD + 21, encoder.observations.size), dtype=np.uint8)
-    view, order = (
-        View(encoder.observations, [Scaling(0, 1, 10)], jnp.asarray(rows)),
-        rng.permutation(len(rows))[:, None],
-    )
+    view = View(encoder.observations, [Scaling(0, 1, 10)], jnp.asarray(rows))
+    order = rng.permutation(len(rows))[:, None]
 
     def both(features):
         outputs, back = jax.vjp(features, weights)
@@ -120,10 +118,8 @@ def test_each_frame_is_kept_once_and_its_number_finds_it(mode):
         collector.restore({})
         batch, _, frames = collector.collect(policy, Sampling(20), 1)
     assert len(np.unique(frames, axis=0)) == len(frames) < 1.5 * 60
-    before, after = (
-        frames[batch.inputs.observations[..., 0]],
-        frames[batch.next_inputs.observations[..., 0]],
-    )
+    before = frames[batch.inputs.observations[..., 0]]
+    after = frames[batch.next_inputs.observations[..., 0]]
     assert ((after - before).sum(axis=2) == np.prod(FRAME.shape)).all()
     assert_array_equal((before[1:] == after[:-1]).all(axis=2), ~batch.ended[:-1])
 

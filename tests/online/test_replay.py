@@ -89,12 +89,10 @@ def test_a_buffer_that_can_not_fit_is_refused_before_anything_is_written():
 
 
 def test_every_space_learns_within_its_mask_and_exports():
-    run, env = (
-        natac.train(
-            Everything, steps=1200, **SMALL_REPLAY | {"critic_minibatch": 32, "warm_up": 200}
-        ),
-        Everything(),
+    run = natac.train(
+        Everything, steps=1200, **SMALL_REPLAY | {"critic_minibatch": 32, "warm_up": 200}
     )
+    env = Everything()
     assert run.result["return_mean"] > 4.1  # The best is 4.5, and random play gets 1.9.
     seen = [(env.reset(seed=seed)[0], env.action_masks()) for seed in range(200)]
     cue, masks = np.array([x["cue"] for x, _ in seen]), np.array([mask for _, mask in seen])

@@ -20,11 +20,10 @@ from natac.neural import candidates
 from natac.neural.actor import Actor
 from natac.neural.bins import ReturnRange, project
 from natac.neural.distribution import Distribution
-from natac.online import schedules, temperature
+from natac.online import buffer, schedules, temperature
 from natac.online.algorithms import nac_replay
 from natac.online.learner import task_of
 from natac.online.settings import NacReplay
-from natac.online.sources import buffer
 from natac.online.sources.buffer_size import step_of
 from natac.online.sources.replay import Replay
 from natac.policies.actions import Actions

@@ -54,10 +54,8 @@ def test_another_network_imitates_it(trained, changes):
 
 def test_a_fitted_policy_gives_a_head_start():
     natac.collect("Drift-v0", episodes=60, out="log.csv")
-    fitted, options = (
-        natac.fit("log.csv", gamma=0.5),
-        SMALL | {"steps": 10_000, "callback": stop_after(1)},
-    )
+    fitted = natac.fit("log.csv", gamma=0.5)
+    options = SMALL | {"steps": 10_000, "callback": stop_after(1)}
     started = natac.train("Drift-v0", start=fitted.path, **options)
     first_returns = (
         read_metrics(run.path)["episode_return"][0]

@@ -112,10 +112,8 @@ def test_a_stored_critic_keeps_the_layers_that_it_learned_with(name):
 @pytest.mark.parametrize("name", ["fit-support", "fit-tied"])
 def test_a_fit_of_format_3_acts_as_it_did(name):
     folder = STORED.parent / "format-3"
-    then, policy = (
-        json.loads((folder / "answers.json").read_text())[name],
-        natac.load(folder / name).policy,
-    )
+    then = json.loads((folder / "answers.json").read_text())[name]
+    policy = natac.load(folder / name).policy
     assert_allclose(policy.probabilities(then["given"]), then["answer"], rtol=1e-4, atol=1e-6)
     assert bool(policy.must_sample) == (name == "fit-tied")
 

@@ -39,10 +39,8 @@ def collected(source, sampling, envs=4):
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_no_reset_is_a_step_and_a_time_limit_has_its_true_last_observation_and_mask(mode):
     batch, episodes, _ = collected(partial(batch_of, Countdown, mode), Sampling(40))
-    time, next_time = (
-        batch.inputs.observations.argmax(-1),
-        batch.next_inputs.observations.argmax(-1),
-    )
+    time = batch.inputs.observations.argmax(-1)
+    next_time = batch.next_inputs.observations.argmax(-1)
     assert (batch.rewards == 1).all()
     assert_array_equal(next_time, time + 1)
     assert_array_equal(time[1:], np.where(batch.ended, 0, next_time)[:-1])
@@ -176,10 +174,8 @@ def test_a_nan_in_a_dropped_step_is_blamed_too():
 
 @pytest.mark.parametrize("squash", [False, True])
 def test_compiled_code_reads_and_writes_every_space_as_numpy_does(squash):
-    actions, seen = (
-        Actions(Everything.action_space, squash),
-        Observations(Everything.observation_space),
-    )
+    actions = Actions(Everything.action_space, squash)
+    seen = Observations(Everything.observation_space)
     samples = actions.plain(np.zeros((50, 0), bool)).sample(np.random.default_rng(0))
     samples[:, : actions.continuous] *= 2
     found, wanted = compiled._decoded(actions, jnp.asarray(samples)), actions.stacked(samples)

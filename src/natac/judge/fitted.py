@@ -62,10 +62,8 @@ class FittedModel:
         self._sweeps: list[tuple[Callable[..., ActionValues], float]] = []
         features, known = covariates(rows), rows.complete
         complete = rows.take(known), features.take(known)
-        examples, kind = (
-            covariates.examples(*complete),
-            AmountBehaviour if covariates.cells else LabelBehaviour,
-        )
+        examples = covariates.examples(*complete)
+        kind = AmountBehaviour if covariates.cells else LabelBehaviour
         self._behaviour = kind(log, covariates, examples, *complete)
         decisions, target = self._behaviour(rows, features), self._target(rows)
         seen = Seen(decisions, np.zeros((len(rows), 0)), [])

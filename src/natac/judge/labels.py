@@ -34,12 +34,10 @@ class LabelDecisions:
     def __init__(
         self, rows: Rows, matrix: np.ndarray, estimated: np.ndarray | None, floors: np.ndarray
     ) -> None:
-        self.rows, self.matrix, self._actions, self._floor = (
-            rows,
-            matrix,
-            len(floors),
-            floors[rows.action],
-        )
+        self.rows = rows
+        self.matrix = matrix
+        self._actions = len(floors)
+        self._floor = floors[rows.action]
         if estimated is None:
             self.propensity, self.covered = rows.propensity[:, 0], np.ones((len(rows), 1))
         else:

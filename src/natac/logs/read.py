@@ -146,10 +146,8 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
     block = max(isqrt(parser.rows), parser.rows // 300, 1)
     fingerprint, reached, rewards = Fingerprints(), -np.inf, []
     units = episodes = decisions = complete = linked = 0
-    context, has_propensities = (
-        parser.context,
-        not schema.grid or parser.propensities_fit(schema.grid),
-    )
+    context = parser.context
+    has_propensities = not schema.grid or parser.propensities_fit(schema.grid)
     for frame in sorter.shards():
         progress.report("sorting rows into episodes", decisions, parser.rows)
         if continuing:

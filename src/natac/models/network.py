@@ -137,10 +137,8 @@ class Network:
         *values, outputs = self._forward(parameters, inputs)
         logs, residuals = self._errors(outputs, tasks)
         by_head = np.exp(logs) - tasks.labels, residuals, residuals[..., :1] * tasks.treatments
-        pull, gradient = (
-            np.concatenate(by_head, axis=2) / inputs.shape[1],
-            np.empty_like(parameters),
-        )
+        pull = np.concatenate(by_head, axis=2) / inputs.shape[1]
+        gradient = np.empty_like(parameters)
         layers = zip(values, self._layers(parameters), self._layers(gradient), strict=True)
         for value, (weights, _), (by_weight, by_bias) in reversed(list(layers)):
             by_weight[:], by_bias[:] = value.mT @ pull, pull.sum(axis=1, keepdims=True)

@@ -49,10 +49,8 @@ class Actor:
 
     def recalled(self, weights: Array, inputs: Inputs) -> tuple[Array, Array, Array]:
         """The features, the core's context, and the memory after each row."""
-        (for_encoder, for_core, _), core = (
-            self.network.split(jnp.asarray(weights)),
-            self.network.core,
-        )
+        (for_encoder, for_core, _) = self.network.split(jnp.asarray(weights))
+        core = self.network.core
         features = self.view.features(self.network.encoder, for_encoder, inputs.observations)
         trace = jnp.asarray(self.network.trace(inputs.observations, features), features.dtype)
         memory = jnp.asarray(inputs.memory)

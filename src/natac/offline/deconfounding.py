@@ -36,10 +36,8 @@ class Propensities:
 class StabilisedWeights:
     def __init__(self, sample: Rows, actions: int) -> None:
         self._frequencies = (np.bincount(sample.action, minlength=actions) + 0.1) / len(sample)
-        self._by_state, self._by_all = (
-            Propensities(sample, sample.states, actions, sample.allowed),
-            None,
-        )
+        self._by_state = Propensities(sample, sample.states, actions, sample.allowed)
+        self._by_all = None
         if not sample.propensity.size:
             prior = self._by_state(sample, sample.states, sample.allowed) / self._frequencies
             self._by_all = Propensities(sample, sample.covariates, actions, prior)

@@ -108,10 +108,8 @@ class Drafter:
         if not (has_thresholds and rows.terminal.all() and heads.critic) or heads.reach:
             return policy
         encoded = self._model.features(rows.states)
-        q, logged = (
-            heads.critic.logits(encoded),
-            softmax(heads.behaviour.logits(encoded), rows.allowed),
-        )
+        q = heads.critic.logits(encoded)
+        logged = softmax(heads.behaviour.logits(encoded), rows.allowed)
         scores = np.take_along_axis(doubly_robust(rows, q, logged), taken, axis=1)
         actions = policy.heads.learned.weights.argmax(axis=1)
         return policy._replace(features=polished(tree, actions, rows.states, scores))

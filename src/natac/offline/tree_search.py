@@ -87,11 +87,9 @@ class Search(NamedTuple):
             if not isinstance(node, Split):
                 yield {}
                 return
-            bins, place, yes = (
-                self.binned.columns[node.column],
-                len(questions),
-                self.answers(node, rows),
-            )
+            bins = self.binned.columns[node.column]
+            place = len(questions)
+            yes = self.answers(node, rows)
             counts = np.bincount(bins.codes[rows], minlength=BINS)
             if yes.all() or not yes.any():
                 yield from paths(node.yes if yes.any() else node.no, rows)

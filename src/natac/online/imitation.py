@@ -27,10 +27,8 @@ LABEL_SMOOTHING = 0.02
 def imitate(pupil: NeuralPolicy, shown: Demonstrations, seed: int) -> NeuralPolicy:
     """The noise of Box actions stays as it is."""
     pupil = replace(pupil, normaliser=pupil.normaliser_after(shown.inputs, shown.next_memory))
-    actor, count = (
-        Actor.of(pupil, sequence=SEQUENCE if pupil.network.core.size else 1),
-        len(shown.actions),
-    )
+    actor = Actor.of(pupil, sequence=SEQUENCE if pupil.network.core.size else 1)
+    count = len(shown.actions)
     steps, step_size = (
         (STEPS_ON_PICTURES, STEP_SIZE_ON_PICTURES)
         if pupil.observations.pictures

@@ -15,7 +15,7 @@ from natac.online.algorithms.common import Metrics, Task
 from natac.online.compiling import CompiledUpdate
 from natac.online.loop import Snapshot
 from natac.online.settings import Online
-from natac.online.sources.source import Round, Source, Steps
+from natac.online.sources.source import Request, Round, Source, Steps
 from natac.policies.neural.encoders import Builder
 from natac.policies.neural.policy import NeuralPolicy
 from natac.seeds import Stream
@@ -46,15 +46,13 @@ class Learner:
         return self._algorithm.update(task, state, steps.steps, jax.random.key(entropy), progress)
 
     def advance(self, iteration: int, progress: float) -> tuple[Round, dict[str, float]]:
-        settings, policy, steps = (
-            self._task.settings,
-            self.policy,
-            (iteration - 1) * self.batch_steps,
-        )
+        settings = self._task.settings
+        policy = self.policy
+        steps = (iteration - 1) * self.batch_steps
         sampling = settings.sampling(progress, steps)._replace(signals=self._signals)
         entropy = np.uint32(seeds.integer(self._seed, Stream.UPDATE, iteration))
         arguments = self._state, entropy, np.float32(progress)
-        done = self._source.round(self._update, arguments, policy, sampling, iteration)
+        done = self._source.round(Request(policy, sampling, iteration), self._update, *arguments)
         (state, metrics, finite), normaliser = done.outcome, done.normaliser
         if not finite:
             raise NatacError(

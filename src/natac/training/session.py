@@ -67,18 +67,13 @@ class Training:
         self.host = cluster.host if cluster else None
         self.budget = Budget(record["steps"], record["time"], self._seconds)
         self.planned_steps = record["steps"] or USUAL_STEPS
-        policy = (
-            resumed.policy
-            if resumed
-            else first_policy(simulator, settings, network, record["seed"])
-        )
+        seed = record["seed"]
+        policy = resumed.policy if resumed else first_policy(simulator, settings, network, seed)
         check_can_go_on(policy, simulator)
         self.first_policy, self.start = policy, start and Start(start, policy, simulator)
         simulator.check(settings.envs, workers, on_a_cluster=cluster is not None)
-        if (
-            settings.batch_steps * (policy.observations.size + policy.actions.outputs)
-            > MAX_BATCH_NUMBERS
-        ):
+        per_step = policy.observations.size + policy.actions.outputs
+        if settings.batch_steps * per_step > MAX_BATCH_NUMBERS:
             raise NatacError(
                 f"A batch of {settings.batch_steps:,} steps is past the limit of "
                 f"{MAX_BATCH_NUMBERS:,} numbers: lower --batch-size or --drop."
@@ -121,14 +116,9 @@ class Training:
             raise
         if record["algo"] == "nac":
             _note_a_slow_simulator(history)
-        result = {
-            "algo": record["algo"],
-            "steps": final.steps,
-            "seconds": self._seconds(),
-            **scores,
-        }
         save_policy(path, kept)
-        result |= {"drop": final.drop, "notes": notes}
+        result = {"algo": record["algo"], "steps": final.steps, "seconds": self._seconds()}
+        result |= scores | {"drop": final.drop, "notes": notes}
         return kept, self._update_record(path, result, finished)
 
     def _watched(self, collector: Collector) -> Collector:
@@ -178,10 +168,8 @@ class Training:
         if resumed:
             collector.restore(resumed.collector)
         start = resumed or self._first_snapshot(collector, scorer)
-        learner, status = (
-            self._learner(collector, start),
-            Status([*map(metrics.column_for, record["track"])]),
-        )
+        learner = self._learner(collector, start)
+        status = Status([*map(metrics.column_for, record["track"])])
         best, reached = start.best, budget.progress(start.steps)
         if resumed and best:  # The simulator may be another by now.
             best = scorer.check(start._replace(policy=best.policy, steps=best.steps), None)[1]

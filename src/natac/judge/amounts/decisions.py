@@ -49,11 +49,9 @@ class AmountBehaviour:
 
 class AmountDecisions:
     def __init__(self, behaviour: AmountBehaviour, rows: Rows, features: Features) -> None:
-        self.rows, self.matrix, self.amounts = (
-            rows,
-            features.matrix,
-            np.nan_to_num(rows.amount[:, 0]),
-        )
+        self.rows = rows
+        self.matrix = features.matrix
+        self.amounts = np.nan_to_num(rows.amount[:, 0])
         self.cells, self.levels = behaviour.cells, behaviour.levels
         self.usual, self._cell = behaviour.density.usual(self.matrix), self.cells.of(self.amounts)
         masses = behaviour.masses(features.scores, rows.amount[:, :0])
@@ -63,10 +61,8 @@ class AmountDecisions:
         wanted = np.maximum(BANDWIDTH * self.usual.reach * behaviour.rows**-0.2, 0.5)
         self._bandwidth = 2 ** (np.round(3 * np.log2(wanted)) / 3)
 
-        by_level, floor = (
-            self._by_cell @ behaviour.in_levels,
-            min(1 / LARGEST_RATIO, 0.1 / len(self.levels)),
-        )
+        by_level = self._by_cell @ behaviour.in_levels
+        floor = min(1 / LARGEST_RATIO, 0.1 / len(self.levels))
         self.propensity = of_taken(by_level, rows).clip(floor)
         self.covered = (by_level / floor).clip(0, 1)
 

@@ -42,10 +42,8 @@ def without_idle_time(log: Log, probe: Probe, name: str) -> Log:
     rows, names = probe.rows, log.names
     quantity, first = names.quantities.index(name), names.categories.index(name)
     clocks = slice(first, first + CLOCKS)
-    outcomes, actions = (
-        probe.residuals(probe.outcomes, True),
-        probe.residuals(probe.codes(rows), False),
-    )
+    outcomes = probe.residuals(probe.outcomes, True)
+    actions = probe.residuals(probe.codes(rows), False)
     residuals, (quantities, categories) = np.hstack([outcomes, actions]), rows.covariates
     by_clock = max(Agreement.of(x, residuals).z.max() for x in categories[:, clocks].T)
     if by_clock > 2 * DRIFT_Z or _drifts(probe, np.nan_to_num(quantities[:, quantity]), residuals):

@@ -50,10 +50,8 @@ def update(
     weights, actor_metrics = checked_step(surrogate, settings, kl, OVERSHOOT * kl, factor)
     if settings.falling_std:
         # Only for a robot that can fall: with much noise, one that can't ends up on its back.
-        first, bounds = (
-            weight_count(actor.network),
-            log_std_bounds(settings, progress, statistics.has_lasted),
-        )
+        first = weight_count(actor.network)
+        bounds = log_std_bounds(settings, progress, statistics.has_lasted)
         bounded = weights.at[first:].set(jnp.clip(weights[first:], *bounds))
         weights = jnp.where(statistics.has_terminated, bounded, weights)
 

@@ -18,9 +18,9 @@ from natac.neural.natural_gradient import fisher_product, natural_gradient, step
 from natac.neural.q_critic import Moments, QCritic, Windows
 from natac.online import temperature
 from natac.online.algorithms.common import Algorithm, Metrics, Task
+from natac.online.buffer import Buffer
 from natac.online.schedules import is_warm, step_factor
 from natac.online.settings import NacReplay
-from natac.online.sources.buffer import Buffer
 from natac.policies.neural.encoders import Builder, Encoder, encoder_for
 from natac.policies.neural.mlp import beside
 from natac.policies.neural.network import Inputs

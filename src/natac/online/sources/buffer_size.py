@@ -29,10 +29,8 @@ def step_of(policy: NeuralPolicy, signals: Sequence[str]) -> Batch:
     row = np.zeros(observations.size, np.float32 if observations.is_quantity.any() else bool)
     row = np.zeros(1, np.int32) if observations.pictures else row
     memory, mask = policy.blank_memory(1)[0], np.zeros(policy.actions.logits * policy.masked, bool)
-    action, values = (
-        np.zeros(policy.actions.sample_size, np.float32),
-        dict.fromkeys(signals, number),
-    )
+    action = np.zeros(policy.actions.sample_size, np.float32)
+    values = dict.fromkeys(signals, number)
     sides = Inputs(row, memory, mask), Inputs(row, memory[:0], mask)
     return Batch(sides[0], action, number, values, sides[1], flag, flag, flag)
 

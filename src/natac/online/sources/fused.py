@@ -10,11 +10,9 @@ import jax
 import numpy as np
 
 from natac.online.compiling import CompiledUpdate, is_finite, mending_cache
-from natac.online.sources.source import Round, Steps
-from natac.policies.neural.policy import NeuralPolicy
+from natac.online.sources.source import Request, Round, Steps
 from natac.simulators.compiled.collector import Compiled, finished_episodes
 from natac.simulators.environment import blame_simulator
-from natac.simulators.sampling import Sampling
 
 QUICK_TO_COMPILE: Any = {"xla_backend_optimization_level": 1}
 """It runs no slower."""
@@ -25,30 +23,20 @@ class Fused:
         self._collector = collector
         self._program: Any = None
 
-    def round(
-        self,
-        update: CompiledUpdate,
-        arguments: tuple[Any, ...],
-        policy: NeuralPolicy,
-        sampling: Sampling,
-        number: int,
-    ) -> Round:
-        collector = self._collector
+    def round(self, request: Request, update: CompiledUpdate, *arguments: Any) -> Round:
+        collector, (policy, sampling, number) = self._collector, request
 
         def program(start: Any, scalings: Any, state: Any, *rest: Any) -> Any:
             with blame_simulator():
-                carried, whole, episodes, finite = collector.roll(
-                    sampling.signals, start, state.actor, scalings
-                )
+                rolled = collector.roll(sampling.signals, start, state.actor, scalings)
+            carried, whole, episodes, finite = rolled
             batch = whole.thinned(sampling.send_every)
             learned, metrics = update.function(Steps(batch, scalings), state, *rest)
             # A simulator in float64 would otherwise turn the weights into that.
             state = jax.tree.map(lambda new, old: new.astype(old.dtype), learned, state)
             rows = policy.unscaled(batch.inputs, batch.next_inputs.memory)
             summary = batch.rewards.mean(), len(rows), rows.mean(0), rows.var(0)
-            is_sound = (
-                is_finite((state, summary)) & (finite["observation"] & finite["reward"]).all()
-            )
+            is_sound = is_finite((state, summary)) & finite.all()
             return carried, episodes, summary, (state, metrics, is_sound)
 
         inputs = collector.start_of(sampling, number), policy.scalings, *arguments
@@ -57,7 +45,7 @@ class Fused:
                 self._program = jax.jit(program).lower(*inputs).compile(QUICK_TO_COMPILE)
         carried, episodes, summary, outcome = self._program(*inputs)
         if not outcome[-1]:  # If the simulator is to blame, this says how.
-            collector.collect(policy, sampling, number)
+            collector.collect(*request)
         collector.carried = carried
         reward, count, mean, variance = map(np.asarray, summary)
         normaliser = policy.normaliser.merged(int(count), mean, variance, policy.is_quantity)

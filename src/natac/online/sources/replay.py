@@ -8,16 +8,15 @@ import jax
 import numpy as np
 
 from natac.errors import NatacError
+from natac.online.buffer import Buffer, empty, written
 from natac.online.compiling import CompiledUpdate
 from natac.online.settings import NacReplay
-from natac.online.sources.buffer import Buffer, empty, written
 from natac.online.sources.buffer_size import frames_per_step
 from natac.online.sources.on_policy import padded, sample
-from natac.online.sources.source import Round, Steps
+from natac.online.sources.source import Request, Round, Steps
 from natac.policies.neural.policy import NeuralPolicy
 from natac.simulators.batch import Batch, mapped
 from natac.simulators.collector import Collector
-from natac.simulators.sampling import Sampling
 
 
 class Store(Protocol):
@@ -60,18 +59,11 @@ class Replay:
         for stored in store.load(done):
             self._add(*stored)
 
-    def round(
-        self,
-        update: CompiledUpdate,
-        arguments: tuple[Any, ...],
-        policy: NeuralPolicy,
-        sampling: Sampling,
-        number: int,
-    ) -> Round:
-        steps = Steps(self._buffer, policy.scalings, self._frames)
+    def round(self, request: Request, update: CompiledUpdate, *arguments: Any) -> Round:
+        steps, number = Steps(self._buffer, request.policy.scalings, self._frames), request.number
         # JAX returns at once, and runs the update on threads of its own.
         under_way = (update if number > 1 else update.skipped)(steps, *arguments)
-        (batch, _, frames), sampled = sample(self._collector, policy, sampling, number)
+        (batch, _, frames), sampled = sample(self._collector, request)
         kept = self._as_kept(batch, frames)
         outcome = jax.block_until_ready(under_way)
         self._add(number, *kept)

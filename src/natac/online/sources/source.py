@@ -7,6 +7,14 @@ from natac.policies.neural.policy import NeuralPolicy
 from natac.simulators.sampling import Sampling
 
 
+class Request(NamedTuple):
+    """What a collector is asked for."""
+
+    policy: NeuralPolicy
+    sampling: Sampling
+    number: int
+
+
 class Steps(NamedTuple):
     """What an update learns from."""
 
@@ -29,13 +37,6 @@ class Round(NamedTuple):
 
 
 class Source(Protocol):
-    def round(
-        self,
-        update: Any,
-        arguments: tuple[Any, ...],
-        policy: NeuralPolicy,
-        sampling: Sampling,
-        number: int,
-    ) -> Round:
+    def round(self, request: Request, update: Any, *arguments: Any) -> Round:
         """Sample a batch, and call the `CompiledUpdate` with some steps and the `arguments`. It
         learns with the statistics that the policy sampled with, and only then do they move."""

@@ -56,12 +56,10 @@ def _inlined(graph: Graph, closed: Any, inputs: list[Any], rows: str) -> list[An
 
 
 def _translated(graph: Graph, equation: Any, operands: list[Any], rows: str) -> str:
-    op, name, params, result = (
-        graph.op,
-        equation.primitive.name,
-        equation.params,
-        equation.outvars[0].aval,
-    )
+    op = graph.op
+    name = equation.primitive.name
+    params = equation.params
+    result = equation.outvars[0].aval
     shapes, one = [x.aval.shape for x in equation.invars], np.ones((), result.dtype)
     match name:
         case _ if name in ELEMENTWISE:

@@ -23,11 +23,9 @@ class InSimulator(Policy):
 
     def __init__(self, table_policy: Any, note: Callable[..., None], env: gym.Env) -> None:
         self.policy, self.note = table_policy, note
-        self.actions, space, labels = (
-            Actions(env.action_space),
-            env.action_space,
-            self.policy.actions,
-        )
+        self.actions = Actions(env.action_space)
+        space = env.action_space
+        labels = self.policy.actions
         self.choices: Sequence[Any]
         if is_one_amount(space):
             self.choices, self.places = _in_box(labels, space), list(range(len(labels)))

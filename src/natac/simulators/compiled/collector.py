@@ -38,15 +38,12 @@ class Compiled:
         """Each environment's place and its episode's rewards so far; and the policy's memory."""
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        start = jax.jit(self._start, compiler_options=RUN_SELDOM)
         with blame_simulator():
-            self.carried = jax.jit(self._start, compiler_options=RUN_SELDOM)(
-                self._entropy(Stream.RESET)
-            )
+            self.carried = start(self._entropy(Stream.RESET))
         if state:
             fresh, structure = jax.tree.flatten(self.carried)
-            if {x: array.shape for x, array in self.state().items()} != {
-                x: array.shape for x, array in state.items()
-            }:
+            if jax.tree.map(np.shape, self.state()) != jax.tree.map(np.shape, dict(state)):
                 raise NatacError("The simulator's state has another form: resume with the same.")
             stored = (state[f"place{number}"] for number in range(len(fresh)))
             self.carried = jax.tree.unflatten(structure, map(_like, stored, fresh))
@@ -61,7 +58,7 @@ class Compiled:
         with blame_simulator():
             inputs = self.start_of(sampling, number), policy.weights, policy.scalings
             self.carried, batch, episodes, finite = self._rollout(sampling.signals, *inputs)
-        for name, flags in finite.items():
+        for name, flags in zip(("observation", "reward"), finite, strict=True):
             if not flags.all():
                 raise SimulatorError(
                     f"The {name} holds NaN or infinity in environment copy {flags.argmin()}: "
@@ -97,10 +94,8 @@ class Compiled:
         """What is carried on, the batch, its episodes, and which copies kept to finite numbers.
         A learner may compile it in."""
         policy, ((carried, memory), drawn, entropy) = self._policy, start
-        forward, log_std = (
-            policy.network.forward(weights, scalings),
-            weights[weight_count(policy.network) :],
-        )
+        forward = policy.network.forward(weights, scalings)
+        log_std = weights[weight_count(policy.network) :]
 
         def step(both: Any, given: Any) -> Any:
             (carried, memory), (keys, noise, restart) = both, given
@@ -116,16 +111,13 @@ class Compiled:
             ends = terminated, finished & ~terminated, restart & ~finished
             row = Batch(inputs, samples, rewards, values, next_inputs, *ends)
             episodes = finished, totals, after.length, *values.values()
-            return (carried, following * ~row.ended[:, None]), (
-                row,
-                episodes,
-                was_finite & is_finite,
-            )
+            memory = following * ~row.ended[:, None]
+            return (carried, memory), (row, episodes, was_finite & is_finite)
 
         keys = jax.random.split(jax.random.key(entropy), (len(drawn.noise), 2, self._envs))
         first = carried, policy.blank_memory(self._envs) if memory is None else memory
         (carried, last), (batch, episodes, finite) = jax.lax.scan(step, first, (keys, *drawn))
-        finite = {"observation": finite.all(0), "reward": jnp.isfinite(batch.rewards).all(0)}
+        finite = jnp.array([finite, jnp.isfinite(batch.rewards)]).all(axis=1)
         return (carried, None if memory is None else last), batch, episodes, finite
 
     def _tracked(self, info: dict[str, Array], key: str) -> Array:
