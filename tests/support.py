@@ -188,6 +188,21 @@ class Spot(gym.Env):
         return self.seen, float(action == self.answer), True, False, {}
 
 
+class Glimpse(gym.Env):
+    """One half of a small picture is lit at first. Name it at each of three steps."""
+
+    observation_space, action_space = spaces.Box(0, 255, (16, 16), np.uint8), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side, self.time = self.np_random.integers(2), 0
+        return np.uint8(np.tile(255 * (np.arange(16) // 8 == self.side), (16, 1))), {}
+
+    def step(self, action):
+        self.time, dark = self.time + 1, np.zeros((16, 16), np.uint8)
+        return dark, float(action == self.side), self.time == 3, False, {"side": self.side}
+
+
 def neural_policy(env, weights=None, hidden=(), gain=1.0, masked=False, squash=False, **parts):
     """For the spaces of `env`. With `weights`, it is one matrix and the noise."""
     from natac.policies.actions import Actions

@@ -109,19 +109,23 @@ def test_a_stored_critic_keeps_the_layers_that_it_learned_with(name):
     assert settings["critic_norm"] == name.startswith("format-2")
 
 
-@pytest.mark.parametrize("name", ["fit-support", "fit-tied"])
-def test_a_fit_of_format_3_acts_as_it_did(name):
-    folder = STORED.parent / "format-3"
-    then = json.loads((folder / "answers.json").read_text())[name]
-    policy = natac.load(folder / name).policy
+@pytest.mark.parametrize(
+    "name", ["format-3/fit-support", "format-3/fit-tied", "format-4/fit-behaviour"]
+)
+def test_a_later_fit_acts_as_it_did(name):
+    path = STORED.parent / name
+    then = json.loads(path.with_name("answers.json").read_text())[path.name]
+    policy = natac.load(path).policy
     assert_allclose(policy.probabilities(then["given"]), then["answer"], rtol=1e-4, atol=1e-6)
-    assert bool(policy.must_sample) == (name == "fit-tied")
+    assert bool(policy.must_sample) == (path.name == "fit-tied")
 
 
 @pytest.mark.filterwarnings("ignore::natac.NatacWarning")
-def test_a_training_of_format_3_scores_as_it_did_and_carries_on():
-    then = natac.load(shutil.copytree(STORED.parent / "format-3" / "train-recent", "run"))
-    assert natac.evaluate(then)["return_mean"] == pytest.approx(
-        then.result["return_mean"], rel=1e-4
-    )
-    assert natac.resume("run", steps=1200, workers=1).result["steps"] == 1200
+@pytest.mark.parametrize(
+    ("name", "steps"), [("format-3/train-recent", 1200), ("format-4/train-sequences", 120)]
+)
+def test_a_later_training_scores_as_it_did_and_carries_on(name, steps):
+    then = natac.load(shutil.copytree(STORED.parent / name, "run"))
+    again = natac.evaluate(then, episodes=then.config["eval_episodes"], trust=True)
+    assert again["return_mean"] == pytest.approx(then.result["return_mean"], rel=1e-4)
+    assert natac.resume("run", steps=steps, workers=1, trust=True).result["steps"] == steps
