@@ -3,7 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from support import ROOT
+
+pytestmark = pytest.mark.scripts
 
 
 def output_of(example, *arguments):
@@ -21,7 +25,7 @@ def test_stock_ordering_beats_the_best_base_stock_rule():
 
 
 def test_the_sepsis_intervals_hold_the_true_values():
-    said = output_of("icu_sepsis.py", "--patients", "5000")
+    said = output_of("icu_sepsis.py", "--patients", "10000")
     logged, policy = (
         list(map(float, found)) for found in re.findall(r"\((\S+) to (\S+)\), true (\S+)", said)
     )

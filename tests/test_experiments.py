@@ -7,6 +7,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+pytestmark = pytest.mark.scripts
+
 
 @pytest.fixture
 def table_of(monkeypatch):

@@ -1,8 +1,6 @@
-from importlib import import_module
-from pathlib import Path
-
 import polars as pl
 
+from benchmarks.runner import Results
 from benchmarks.train import race_tables as tables
 
 
@@ -59,17 +57,15 @@ def test_an_untimed_run_takes_the_best_start_and_pace_and_a_timed_one_keeps_its_
     assert points["seconds"].to_list() == [*range(1, 11), *range(4, 24, 2)]
 
 
-def test_the_race_resumes_from_the_points_that_it_saved(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(Path(tables.__file__).parent)
-    race, path = import_module("race"), tmp_path / "race.csv"
-    columns = {"steps": int, "seconds": float, "return": float}
-    run = {"task": tables.TASKS[0], "name": "SB3 PPO", "seed": 0}
-    points = [{"steps": 100, "seconds": None, "return": 1.5}]
-    saved = race.Results(path, columns)
-    assert saved.lack(run)
-    saved.add(run, points)
+def test_a_benchmark_runs_only_what_its_results_lack(tmp_path):
+    measured = []
 
-    resumed = race.Results(path, columns)
-    assert resumed.rows.to_dicts() == [run | points[0]]
-    assert not resumed.lack(run)
-    assert resumed.lack(run | {"seed": 1})
+    def measure(task, seed):
+        measured.append(seed)
+        return [{"seconds": None, "return": seed + x} for x in (0.25, 0.5)]
+
+    for seeds in ([0], [0, 1]):
+        results = Results(tmp_path / "race.csv", "task", "seed")
+        results.fill(measure, [("a, b", seed) for seed in seeds])
+    assert measured == [0, 1]
+    assert results.frame().row(-1) == ("a, b", 1, None, 1.5)

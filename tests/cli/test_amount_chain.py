@@ -67,7 +67,7 @@ def test_a_random_amount_needs_bounds():
 
 
 def test_a_trained_policy_is_judged_at_its_own_amounts():
-    policy = neural_policy(Aiming, hidden=(8,), gain=0.5)
+    policy = neural_policy(Aiming(), hidden=(8,), gain=0.5)
     natac.collect(Aiming, episodes=800, out="log.csv")
     states = np.linspace(-1, 1, 101, dtype=np.float32)[:, None]
     truth = -2 * np.mean((policy.act(states) - 2 * states) ** 2)

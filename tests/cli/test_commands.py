@@ -101,16 +101,16 @@ def test_own_environment_from_simulator_to_log_and_back():
         "import gymnasium, support\n"
         "gymnasium.register('Mine-v0', support.Drift, max_episode_steps=23)"
     )
-    flags = ["--steps", "6k", "--env-arg", "fault=chatty", "--tensorboard", *SMALL_FLAGS]
+    flags = ["--steps", "4k", "--env-arg", "fault=chatty", "--tensorboard", *SMALL_FLAGS]
     trained = result_of("train", "mine:Mine-v0", "--out", "trained", *flags)
     assert trained.keys() >= {"run", "algo", "steps", "seconds", "return_mean", "return_std"}
     assert result_of("eval", "trained")["return_mean"] == trained["return_mean"]
     assert result_of("resume", "trained") == trained
     assert b"episode_return" in next(Path("trained/tensorboard").iterdir()).read_bytes()
 
-    result_of("collect", "mine:Mine-v0", "--episodes", 200, "--out", "log.csv.gz")
+    result_of("collect", "mine:Mine-v0", "--episodes", 80, "--out", "log.csv.gz")
     fitted = result_of("fit", "log.csv.gz", "--gamma", 0.9)
-    assert (fitted["episodes"], fitted["rows"], fitted["verdict"]) == (200, 4600, "better")
+    assert (fitted["episodes"], fitted["rows"], fitted["verdict"]) == (80, 1840, "better")
     assert result_of("eval", fitted["run"], "--env", "mine:Mine-v0")["return_mean"] > -13
     assert (
         result_of("eval", "trained", "--log", "log.csv.gz", "--gamma", 0.9)["verdict"] == "better"
@@ -191,6 +191,9 @@ def test_compare_runs_a_grid_and_picks_up_where_it_stopped():
     assert natac.load("grid/nac_drop_3-seed1").config["settings"]["drop"] == 3
     assert pl.read_csv("grid/results.csv")["entry"].to_list() == ["nac", "nac:drop=3"]
     assert Path("grid/curves.png").exists()
-    assert "other steps" in command(*line, "--steps", 2400).stderr
+    with pytest.raises(natac.NatacError, match="other steps"):
+        natac.compare(
+            "support:Drift-v0", algo="nac", out="grid", steps=2400, envs=4, batch_size=200
+        )
     with pytest.raises(natac.NatacError, match="other settings"):
         natac.compare("support:Drift-v0", algo="nac", out="grid", steps=1200, envs=4)

@@ -68,6 +68,7 @@ def test_every_setting_reaches_the_policy_the_sampler_or_the_update(algo, monkey
     from natac.online.compiling import CompiledUpdate
     from natac.training import session as training
 
+    monkeypatch.setattr("natac.online.learner._updates_for", lambda *_: [])
     build, reads = training.first_policy, []
 
     def first_policy(*arguments):  # Before this, the settings are only copied.

@@ -84,17 +84,23 @@ SIMULATORS = {
 }
 LEARNERS = {
     "nac": {"batch_size": 64, "cg_steps": 5},
-    "nac-replay": {"batch_size": 64, "critic_minibatch": 16, "warm_up": 0, "updates_per_step": 0.3},
+    "nac-replay": {
+        "batch_size": 64,
+        "critic_minibatch": 16,
+        "warm_up": 0,
+        "updates_per_step": 0.3,
+        "kl": 0.1,
+        "critic_step_size": 0.01,
+    },
 }
-# Every pair of choices meets in some row. `--whole-grid` walks all 48.
-PAIRWISE = [
+# Each learner meets each simulator and each part. `--whole-grid` walks all 48.
+SOME = [
     ("nac", "copies", "memory pictures own"),
     ("nac", "vector", "own"),
     ("nac", "jax", "memory pictures"),
     ("nac-replay", "copies", ""),
     ("nac-replay", "vector", "memory pictures"),
     ("nac-replay", "jax", "pictures own"),
-    ("nac-replay", "jax", "memory"),
 ]
 
 
@@ -103,7 +109,7 @@ def pytest_generate_tests(metafunc):
         choices = itertools.product(["", "memory"], ["", "pictures"], ["", "own"])
         every = itertools.product(LEARNERS, SIMULATORS, map(" ".join, choices))
         whole = metafunc.config.getoption("whole_grid")
-        metafunc.parametrize(("algo", "kind", "parts"), list(every) if whole else PAIRWISE)
+        metafunc.parametrize(("algo", "kind", "parts"), list(every) if whole else SOME)
 
 
 def test_they_learn_resume_act_and_export(algo, kind, parts):

@@ -90,7 +90,9 @@ def test_a_buffer_that_can_not_fit_is_refused_before_anything_is_written():
 
 def test_every_space_learns_within_its_mask_and_exports():
     run = natac.train(
-        Everything, steps=1200, **SMALL_REPLAY | {"critic_minibatch": 32, "warm_up": 200}
+        Everything,
+        steps=1600,
+        **SMALL_REPLAY | {"critic_minibatch": 32, "warm_up": 200, "kl": 0.03},
     )
     env = Everything()
     assert run.result["return_mean"] > 4.1  # The best is 4.5, and random play gets 1.9.

@@ -74,7 +74,7 @@ def test_it_closes_much_of_the_gap_where_only_looking_ahead_helps():
 
 
 def test_it_runs_on_any_space():
-    options = {"steps": 16_000, "batch_size": 1000, "step_size": 2, "envs": 8, "workers": 1}
+    options = {"steps": 16_000, "batch_size": 1000, "step_size": 4, "envs": 8, "workers": 1}
     run = natac.train(Everything, algo="nac-dd-theory", drop=1, gamma=0.5, **options)
     assert run.result["return_mean"] > 2.9  # The best is 4.5, and random play gets 1.9.
 

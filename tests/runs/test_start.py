@@ -49,7 +49,7 @@ def test_another_network_imitates_it(trained, changes):
     points = np.linspace(-1.5, 1.5, 200)[:, None]
     pupil, teacher = run.policy.act(points, episode_start=True), trained.policy.act(points)
     assert (pupil == teacher).mean() > 0.9 and len(set(teacher)) > 1
-    assert run.result["return_mean"] == pytest.approx(trained.result["return_mean"], rel=0.05)
+    assert run.result["return_mean"] > 1.05 * trained.result["return_mean"]
 
 
 def test_a_fitted_policy_gives_a_head_start():

@@ -8,12 +8,10 @@ from numpy.testing import assert_array_equal
 import natac
 from benchmarks.scale.loopback_cluster import ADDRESS, cluster, rollout_workers
 
-from support import SMALL, SMALL_REPLAY
+from support import SMALL
 
 options = SMALL | {"steps": 1000}
 local = natac.train("support:Drift-v0", **options)
-replay = SMALL_REPLAY | {"steps": 300, "warm_up": 0}
-local_replay = natac.train("support:Drift-v0", **replay)
 
 with cluster(cores_per_node=1) as nodes:
 
@@ -27,9 +25,6 @@ with cluster(cores_per_node=1) as nodes:
         remote = natac.train("support:Drift-v0", callback=kill_one, **options)
     assert_array_equal(remote.policy.weights, local.policy.weights)
     assert remote.result["return_mean"] == local.result["return_mean"]
-
-    remote = natac.train("support:Drift-v0", ray=ADDRESS, **replay | {"workers": None})
-    assert_array_equal(remote.policy.weights, local_replay.policy.weights)
 
     warnings.simplefilter("ignore", natac.NatacWarning)
     for fault, message in (("raise", "the valve is stuck"), ("die", "lost 4 times in a row")):

@@ -1,6 +1,8 @@
 """The one learner: an algorithm's state and its compiled update, fed by a source of steps."""
 
+import json
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -11,7 +13,7 @@ from natac.errors import NatacError
 from natac.neural.actor import Actor
 from natac.neural.view import View
 from natac.online.algorithms import RECORDS
-from natac.online.algorithms.common import Metrics, Task
+from natac.online.algorithms.common import Task
 from natac.online.compiling import CompiledUpdate
 from natac.online.loop import Snapshot
 from natac.online.settings import Online
@@ -20,33 +22,56 @@ from natac.policies.neural.encoders import Builder
 from natac.policies.neural.policy import NeuralPolicy
 from natac.seeds import Stream
 
+KEPT_UPDATES = 16
+
 
 def task_of(settings: Online, policy: NeuralPolicy, own_critic: Builder | None) -> Task[Any]:
     actor = Actor.of(policy, settings.learn_std, settings.sequence)
     return Task(settings, actor, RECORDS[type(settings)].critic(settings, actor, own_critic))
 
 
+def _learn(task: Task[Any], steps: Steps, state: Any, entropy: Any, progress: Any) -> Any:
+    view = View(task.actor.view.observations, steps.scalings, steps.frames)
+    task, key = replace(task, actor=replace(task.actor, view=view)), jax.random.key(entropy)
+    return RECORDS[type(task.settings)].update(task, state, steps.steps, key, progress)
+
+
+@lru_cache(KEPT_UPDATES)
+def _updates_for(*_: Any) -> list[CompiledUpdate]:
+    return []
+
+
+def _update_of(task: Task[Any], policy: NeuralPolicy, own_critic: Any) -> CompiledUpdate:
+    """Tracing takes seconds, so a process's later runs of the same form share the first's."""
+    settings = replace(task.settings, eval_every=0, catch_up=0)
+    is_ours = not (own_critic or policy.has_own_network)
+    kept = _updates_for(settings, json.dumps(policy.details())) if is_ours else []
+    if not kept:
+        kept.append(CompiledUpdate(partial(_learn, task), RECORDS[type(settings)].critic_first))
+    return kept[0]
+
+
 class Learner:
     def __init__(
-        self, task: Task[Any], source: Source, start: Snapshot, seed: int, signals: tuple[str, ...]
+        self,
+        settings: Online,
+        own_critic: Builder | None,
+        source: Source,
+        start: Snapshot,
+        seed: int,
+        signals: tuple[str, ...],
     ) -> None:
-        self._task, self._source, self._seed, self._signals = task, source, seed, signals
-        self.policy, self.batch_steps = start.policy, task.settings.batch_steps
-        self._algorithm = algorithm = RECORDS[type(task.settings)]
-        self._update = CompiledUpdate(self._learn, algorithm.critic_first)
-        self._state = algorithm.init(
-            task, self.policy.weights, seeds.generator(seed, Stream.WEIGHTS, 1)
-        )
+        self._settings, self._source, self._seed, self._signals = settings, source, seed, signals
+        self.policy, self.batch_steps = start.policy, settings.batch_steps
+        task = task_of(settings, self.policy, own_critic)
+        self._update = _update_of(task, self.policy, own_critic)
+        rng = seeds.generator(seed, Stream.WEIGHTS, 1)
+        self._state = RECORDS[type(settings)].init(task, self.policy.weights, rng)
         if start.learner:
             self._restore(start.learner)
 
-    def _learn(self, steps: Steps, state: Any, entropy: Any, progress: Any) -> tuple[Any, Metrics]:
-        view = View(self.policy.observations, steps.scalings, steps.frames)
-        task = replace(self._task, actor=replace(self._task.actor, view=view))
-        return self._algorithm.update(task, state, steps.steps, jax.random.key(entropy), progress)
-
     def advance(self, iteration: int, progress: float) -> tuple[Round, dict[str, float]]:
-        settings = self._task.settings
+        settings = self._settings
         policy = self.policy
         steps = (iteration - 1) * self.batch_steps
         sampling = settings.sampling(progress, steps)._replace(signals=self._signals)

@@ -133,7 +133,7 @@ class Training:
         return folder.update_record(path, **facts, finished=finished, result=result)
 
     def _learner(self, collector: Any, start: Snapshot) -> Learns:
-        from natac.online.learner import Learner, task_of
+        from natac.online.learner import Learner
         from natac.online.sources import fused, on_policy, replay
 
         settings: Any = self.settings.with_drop(start.drop)
@@ -142,8 +142,8 @@ class Training:
             source = replay.Replay(
                 collector, settings, start.policy, self.stored_buffer, start.iteration
             )
-        task = task_of(settings, start.policy, self.critic)
-        return Learner(task, source, start, self.record["seed"], tuple(self.record["track"]))
+        signals = tuple(self.record["track"])
+        return Learner(settings, self.critic, source, start, self.record["seed"], signals)
 
     def _first_snapshot(self, collector: Collector, scorer: Scorer) -> Snapshot:
         shown, policy = 0, self.first_policy
