@@ -29,8 +29,12 @@ class View:
     key: Any = None
     """If given, each picture is shifted at random, as in Kostrikov et al., *Image Augmentation Is
     All You Need*. A critic that sees it many times would otherwise learn its noise by heart."""
+    is_normalised: bool = False
+    """The rows are already."""
 
     def normalised(self, rows: Array) -> Array:
+        if self.is_normalised:
+            return rows
         if self.frames is not None:
             rows = self.frames.at[rows[:, 0]].get(mode="promise_in_bounds")
         numbers = self.scalings[0].applied(self.observations.as_numbers(jnp.asarray(rows)))

@@ -10,7 +10,12 @@ from natac.online.settings import BOX_DAMPING, Online
 FEWEST_COPIES, UPDATES_WANTED, LARGEST_BATCH = 64, 250, 16_384
 SHORTEST_ROLLOUT, USUAL_ROLLOUT = 16, 64
 LARGE_BATCH = 8000
-NAC_ON_LARGE_BATCHES: dict[str, Any] = {"cg_steps": 10, "fisher_drop": 8, "critic_epochs": 3}
+NAC_ON_LARGE_BATCHES: dict[str, Any] = {
+    "cg_steps": 10,
+    "fisher_drop": 8,
+    "critic_epochs": 3,
+    "critic_norm": False,
+}
 
 NAC_ON_PICTURES: dict[str, Any] = {
     "batch_size": 1000,

@@ -32,8 +32,12 @@ def task_of(settings: Online, policy: NeuralPolicy, own_critic: Builder | None) 
 
 def _learn(task: Task[Any], steps: Steps, state: Any, entropy: Any, progress: Any) -> Any:
     view = View(task.actor.view.observations, steps.scalings, steps.frames)
-    task, key = replace(task, actor=replace(task.actor, view=view)), jax.random.key(entropy)
-    return RECORDS[type(task.settings)].update(task, state, steps.steps, key, progress)
+    settings, batch = task.settings, steps.steps
+    # Once for all its passes, unless it is too large, or memory needs the simulator's units.
+    if not (settings.replays or settings.memory or view.observations.pictures):
+        batch, view = batch.with_observations(view.normalised), replace(view, is_normalised=True)
+    task = replace(task, actor=replace(task.actor, view=view))
+    return RECORDS[type(settings)].update(task, state, batch, jax.random.key(entropy), progress)
 
 
 @lru_cache(KEPT_UPDATES)

@@ -15,7 +15,7 @@ from natac.policies.neural.mlp import weight_count
 
 BACKTRACK = 0.8
 MAX_BACKTRACKS = 10
-STRETCHES = 16
+STRETCHES, AMPLE_STATES = 16, 2000
 
 
 class Surrogate:
@@ -80,6 +80,7 @@ def damping_factor(observations: Array, enough_states: int) -> Array | float:
     blind to all the others. A lightly damped step would wreck the policy there."""
     if not enough_states:
         return 1.0
+    observations = observations[:: max(len(observations) // AMPLE_STATES, 1)]
     enough = min(enough_states, len(observations) / STRETCHES)  # Small batches have few.
     return jnp.maximum(enough / independent_states(observations), 1) ** 2
 

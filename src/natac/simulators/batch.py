@@ -34,13 +34,11 @@ class Batch(NamedTuple):
     def thinned(self, every: int) -> "Batch":
         return mapped(lambda array: array[::every], self)
 
-    def renumbered(self, numbers: Callable[[Any], Any]) -> "Batch":
-        """For frames that have moved."""
-        sides = (
-            x._replace(observations=numbers(x.observations))
-            for x in (self.inputs, self.next_inputs)
-        )
-        return self._replace(inputs=next(sides), next_inputs=next(sides))
+    def with_observations(self, change: Callable[[Any], Any]) -> "Batch":
+        """Those before each step are changed first, and then those after."""
+        before = self.inputs._replace(observations=change(self.inputs.observations))
+        after = self.next_inputs._replace(observations=change(self.next_inputs.observations))
+        return self._replace(inputs=before, next_inputs=after)
 
 
 class Collected(NamedTuple):
@@ -76,7 +74,8 @@ def side_by_side(parts: Sequence[Collected]) -> Collected:
     if stored := [part.frames for part in parts if part.frames is not None]:
         frames, firsts = np.concatenate(stored), np.cumsum([0, *map(len, stored)], dtype=np.int32)
         batches = [
-            x.renumbered(partial(np.add, first)) for x, first in zip(batches, firsts, strict=False)
+            x.with_observations(partial(np.add, first))
+            for x, first in zip(batches, firsts, strict=False)
         ]
     batch = mapped(lambda *arrays: np.concatenate(arrays, axis=1), *batches)
     return Collected(batch, [episode for part in parts for episode in part.episodes], frames)

@@ -47,18 +47,28 @@ class Vectorised:
         return self._policy.actions.read_mask(seen.mask | over[:, None], len(over))
 
     def step(self, samples: np.ndarray, restart: np.ndarray, signals: Sequence[str]) -> Step:
-        vector = self.vector
+        vector, was_resetting = self.vector, self.vector.resetting
         after, rewards, terminated, ended, info = vector.step(self._policy.actions.stacked(samples))
         rows, masks = self._encoded(after), self._masks(after, terminated)
         values = tracked_in_batch(info, signals, ended)
         # Where one can't be reset alone, the first one's restarts are everyone's.
         restart = restart > ended if self.resets_singly else restart[0] > ended
+        fresh = ended | restart | was_resetting
         if restart.any() and not self.resets_singly:
             self.reset()
         else:
             vector.reset_only(restart)
             self._look(rows if vector.seen is after else self._encoded(vector.seen))
-        return Step(rows, masks, rewards, values, terminated, ended > terminated, restart)
+        return Step(
+            rows,
+            masks,
+            rewards,
+            values,
+            terminated,
+            ended > terminated,
+            restart,
+            fresh if fresh.any() else None,
+        )
 
 
 class Batched:

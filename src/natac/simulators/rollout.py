@@ -1,5 +1,6 @@
 """The rollout in NumPy: a policy, and any environments that can be stepped as one batch."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -27,6 +28,8 @@ class Step(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     restarted: np.ndarray
+    fresh: np.ndarray | None
+    """Those that have no episode under way after it, if there are any."""
 
 
 class Adapter(Protocol):
@@ -53,14 +56,15 @@ class Rollout:
         others step on until it has its part of the batch, and their extra steps are dropped.
         Thinning is left to the caller."""
         envs, size, length = self.envs, len(self.lengths), sampling.length
-        frames, are_real = Frames(policy.observations, size), []
+        frames = Frames(policy.observations, size)
+        are_real: list[np.ndarray] = []
         rows: list[tuple[Any, ...]] = []
         real: Any
         episodes: list[list[tuple[float, ...]]] = [[] for _ in range(size)]
         taken, columns = np.zeros(size, int), np.arange(size)
         self._check_finite(envs.observations)
         with blame_simulator(), without_profiler():
-            while len(rows) < length or taken.min() < length:
+            while len(rows) < length or (are_real and taken.min() < length):
                 if envs.resetting is None:
                     real, noise, restart = True, draws.noise[len(rows)], draws.restarts[len(rows)]
                 else:
@@ -68,12 +72,12 @@ class Rollout:
                     noise, restart = draws.noise[places], draws.restarts[places]
                     restart &= real & (taken < length)
                     are_real.append(real)
+                    taken += real
                 before = frames.keep(envs.observations), self.memory, envs.masks
                 distribution, memory = policy.forward(Inputs(envs.observations, *before[1:]))
                 step = envs.step(samples := distribution.mode(noise), restart, sampling.signals)
-                rows.append((*before, samples, frames.keep(step.observations), memory, *step[1:]))
+                rows.append((*before, samples, frames.keep(step.observations), memory, *step[1:-1]))
                 self._count(step, real, memory, episodes)
-                taken += real
 
         fields = list(map(np.array, zip(*rows, strict=True)))
         if are_real:
@@ -93,16 +97,16 @@ class Rollout:
     ) -> None:
         self.returns += step.rewards
         self.lengths += real
-        self._check_finite(step.observations)
-        self.memory, finished = memory, step.terminated | step.truncated
-        if (fresh := finished | step.restarted | (self.lengths == 0)).any():
-            for row in np.flatnonzero(finished).tolist():
-                episode = (
-                    self.returns.item(row),
-                    self.lengths.item(row),
-                    *step.signals[row].tolist(),
-                )
-                episodes[row].append(episode)
+        self.memory = memory
+        # A product is the quickest way to see that there is no need to look closer.
+        if not math.isfinite(
+            np.vdot(step.observations, step.observations) + sum(self.returns.tolist())
+        ):
+            self._check_finite(step.observations)
+        if (fresh := step.fresh) is not None:
+            for row in np.flatnonzero(step.terminated | step.truncated).tolist():
+                totals = self.returns.item(row), self.lengths.item(row)
+                episodes[row].append((*totals, *step.signals[row].tolist()))
             self.memory, self.returns[fresh], self.lengths[fresh] = memory * ~fresh[:, None], 0, 0
             self._check_finite(self.envs.observations)
 

@@ -54,24 +54,43 @@ class Separate:
     def _place(self, slot: int, observation: Any, info: dict[str, Any]) -> None:
         self.observations[slot] = 0
         self._policy.observations.write(self.observations[slot], observation)
-        if read := self._mask_readers[slot]:
-            self.masks[slot] = self._policy.actions.read_mask(read(observation, info))[0]
+        if self._policy.masked:
+            self.masks[slot] = self._mask(slot, observation, info)
+
+    def _mask(self, slot: int, observation: Any, info: dict[str, Any]) -> np.ndarray:
+        read = self._mask_readers[slot]
+        return self._policy.actions.read_mask(read and read(observation, info))[0]
 
     def step(self, samples: np.ndarray, restart: np.ndarray, signals: Sequence[str]) -> Step:
-        policy, write, outcomes = self._policy, self._policy.observations.write, []
-        rows, masks = np.zeros(self.observations.shape, self.observations.dtype), self.masks | True
+        policy, write, envs = self._policy, self._policy.observations.write, self.envs
+        rows = self.observations = np.zeros(self.observations.shape, self.observations.dtype)
+        masks = self.masks = self.masks | True if policy.masked else self.masks
+        rewards, values, ends = [], np.empty((len(envs), len(signals))), {}
         for slot, action in enumerate(policy.actions.each(samples)):
-            observation, reward, terminated, truncated, info = self.envs[slot].step(action)
+            observation, reward, terminated, truncated, info = envs[slot].step(action)
             write(rows[slot], observation)
-            if (read := self._mask_readers[slot]) and not terminated:
-                masks[slot] = policy.actions.read_mask(read(observation, info))[0]
-            ends = bool(terminated), bool(truncated and not terminated)
-            outcomes.append((as_reward(reward), *ends, *(signals and tracked(info, signals))))
-        table = np.array(outcomes)
-        terminal, cut = table[:, 1] > 0, table[:, 2] > 0
-        finished, self.observations, self.masks = terminal | cut, rows, masks
-        if (ended := finished | restart).any():
-            self.observations, self.masks = rows.copy(), masks.copy()
-            for slot in np.flatnonzero(ended).tolist():
-                self.reset(slot, self.episodes[slot] + 1)
-        return Step(rows, masks, table[:, 0], table[:, 3:], terminal, cut, restart > finished)
+            rewards.append(as_reward(reward))
+            if signals:
+                values[slot] = tracked(info, signals)
+            if policy.masked and not terminated:
+                masks[slot] = self._mask(slot, observation, info)
+            if terminated or truncated:
+                ends[slot] = bool(terminated)
+        if not (ends or True in restart.tolist()):  # Most steps, so they make no more arrays.
+            return Step(rows, masks, np.array(rewards), values, restart, restart, restart, None)
+
+        terminal, finished = np.zeros((2, len(envs)), bool)
+        terminal[[*ends]], finished[[*ends]] = [*ends.values()], True
+        self.observations, self.masks, fresh = rows.copy(), masks.copy(), finished | restart
+        for slot in np.flatnonzero(fresh).tolist():
+            self.reset(slot, self.episodes[slot] + 1)
+        return Step(
+            rows,
+            masks,
+            np.array(rewards),
+            values,
+            terminal,
+            finished > terminal,
+            restart > finished,
+            fresh,
+        )

@@ -36,7 +36,8 @@ class Fused:
             state = jax.tree.map(lambda new, old: new.astype(old.dtype), learned, state)
             rows = policy.unscaled(batch.inputs, batch.next_inputs.memory)
             summary = batch.rewards.mean(), len(rows), rows.mean(0), rows.var(0)
-            is_sound = is_finite((state, summary)) & finite.all()
+            # The summary covers the observations that steps began from.
+            is_sound = is_finite((state, summary)) & (finite[1] & finite[2]).all()
             return carried, episodes, summary, (state, metrics, is_sound)
 
         inputs = collector.start_of(sampling, number), policy.scalings, *arguments

@@ -75,7 +75,7 @@ class Replay:
         batch = batch._replace(next_inputs=after)
         if frames is not None:  # Nothing is learned from a terminal frame.
             used = np.union1d(batch.inputs.observations, after.observations[~batch.terminated])
-            batch = batch.renumbered(lambda x: used.searchsorted(x).clip(max=len(used) - 1))
+            batch = batch.with_observations(lambda x: used.searchsorted(x).clip(max=len(used) - 1))
             frames = frames[used]
         return mapped(lambda array, kept: array.astype(kept.dtype), batch, self._store.step), frames
 
@@ -85,7 +85,7 @@ class Replay:
         counts.append(0 if frames is None else len(frames))
         if self._frames is not None:
             first, room = self._next_frame, len(self._frames)
-            batch = batch.renumbered(lambda x: (x + first) % room)
+            batch = batch.with_observations(lambda x: (x + first) % room)
             self._frames = written(
                 self._frames, padded(frames, 2 * batch.rewards.size), first, len(frames)
             )

@@ -51,7 +51,9 @@ def beside(first: Any, second: Any) -> Any:
 
 def layer_normalised(sums: Any) -> Any:
     centred = sums - sums.mean(-1, keepdims=True)
-    return centred * ((centred**2).mean(-1, keepdims=True) + 1e-3) ** -0.5
+    return centred * (
+        1 / sums.__array_namespace__().sqrt((centred**2).mean(-1, keepdims=True) + 1e-3)
+    )
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ class Compiled:
         with blame_simulator():
             inputs = self.start_of(sampling, number), policy.weights, policy.scalings
             self.carried, batch, episodes, finite = self._rollout(sampling.signals, *inputs)
-        for name, flags in zip(("observation", "reward"), finite, strict=True):
+        for name, flags in zip(("observation", "observation", "reward"), finite, strict=True):
             if not flags.all():
                 raise SimulatorError(
                     f"The {name} holds NaN or infinity in environment copy {flags.argmin()}: "
@@ -69,7 +69,7 @@ class Compiled:
         if policy.observations.pictures:
             pairs = zip(batch.inputs.observations, batch.next_inputs.observations, strict=True)
             numbers = iter(np.array([[*map(frames.keep, pair)] for pair in pairs]).swapaxes(0, 1))
-            batch = batch.renumbered(lambda _: next(numbers))
+            batch = batch.with_observations(lambda _: next(numbers))
         return Collected(batch, finished_episodes(episodes), frames.stacked())
 
     def start_of(self, sampling: Sampling, number: int) -> Any:
@@ -112,12 +112,12 @@ class Compiled:
             row = Batch(inputs, samples, rewards, values, next_inputs, *ends)
             episodes = finished, totals, after.length, *values.values()
             memory = following * ~row.ended[:, None]
-            return (carried, memory), (row, episodes, was_finite & is_finite)
+            return (carried, memory), (row, episodes, (was_finite, is_finite))
 
         keys = jax.random.split(jax.random.key(entropy), (len(drawn.noise), 2, self._envs))
         first = carried, policy.blank_memory(self._envs) if memory is None else memory
         (carried, last), (batch, episodes, finite) = jax.lax.scan(step, first, (keys, *drawn))
-        finite = jnp.array([finite, jnp.isfinite(batch.rewards)]).all(axis=1)
+        finite = [flags.all(axis=0) for flags in (*finite, jnp.isfinite(batch.rewards))]
         return (carried, None if memory is None else last), batch, episodes, finite
 
     def _tracked(self, info: dict[str, Array], key: str) -> Array:
