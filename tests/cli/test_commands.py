@@ -33,6 +33,7 @@ def test_trains_help_fits_a_screen_and_its_settings_are_a_flag_away(capsys, monk
     assert shown("--help").count("\n") <= 24
     assert "--kl" in shown("--settings") and "--clip" not in shown("--settings")
     assert "--clip" in shown("--settings", "ppo") == shown("--algo", "ppo", "--settings")
+    assert all(f"--algo {algo}" in shown("--settings", algo) for algo in ALGORITHMS)
 
 
 def test_help_prints_in_a_windows_code_page(monkeypatch):

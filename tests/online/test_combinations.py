@@ -88,8 +88,8 @@ LEARNERS = {
         "batch_size": 64,
         "critic_minibatch": 16,
         "warm_up": 0,
-        "updates_per_step": 0.3,
-        "kl": 0.1,
+        "updates_per_step": 0.6,
+        "kl": 0.02,
         "critic_step_size": 0.01,
     },
 }
@@ -97,7 +97,7 @@ LEARNERS = {
 SOME = [
     ("nac", "copies", "memory pictures own"),
     ("nac", "vector", "own"),
-    ("nac", "jax", "memory pictures"),
+    ("nac", "jax", "memory"),
     ("nac-replay", "copies", ""),
     ("nac-replay", "vector", "memory pictures"),
     ("nac-replay", "jax", "pictures own"),

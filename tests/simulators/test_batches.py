@@ -140,7 +140,7 @@ def test_a_compiled_simulator_learns_resumes_exactly_and_collects():
     assert log["rows"] == 2 * 23
 
 
-@pytest.mark.parametrize("asked", [{"memory": True}, {"algo": "nac-dd-theory"}])
+@pytest.mark.parametrize("asked", [{}, {"algo": "nac-dd-theory"}])
 def test_one_program_learns_what_a_rollout_and_then_an_update_do(asked, monkeypatch):
     options = SMALL | asked | {"steps": 400}
     fused = natac.train(PureDrift, **options)

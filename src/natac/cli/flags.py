@@ -109,7 +109,8 @@ def add_settings(parser: ArgumentParser, algorithms: Mapping[str, type[Settings]
             f"default {value}" if len(algos) == len(algorithms) else f"{', '.join(algos)}: {value}"
             for value, algos in by_default.items()
         )
-        group.add_argument(flag_name(name), metavar="X", help=f"{flags[name].help} ({defaults})")
+        text = f"{flags[name].help} ({defaults})".replace("%", "%%")  # argparse formats it.
+        group.add_argument(flag_name(name), metavar="X", help=text)
 
 
 def _as_typed(value: Any) -> str:
