@@ -9,6 +9,7 @@ import pytest
 
 import natac
 from natac.cli.main import main
+from natac.online.settings import ALGORITHMS
 from natac.settings import COUNT
 
 from support import SMALL, SMALL_FLAGS, Everything, command, offers, result_of
