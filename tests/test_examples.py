@@ -7,7 +7,7 @@ import pytest
 
 from support import ROOT
 
-pytestmark = pytest.mark.scripts
+pytestmark = pytest.mark.slow
 
 
 def output_of(example, *arguments):

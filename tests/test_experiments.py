@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-pytestmark = pytest.mark.scripts
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

@@ -43,6 +43,7 @@ def test_a_logged_cause_is_adjusted_for_and_only_that_saves_the_verdict(make, ca
     assert errors[0] < min(errors[1] / 2, 1.5 * result["widening"]["sampling"])
 
 
+@pytest.mark.slow
 def test_a_cause_that_the_policy_may_not_use_can_be_named():
     log = families.threshold().log(0).with_columns(profit=2 * pl.col("reward"))
     blind = natac.fit(log, one_step=True, state="x1").result
@@ -86,6 +87,7 @@ def test_drugs_that_do_nothing_gain_nothing_although_the_untreated_look_well():
     assert covers(gain, 0) and gain["high"] < 8 * untreated
 
 
+@pytest.mark.slow
 def test_an_effect_that_takes_fifty_steps_is_seen_whatever_the_rewards_mean():
     family = replace(families.slow_effect(), episodes=200)
     result = scored(family)

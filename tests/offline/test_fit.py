@@ -61,6 +61,7 @@ def test_frozen_lake_from_random_play():
     assert natac.evaluate(timid, log=skilled)["verdict"] == "worse"
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_with_continuous_states():
     run = natac.fit(Boat().log(300, seed=0))
     truth = Boat().value(run.policy.probabilities, 0.99, episodes=10_000)

@@ -41,7 +41,7 @@ def play(choose, episodes, rng, noisy):
     return pl.concat(rows)
 
 
-@pytest.mark.parametrize("noisy", [False, True])
+@pytest.mark.parametrize("noisy", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_in_episodes_a_limit_holds_in_the_policy_s_own_states(noisy):
     rng = np.random.default_rng(0)
 

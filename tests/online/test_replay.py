@@ -88,6 +88,7 @@ def test_a_buffer_that_can_not_fit_is_refused_before_anything_is_written():
     assert not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_every_space_learns_within_its_mask_and_exports():
     run = natac.train(
         Everything,

@@ -73,6 +73,7 @@ def test_it_closes_much_of_the_gap_where_only_looking_ahead_helps():
     assert closed(0.0) < 0.4
 
 
+@pytest.mark.slow
 def test_it_runs_on_any_space():
     options = {"steps": 16_000, "batch_size": 1000, "step_size": 4, "envs": 8, "workers": 1}
     run = natac.train(Everything, algo="nac-dd-theory", drop=1, gamma=0.5, **options)

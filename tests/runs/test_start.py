@@ -52,6 +52,7 @@ def test_another_network_imitates_it(trained, changes):
     assert run.result["return_mean"] > 1.05 * trained.result["return_mean"]
 
 
+@pytest.mark.slow
 def test_a_fitted_policy_gives_a_head_start():
     natac.collect("Drift-v0", episodes=60, out="log.csv")
     fitted = natac.fit("log.csv", gamma=0.5)
@@ -64,6 +65,7 @@ def test_a_fitted_policy_gives_a_head_start():
     assert next(first_returns) > TRAINED > UNTRAINED > next(first_returns)
 
 
+@pytest.mark.slow
 def test_box_actions_are_imitated_and_their_noise_can_be_set():
     teacher = natac.train(Everything, steps=4000, **SMALL)
     options = SMALL | {"start": teacher, "callback": stop_after(1), "steps": 10_000}

@@ -115,6 +115,7 @@ def test_who_sets_the_number_of_copies():
         copies(fixed(), 7)
 
 
+@pytest.mark.slow
 def test_gymnasium_s_native_batch_learns_and_is_scored_again_by_name():
     run = natac.train("gymnasium:make_vec", env_kwargs={"id": "CartPole-v1"}, steps=30_000)
     assert run.config["settings"]["envs"] == 64
