@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from natac.errors import NatacError, NatacWarning
 
 if TYPE_CHECKING:
+    from natac.api.act import act
     from natac.api.collect import collect
     from natac.api.compare import compare
     from natac.api.evaluate import evaluate
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Run": "run",
+    "act": "act",
     "collect": "collect",
     "compare": "compare",
     "evaluate": "evaluate",
@@ -35,6 +37,7 @@ __all__ = [
     "NatacError",
     "NatacWarning",
     "Run",
+    "act",
     "collect",
     "compare",
     "evaluate",

@@ -11,6 +11,8 @@ FOLDS = 3
 MAX_GROUPS = 3000
 CHUNK_ROWS = 20_000
 MOST_MASK_FLAGS = 50
+PIECES = 15
+"""The decisions that one row counts are dealt into so many: three folds, by five inner ones."""
 
 
 class States(NamedTuple):
@@ -32,6 +34,14 @@ class ColumnNames(NamedTuple):
     unit: str | None
 
 
+class Outcome(NamedTuple):
+    """A column that follows the decision, with the range of its cells."""
+
+    name: str
+    low: float
+    high: float
+
+
 @dataclass(frozen=True)
 class Rows:
     """Episodes end to end. The arrays that a log may lack have no columns if it does."""
@@ -44,7 +54,12 @@ class Rows:
     amount: np.ndarray
     """(rows, 1): the exact amount, where the action is its level. NaN where there is no action."""
     reward: np.ndarray
+    """Higher is better, and any cost is taken off."""
+    outcomes: np.ndarray
+    """(rows, outcomes), in the user's own sign."""
     propensity: np.ndarray
+    partial_propensity: np.ndarray
+    """(rows, 1), in place of `propensity` where only some rows have one. NaN in the others."""
     distribution: np.ndarray
     step: np.ndarray
     """From 0 within the episode."""
@@ -63,6 +78,12 @@ class Rows:
     """(rows, 1): a hash of the named unit. No columns if there is none."""
     position: np.ndarray
     """In the file, of the episode's first row. In one long trajectory, of the row itself."""
+    weight: np.ndarray
+    """(rows, 1): the sampling weight, scaled to add up to the effective number of decisions."""
+    count: np.ndarray
+    """(rows, 1): how many identical, independent decisions the row stands for."""
+    segment: np.ndarray
+    """(rows, 1): the code of the episode's group under --by."""
 
     def __len__(self) -> int:
         return len(self.action)
@@ -91,6 +112,54 @@ class Rows:
     def fold(self) -> np.ndarray:
         return self.group % FOLDS
 
+    @property
+    def inner_group(self) -> np.ndarray:
+        """What is held out as one within a fold."""
+        return (self.group % PIECES if self.count.size else self.group) // FOLDS
+
+    @property
+    def is_explored(self) -> np.ndarray:
+        """The rows that have a propensity, in a log whose other rows lack one."""
+        return ~np.isnan(self.partial_propensity).all(axis=1)
+
+    @property
+    def mass(self) -> np.ndarray:
+        """How much each row counts in any mean or fit."""
+        return self.weight.prod(axis=1) * self.count.prod(axis=1)
+
+    @property
+    def noise_weight(self) -> np.ndarray:
+        """How much it counts in a group's noise. The sum of n independent decisions strays by √n
+        of one's distance from the mean, in either direction."""
+        if not self.count.size:
+            return self.mass
+        signs = 1 - 2.0 * (hashed([self.position, self.group]) >> np.uint64(63))
+        return signs * self.mass / np.sqrt(self.count[:, 0])
+
+    def sums_by_group(self, values: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        """(columns, MAX_GROUPS) from (columns, rows): Σ mass·value. Counted decisions are summed as
+        if each had been dealt into a group by itself."""
+        groups, weights = self.group if groups is None else groups, self.noise_weight
+        sums = np.array([np.bincount(groups, weights * x, MAX_GROUPS) for x in values])
+        if self.count.size:
+            sums += (values @ self.mass - sums.sum(axis=1))[:, None] / MAX_GROUPS
+        return sums
+
+    def groups_in_use(self, chosen: Any = slice(None), groups: np.ndarray | None = None) -> Any:
+        """Flags for the groups whose sums the chosen rows bear on."""
+        groups = self.group if groups is None else groups
+        return (np.bincount(groups[chosen], minlength=MAX_GROUPS) > 0) | bool(self.count.size)
+
+    def resampled(self, size: int) -> Self:
+        """Rows that count alike: these if they do, or a systematic resample in a shuffled order."""
+        if not (self.weight.size or self.count.size):
+            return self
+        order = np.lexsort([self.action, *self.quantities.T, *self.categories.T])
+        reached = self.mass[order].cumsum()
+        drawn = order[reached.searchsorted((np.arange(size) + 0.5) / size * reached[-1])]
+        rows = self.take(drawn[np.argsort(hashed([np.arange(size)]))])
+        return replace(rows, weight=rows.weight[:, :0], count=rows.count[:, :0])
+
     def arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
@@ -108,6 +177,10 @@ class Chunk(NamedTuple):
 
     rows: Rows
     following: Rows
+
+    def complete_in(self, folds: Sequence[int]) -> "Chunk":
+        own = np.flatnonzero(np.isin(self.rows.fold, folds) & self.rows.complete)
+        return Chunk(self.rows.take(own), self.following.take(own))
 
 
 @dataclass(frozen=True)
@@ -127,6 +200,17 @@ class Log:
     """Where the action is an amount: the one that each action's code stands for, rising."""
     carries_over: bool = False
     """Whether the context holds counts of past actions."""
+    randomised: bool = False
+    """Whether the propensities are the actions' shares, on the user's word."""
+    outcomes: Sequence[Outcome] = ()
+    parts: np.ndarray | None = None
+    """Where an action is several decisions: (actions, decisions) of each one's codes."""
+    pieces: int | None = None
+    """Where rows have counts: how many rows hold the decisions."""
+
+    @property
+    def stored_rows(self) -> int:
+        return self.pieces or self.rows
 
     @property
     def folds(self) -> range:
@@ -149,8 +233,8 @@ class Log:
         """About `size` decisions from all over the log, in random order."""
         parts = []
         for shard in self.shards:
-            chosen = (shard.action != NO_ACTION) & (rng.random(len(shard)) * self.rows < size)
-            index = np.flatnonzero(chosen)
+            chosen = rng.random(len(shard)) * self.stored_rows < size
+            index = np.flatnonzero(chosen & (shard.action != NO_ACTION))
             parts.append((shard.take(index), shard.take(index + shard.linked[index])))
         rows, following = (Rows.join(side) for side in zip(*parts, strict=True))
         order = rng.permutation(len(rows))

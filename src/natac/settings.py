@@ -51,6 +51,11 @@ def _seconds(given: Any) -> float:
     return sum(float(x) * unit for x, unit in zip(parts.groups("0"), (3600, 60, 1, 1), strict=True))
 
 
+def _share(given: Any) -> float:
+    text = str(given).strip().replace(",", ".")
+    return float(Decimal(text.removesuffix("%").strip()) / (100 if text.endswith("%") else 1))
+
+
 def _switch(given: Any) -> bool:
     return {"true": True, "yes": True, "false": False, "no": False}[str(given).lower()]
 
@@ -60,6 +65,7 @@ COUNT_OR_ZERO = SEED = Kind("a whole number from 0 up", _whole_number, lambda n:
 POSITIVE = Kind("a number above 0", float, lambda x: 0 < x < math.inf)
 NON_NEGATIVE = Kind("a number from 0 up", float, lambda x: 0 <= x < math.inf)
 FRACTION = Kind("a number from 0 to 1", float, lambda x: 0 <= x <= 1)
+SHARE = Kind("a share from 0% to 100%, such as 20% or 0.2", _share, lambda x: 0 <= x <= 1)
 DURATION = Kind("a time such as 90s, 10m or 1h30m", _seconds, lambda x: x > 0)
 SWITCH = Kind("yes or no", _switch)
 WIDTHS = Kind(

@@ -38,7 +38,8 @@ def test_every_flag_adds_up_or_refuses_to_be_repeated():
             else:
                 assert len(vars(given)[action.dest]) == 2
                 lists.add(flag[2:])
-    columns = {"state", "categorical", "quantity", "adjust", "ignore"}
+    columns = {"state", "categorical", "quantity", "adjust", "ignore", "outcomes", "action"}
+    columns |= {"cost", "at-most", "at-least"}
     assert lists == columns | {"limit", "log", "track", "wrapper", "env-arg", "algo"}
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import natac
-from natac.judge import counted, verdict
+from natac.judge import bench, counted
 from natac.judge.intervals import Estimate
 from natac.judge.widening import Terms, bias
 from natac.logs.structure import carry_over
@@ -99,7 +99,7 @@ def test_a_pilot_that_by_luck_has_no_rare_loss_is_no_win():
 def test_rows_past_the_models_sample_are_still_scored(monkeypatch):
     log = offers(12_000).drop("propensity")
     whole = calls(log)
-    monkeypatch.setattr(verdict, "SAMPLE_ROWS", 3000)
+    monkeypatch.setattr(bench, "SAMPLE_ROWS", 3000)
     sampled = calls(log)
     assert sampled["logged"]["value"] == pytest.approx(log["reward"].mean())
     assert sampled["widening"]["sampling"] == pytest.approx(whole["widening"]["sampling"], rel=0.1)
@@ -188,11 +188,11 @@ def test_rounding_is_no_gain():
 
 
 def test_a_solve_that_did_not_converge_holds_the_verdict_back(monkeypatch):
-    log = offers().drop("age")
+    log = offers().drop("age").with_columns(episode=np.arange(3000) // 2)
     monkeypatch.setattr(counted, "DIRECT_STATES", 0)
-    assert natac.score(log, always="discount", one_step=True)["held_back"] is None
+    assert natac.score(log, always="discount")["held_back"] is None
     monkeypatch.setattr(counted, "gmres", lambda system, target, **_: (target, 100))
-    assert "did not converge" in calls(log)["held_back"]
+    assert "did not converge" in natac.score(log, always="discount")["held_back"]
 
 
 def test_outcomes_without_noise_do_not_look_unsettled():

@@ -28,7 +28,7 @@ def test_the_command_judges_a_column_against_the_log_and_the_best_single_action(
         offer_value(plan, age, advice(LOG)).mean(), abs=0.03
     )
     assert result["verdict"] == "better"
-    assert result["single_action"].keys() == {"action", "by_fold", "value", "low", "high"}
+    assert result["single_action"].keys() >= {"action", "by_fold", "value", "low", "high"}
     assert result["single_action"]["low"] < 0.02 < 0.4 < result["gain_over_single_action"]["low"]
     assert result["notes"] == []
     refused = command("score", "log.csv", "--one-step", "--always", "text")

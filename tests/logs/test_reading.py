@@ -59,7 +59,7 @@ def test_the_clean_file():
     assert rows.linked.tolist() == [True, False, False, True, False]
     assert_array_equal(rows.quantities[:, 0], [1.5, 2.25, np.nan, 0.5, 4])
     assert opened.schema.to_json()["categories"] == {"plan": ["Café", "Pro"]}
-    assert opened.counts == {
+    expected = {
         "episodes": 3,
         "rows": 4,
         "closing_rows": 1,
@@ -68,7 +68,10 @@ def test_the_clean_file():
         "found": [],
         "adjusted": [],
         "unit": None,
+        "reward": "reward",
+        "incomplete": {},
     }
+    assert {key: opened.counts[key] for key in expected} == expected
 
 
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")

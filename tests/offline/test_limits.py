@@ -8,7 +8,8 @@ import natac
 from natac.api.act import label_rows
 from natac.fitting.constraints import Constraints, limits_on, read_limits
 from natac.logs.labels import Labels
-from natac.offline.limits import prices
+from natac.logs.schema import Schema
+from natac.offline.prices import Bound, prices
 from natac.policies.sampling import softmax
 
 from support import ROOT, offer_value, offers
@@ -43,7 +44,8 @@ def test_rival_prices_solve_the_linear_program():
     values = rng.normal(size=(100, 4)) + np.array([300, 300, 0, -1])
     values[:20, 1] = -np.inf
     limits = {0: 0.205, 1: 0.1, 3: 0.9}
-    shares = softmax(1e5 * values - prices(1e5 * values, limits))
+    bounds = [Bound(np.eye(4)[code], share) for code, share in limits.items()]
+    shares = softmax(1e5 * values - prices(1e5 * values, bounds) @ np.eye(4)[list(limits)])
     best = linprog(
         -values.clip(-1e4).ravel(),
         np.tile(np.eye(4)[list(limits)], 100),
@@ -124,9 +126,9 @@ def test_the_learner_that_starts_from_uniform_has_limits_and_gains_too():
 def test_a_fold_s_policy_is_cut_down_on_the_other_folds_alone(monkeypatch):
     seen, apply = [], Constraints.apply
 
-    def spy(self, full, rows):
-        seen.append(set(rows.fold.tolist()))
-        return apply(self, full, rows)
+    def spy(self, learned):
+        seen.append(set(learned.rows.fold.tolist()))
+        return apply(self, learned)
 
     monkeypatch.setattr(Constraints, "apply", spy)
     natac.fit(segments(), one_step=True, limit="call=20%", depth=1)
@@ -169,7 +171,7 @@ def test_with_every_action_limited_no_single_action_is_offered():
     ],
 )
 def test_limits_as_people_type_them(given, expected):
-    actions = Labels(["call", 1, "a=b"])
+    actions = Schema([], {}, Labels(["call", 1, "a=b"]), masked=False)
     if isinstance(expected, dict):
         assert limits_on(actions, read_limits(given)) == expected
     else:

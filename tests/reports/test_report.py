@@ -23,7 +23,7 @@ def test_a_page_is_self_contained_and_keeps_labels_as_text():
     assert "<script" not in page and hostile not in page
     assert "&lt;script&gt; = Pro" in page
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
-    assert page.index("Verdict") < page.index("Coverage") < page.index("does differently")
+    assert page.index("Verdict") < page.index("new policy does") < page.index("Coverage")
     assert all(f"{run.result['return_mean']:.1f}" in page for run in runs)
 
 

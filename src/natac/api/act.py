@@ -6,15 +6,29 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from natac.api.run import Run
+from natac.api.run import Run, as_run
 from natac.errors import warn
 from natac.logs.cells import Numbers
 from natac.logs.columns import Columns
 from natac.logs.readers import read_tables
 from natac.logs.tables import Table, same_name
+from natac.policies.sampling import Categorical
 from natac.policies.tables.policy import NEEDED, TablePolicy
+from natac.runs.folder import PathLike
 from natac.seeds import Stream, generator
-from natac.settings import SEED
+from natac.settings import SEED, SHARE
+
+
+def act(run: Run | PathLike, table: Any, **options: Any) -> pl.DataFrame:
+    """The table with an `action` for each row, as a Polars frame.
+
+    Args:
+        table: A file, or a pandas or Polars frame.
+        options: explore, the share of the probability to spread over the open actions, as in 0.1
+            or "10%", which adds `propensity`; probabilities and gains, which add their columns;
+            greedy, seed, encoding and decimal.
+    """
+    return pl.concat(label_rows(as_run(run), table, **options))
 
 
 def label_rows(
@@ -24,10 +38,17 @@ def label_rows(
     greedy: bool | None = None,
     seed: int | None = None,
     gains: bool = False,
-    **spelling: Any,
+    explore: float | str | None = None,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
 ) -> Iterator[pl.DataFrame]:
     policy: TablePolicy = run.policy.on_tables()
-    columns, rng = Columns(**spelling), np.random.default_rng()
+    columns, rng = Columns(encoding=encoding, decimal=decimal), np.random.default_rng()
+    share = None if explore is None else SHARE.parse("explore", explore)
+    if share and (run.result.get("limits") or run.result.get("bounds")):
+        warn(f"The {100 * share:.6g}% that is explored keeps to no limit or bound.")
+    # The next fit reads `action` as the log's own column, so a stale one must not stand beside it.
+    stale = [run.config.get("columns", {}).get("action") or "action"] * (share is not None)
     if seed is not None:
         rng = generator(SEED.parse("seed", seed), Stream.ACT)
     wanted = dict.fromkeys(policy.state_columns if gains else policy.needed_columns, NEEDED)
@@ -41,9 +62,18 @@ def label_rows(
             states, mask = policy.read_table(table, numbers)
             note(states, mask)
             distribution, memory = policy.step_table(memory, table, states, mask)
-            codes = distribution.sample(rng, policy.is_greedy(greedy))
-            added = {"action": pl.Series(labels, strict=False).gather(codes)}
+            is_greedy = policy.is_greedy(greedy)
+            codes = distribution.sample(rng, is_greedy)
             counts += np.bincount(codes, minlength=len(labels))
+            if share is not None:
+                distribution = _exploring(distribution.probabilities(is_greedy), mask, share)
+                codes = distribution.sample(rng)
+            added = {
+                name: pl.Series(cells, strict=False).gather(codes)
+                for name, cells in (policy.schema.parts | {"action": labels}).items()
+            }
+            if share is not None:
+                added["propensity"] = pl.Series(distribution.table[np.arange(len(codes)), codes])
             if gains:
                 added["gain"] = pl.Series(
                     policy.gains_in(states, mask)[np.arange(len(codes)), codes]
@@ -51,9 +81,15 @@ def label_rows(
             if probabilities:
                 pairs = zip(labels, distribution.table.T, strict=True)
                 added |= {f"p_{label}": pl.Series(column) for label, column in pairs}
-            yield _beside(table, added)
+            yield _beside(table, added, stale)
     for limit in run.result.get("limits", []):
         _check_limit(limit, counts[labels.index(limit["action"])], counts.sum())
+
+
+def _exploring(own: np.ndarray, mask: np.ndarray, share: float) -> Categorical:
+    is_open = mask if mask.shape[1] else np.ones_like(own)
+    mixed = (1 - share) * own + share * is_open / is_open.sum(axis=1, keepdims=True)
+    return Categorical(mixed.clip(max=1))
 
 
 def _check_limit(limit: dict[str, Any], taken: float, rows: float) -> None:
@@ -67,9 +103,9 @@ def _check_limit(limit: dict[str, Any], taken: float, rows: float) -> None:
         )
 
 
-def _beside(table: Table, added: dict[str, pl.Series]) -> pl.DataFrame:
+def _beside(table: Table, added: dict[str, pl.Series], stale: list[str]) -> pl.DataFrame:
     """The user's own columns all stay. One whose name is needed becomes `logged_…`."""
-    taken, kept = set(map(same_name, added)), {}
+    taken, kept = set(map(same_name, [*added, *stale])), {}
     for name in table.names:
         new = name
         while same_name(new) in taken or (new != name and new in table.names):

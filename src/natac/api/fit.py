@@ -7,11 +7,13 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+from natac.api.against import Against
 from natac.api.run import Run
 from natac.errors import NatacError, collecting_notes
+from natac.fitting.bounds import read_bounds, with_bounded
 from natac.fitting.constraints import DEPTH, Constraints, limits_on, read_limits
 from natac.fitting.decision import decide
-from natac.judge.verdict import check_can_be_judged
+from natac.fitting.hearing import Hearing
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
 from natac.offline import fit as offline
@@ -35,6 +37,9 @@ def fit(
     features: Callable[..., Any] | None = None,
     limit: Mapping[Any, float | str] | Sequence[str] | str | None = None,
     depth: int | None = None,
+    at_most: Mapping[str, float | str] | Sequence[str] | str | None = None,
+    at_least: Mapping[str, float | str] | Sequence[str] | str | None = None,
+    against: Run | PathLike | None = None,
     **options: Any,
 ) -> Run:
     """Learn a policy from past decisions, and judge it against the logged one.
@@ -45,9 +50,14 @@ def fit(
         limit: The largest share of decisions that an action may take, as in {"call": 0.2},
             "call=20%", or a list of such texts.
         depth: Make the policy a decision tree of at most this many levels.
-        options: The column roles action, reward, episode, step, state, categorical, quantity,
-            propensity, terminated, truncated, unit, adjust, ignore; one_step or continuing; amount;
-            encoding, decimal, date_order; and the algorithm's settings, such as gamma=0.95.
+        at_most, at_least: Bounds on the mean of an outcome's total per episode, as in
+            {"spend": 2.5} or "satisfaction=logged". The outcome is a column, or `cost`.
+        against: A run. The gain is then over its policy, on the rows that it has not seen.
+        options: The column roles action, reward, outcomes, episode, step, state, categorical,
+            quantity, propensity, weight, count, terminated, truncated, unit, adjust, ignore, by;
+            one_step or continuing; amount, minimize, incomplete, randomised; cost, as in
+            {"call": 4.5}; encoding, decimal, date_order; and the algorithm's settings, such as
+            gamma=0.95.
     """
     began, seed = time.perf_counter(), SEED.parse("seed", seed)
     columns = Columns(**{x.name: options.pop(x.name) for x in fields(Columns) if x.name in options})
@@ -57,13 +67,17 @@ def fit(
     limits, depth = read_limits(limit), None if depth is None else DEPTH.parse("depth", depth)
     if out is not None:
         folder.check_free(Path(out), overwrite)
-    check = None if features else check_first_rows
-    with collecting_notes() as notes, open_log(log, columns, seed, check=check) as opened:
-        check_can_be_judged(opened.log, settings.gamma)
-        constraints = Constraints(limits_on(opened.schema.actions, limits), depth)
+    check, bounds = None if features else check_first_rows, read_bounds(at_most, at_least)
+    columns, live = with_bounded(columns, bounds), Against(against)
+    with (
+        collecting_notes() as notes,
+        open_log(log, columns, seed, check=check, rival=live.schema) as opened,
+    ):
+        hearing, rival = Hearing(opened, settings.gamma, seed), live.on(opened)
+        constraints = Constraints(limits_on(opened.schema, limits), depth)
         function = features and opened.schema.feeding(features)
         learned = offline.fit(opened.log, settings, seed, function)
-        policy, found = decide(opened, learned, constraints, settings.gamma, seed)
+        policy, found = decide(hearing, learned, constraints, bounds, rival)
 
     policy.fingerprint, basis = opened.fingerprint.to_json(), learned.model.features
     result = {

@@ -6,8 +6,11 @@ from typing import Any
 
 import polars as pl
 
+from natac.api.against import Against
+from natac.api.run import Run
 from natac.errors import NatacError, collecting_notes
-from natac.fitting.verdict import check_unseen, verdict_on
+from natac.fitting.hearing import Hearing, check_unseen
+from natac.fitting.verdict import judged
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
 from natac.policies.contract import Policy
@@ -20,6 +23,7 @@ from natac.policies.tables.rule import (
     function_rule,
 )
 from natac.reports.notebook import showing_progress
+from natac.runs.folder import PathLike
 from natac.settings import FRACTION, SEED, flag_name
 
 
@@ -30,6 +34,7 @@ def score(
     proposed: str | None = None,
     always: Any = None,
     policy: Callable[[Any], Any] | Policy | None = None,
+    against: Run | PathLike | None = None,
     gamma: float = 0.99,
     seed: int = 0,
     **options: Any,
@@ -43,6 +48,7 @@ def score(
             a column for each action, by name or in sorted order. The frame is of pandas if the
             log is, and otherwise of Polars. A run's `policy` will do too. With amount=True, the
             function gives each row a number.
+        against: A run. The gain is then over its policy, on the rows that it has not seen.
         options: How to read the log, as for `fit`.
     """
     if sum(given is not None for given in (proposed, always, policy)) != 1:
@@ -59,18 +65,22 @@ def score(
         raise NatacError(f"score has no {flag_name(name)}: see `natac score --help`.")
     gamma, seed = FRACTION.parse("gamma", gamma), SEED.parse("seed", seed)
     columns = Columns(proposed=proposed, **options)
-    known = stored and stored.schema
-    with collecting_notes() as notes, open_log(log, columns, seed, known) as opened:
-        schema, judged = opened.schema, stored
+    known, live = stored and stored.schema, Against(against)
+    with (
+        collecting_notes() as notes,
+        open_log(log, columns, seed, known, rival=live.schema) as opened,
+    ):
+        schema, own = opened.schema, stored
         if callable(policy):
             order = list(opened.columns.state or opened.layout.spare)
-            judged = function_rule(schema, policy, order, type(log).__module__.startswith("pandas"))
+            own = function_rule(schema, policy, order, type(log).__module__.startswith("pandas"))
         elif always is not None and schema.grid:
-            judged, always = always_amount(schema, always)
+            own, always = always_amount(schema, always)
         elif always is not None:
-            code = int(action_codes(pl.Series([always]), schema.actions, "--always is")[0])
-            always, judged = schema.actions.labels[code], always_rule(schema, code)
-        rule = judged or (ProposedAmount if schema.grid else Proposal)(schema, str(proposed))
+            if not schema.parts or (code := schema.action_named(always)) == len(schema.actions):
+                code = int(action_codes(pl.Series([always]), schema.actions, "--always is")[0])
+            always, own = schema.actions.labels[code], always_rule(schema, code)
+        rule = own or (ProposedAmount if schema.grid else Proposal)(schema, str(columns.proposed))
         check_unseen(rule, opened)
-        verdict = verdict_on(opened, [rule], gamma, seed)
+        verdict = judged(Hearing(opened, gamma, seed), [rule], rival=live.on(opened)).result
     return {**verdict, "always": always, "notes": notes}

@@ -20,12 +20,18 @@ def report(*runs: Run | PathLike, out: PathLike = "report.html") -> Path:
 
 
 def export(run: Run | PathLike, *, out: PathLike = "policy.onnx") -> Path:
-    """Write the policy as ONNX, with its normalising, features and bounds inside.
+    """Write the policy as ONNX, with its normalising, features and bounds inside. Or to a file
+    that ends in .sql, a rule from `depth` as one CASE expression.
 
     With your own network, pass the `Run` that `train` or `load` gave.
     """
-    path = _output(out, ".onnx")
-    write_bytes(path, as_run(run).policy.to_onnx())
+    path, policy = _output(out, ".onnx", ".sql"), as_run(run).policy
+    if path.suffix.lower() == ".sql":
+        from natac.policies.tables.sql import as_sql
+
+        write_bytes(path, as_sql(policy).encode())
+    else:
+        write_bytes(path, policy.to_onnx())
     return path
 
 
@@ -33,8 +39,8 @@ def _folder(run: Run | PathLike) -> Path:
     return run.path if isinstance(run, Run) else Path(run)
 
 
-def _output(out: PathLike, suffix: str) -> Path:
+def _output(out: PathLike, *suffixes: str) -> Path:
     """An existing file is replaced, so a slip must not be able to name a log or a run's own."""
-    if Path(out).suffix.lower() != suffix:
-        raise NatacError(f"--out {out} must end in {suffix}.")
+    if Path(out).suffix.lower() not in suffixes:
+        raise NatacError(f"--out {out} must end in {' or '.join(suffixes)}.")
     return Path(out)

@@ -11,11 +11,12 @@ from natac.reports import text
 
 SOURCES = "CSV, TSV, Excel, Parquet or JSON Lines files, a folder of them, or a Minari dataset"
 ROLES = {
-    "action": "what was decided: any labels, or with --amount a number",
     "reward": "what followed from it: a number",
     "episode": "which rows belong together",
     "step": "order within an episode, a number or a time (default: file order)",
     "propensity": "the probability that the logged action had",
+    "weight": "a row's sampling weight (no default)",
+    "count": "how many identical decisions a row stands for (no default)",
     "terminated": "flags an episode's true end",
     "truncated": "flags an episode that was cut short",
 }
@@ -40,6 +41,9 @@ def add_commands(commands: Any) -> None:
     meaning = "that action takes at most this share of decisions; repeatable"
     group.add_argument("--limit", action="append", metavar="ACTION=20%", help=meaning)
     group.add_argument("--depth", metavar="N", help="make it a decision tree of at most N levels")
+    for flag, example in (("--at-most", "spend=2.5"), ("--at-least", "satisfaction=logged")):
+        meaning = f"bound the mean of a column or of cost, per episode, as in {example}; repeatable"
+        group.add_argument(flag, action="append", metavar="NAME=X", help=meaning)
     _add_log_flags(parser)
     flags.add_settings(parser, ALGORITHMS)
 
@@ -59,16 +63,37 @@ def _add_log_flags(parser: ArgumentParser) -> None:
     group = add_column_flags(parser, "columns (each role defaults to the column of its name)")
     group.add_argument("--state", **NAMES, help="default: every column without a role")
     group.add_argument("--categorical", **NAMES, help="columns whose numbers are labels")
+    add_outcome_flags(parser)
+
+
+def add_outcome_flags(parser: ArgumentParser, may_maximize: bool = False) -> None:
+    group = parser.add_argument_group("what counts, and for whom")
+    either = group.add_mutually_exclusive_group()
+    either.add_argument("--minimize", action="store_true", help="a lower reward is better")
+    if may_maximize:
+        meaning = "a higher one is (default: as in the run)"
+        either.add_argument("--maximize", dest="minimize", action="store_false", help=meaning)
+    meaning = "an action's known price, which is taken off the reward; repeatable"
+    group.add_argument("--cost", action="append", metavar="ACTION=4.5", help=meaning)
+    group.add_argument("--outcomes", **NAMES, help="further results, each estimated for the policy")
+    group.add_argument("--by", metavar="COLUMN", help="who gets what, and who gains, in each group")
+    group.add_argument("--against", metavar="RUN", help="the gain is over that run's policy")
 
 
 def add_column_flags(parser: ArgumentParser, title: str) -> Any:
     group = parser.add_argument_group(title)
+    meaning = "what was decided: labels, in one column or several; or with --amount a number"
+    group.add_argument("--action", action="append", metavar="COLUMN", help=meaning)
     for role, meaning in ROLES.items():
         group.add_argument(f"--{role}", metavar="COLUMN", help=meaning)
     for flag, (form, meaning) in CONTEXT.items():
         group.add_argument(f"--{flag}", **form, help=meaning)
     group.add_argument("--quantity", **NAMES, help="whole numbers that are amounts, not ids")
     group.add_argument("--amount", action="store_true", help="the action is a dose or a price")
+    meaning = "rows may lack a reward, at random given the state and the action"
+    group.add_argument("--incomplete", action="store_true", help=meaning)
+    meaning = "the actions were drawn with fixed probabilities, which their shares give"
+    group.add_argument("--randomised", action="store_true", help=meaning)
     group.add_argument("--one-step", action="store_true", help="each row stands alone: a bandit")
     group.add_argument("--continuing", action="store_true", help="the log is one long trajectory")
     add_spelling_flags(group)

@@ -15,7 +15,9 @@ def add_commands(commands: Any) -> None:
         commands, "export", export, "natac export runs/hopper --out hop.onnx"
     )
     flags.add_operand(parser, "run", "the run folder")
-    parser.add_argument("--out", metavar="FILE", help="default policy.onnx")
+    parser.add_argument(
+        "--out", metavar="FILE", help="default policy.onnx; or rule.sql, for a run with --depth"
+    )
 
 
 def report(runs: list[str], **options: Any) -> str:
@@ -24,5 +26,5 @@ def report(runs: list[str], **options: Any) -> str:
 
 
 def export(**options: Any) -> str:
-    """Write a policy as ONNX."""
+    """Write a policy as ONNX, or a rule as SQL."""
     return f"Wrote {natac.export(**options)}\n"

@@ -7,7 +7,7 @@ from typing import Any
 
 import natac
 from natac.cli import flags
-from natac.cli.fit import add_column_flags, add_spelling_flags
+from natac.cli.fit import add_column_flags, add_outcome_flags, add_spelling_flags
 from natac.cli.train import ENV_HELP
 from natac.reports import text
 
@@ -31,6 +31,7 @@ def add_commands(commands: Any) -> None:
         "--log", nargs="+", action="extend", help="a log that the policy has not seen"
     )
     group.add_argument("--gamma", help="discount factor (default: the run's own)")
+    add_outcome_flags(parser, may_maximize=True)
 
     example = "natac act runs/visits today.csv --probabilities > advice.csv"
     parser = flags.add_command(commands, "act", act, example)
@@ -39,6 +40,8 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--probabilities", action="store_true", help="add p_<action> columns")
     meaning = "add gain: what the action is expected to add over the logged policy in that row"
     parser.add_argument("--gains", action="store_true", help=meaning)
+    meaning = "spread this share of the probability over the open actions, and add propensity"
+    parser.add_argument("--explore", metavar="10%", help=meaning)
     _add_greedy(parser)
     flags.add_seed(parser, "none: each row is drawn afresh")
     add_spelling_flags(parser)

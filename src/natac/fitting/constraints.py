@@ -1,21 +1,24 @@
-"""`--limit` and `--depth`: reading them, holding a policy to them, and what they came to."""
+"""`--limit`, `--depth` and budgets: holding a policy to them, and what they came to."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from natac.episodes import Rows, States
 from natac.errors import NatacError
-from natac.logs.labels import Labels
-from natac.offline.limits import Limits, exceeded, limited
+from natac.logs.pairs import split_pairs
+from natac.logs.schema import Schema
+from natac.offline.limits import Budget, Limits, exceeded, limited
+from natac.offline.outcome_critics import Critics
+from natac.offline.preferences import preferences
 from natac.offline.rules import MAX_DEPTH, as_tree
 from natac.policies.sampling import likeliest
 from natac.policies.tables.constrained import Constrained, TreePolicy
 from natac.policies.tables.fitted import FittedPolicy
-from natac.settings import COUNT, Kind
+from natac.settings import COUNT, SHARE, Kind
 
 PRICED_ROWS = 50_000
 """These place a share of 20% to within 0.2 points, as a standard error."""
@@ -23,38 +26,24 @@ GREEDY_SLACK = 0.01
 DEPTH = Kind(f"a whole number from 1 to {MAX_DEPTH}", COUNT.convert, lambda n: 1 <= n <= MAX_DEPTH)
 
 
-def _share(given: Any) -> float:
-    text = str(given).strip().replace(",", ".")
-    return float(Decimal(text.removesuffix("%").strip()) / (100 if text.endswith("%") else 1))
-
-
-SHARE = Kind("a share from 0% to 100%, such as 20% or 0.2", _share, lambda x: 0 <= x <= 1)
-
-
 def read_limits(given: Any) -> list[tuple[Any, float]]:
     """From a dict, or from one or more texts such as call=20%."""
-    if given is None or isinstance(given, Mapping):
-        return [(label, SHARE.parse("limit", share)) for label, share in (given or {}).items()]
-    found = []
-    for text in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
-        label, equals, share = str(text).rpartition("=")
-        if not (equals and label.strip()):
-            raise NatacError(
-                f"--limit needs an action and its share, as in call=20%, not {text!r}."
-            )
-        found.append((label.strip(), SHARE.parse("limit", share)))
-    return found
+    pairs = split_pairs("limit", given, "an action and its share, as in call=20%")
+    return [(label, SHARE.parse("limit", share)) for label, share in pairs]
 
 
-def limits_on(actions: Labels, given: list[tuple[Any, float]]) -> Limits:
+def limits_on(schema: Schema, given: list[tuple[Any, float]]) -> Limits:
     limits: Limits = {}
+    actions = schema.actions
     for label, share in given:
-        code = actions.named(label)
-        if code == len(actions) and isinstance(label, bool):
-            code = actions.code(int(label))
-        if code == len(actions):
+        if (code := schema.action_named(label)) == len(actions):
             cure = f"choose from {', '.join(map(str, actions.labels[:24]))}"
             cure = "give each action a --limit of its own" if "=" in str(label) else cure
+            if any(str(label) in cells for cells in schema.parts.values()):
+                raise NatacError(
+                    f"--limit takes a whole action, and {label!r} is a part of several: to hold "
+                    f"their share, log a flag for it, and bound that with --at-most."
+                )
             raise NatacError(f"--limit names {label!r}, which the log never took: {cure}.")
         if limits.setdefault(code, share) != share:
             raise NatacError(f"--limit gives {actions.labels[code]!r} two shares: keep one.")
@@ -67,22 +56,55 @@ def limits_on(actions: Labels, given: list[tuple[Any, float]]) -> Limits:
 
 
 @dataclass(frozen=True)
+class Learned:
+    """A full policy, and all that cutting it down takes."""
+
+    full: FittedPolicy
+    rows: Rows
+    """Those that it learned from, in random order. They count alike."""
+    critics: Critics
+    """With an outcome for each bound, of which less is wanted."""
+
+    def under(self, constraints: "Constraints") -> FittedPolicy:
+        return constraints.apply(self)
+
+    def account(self, policy: FittedPolicy) -> tuple[np.ndarray, float]:
+        """What the critics say that a policy adds to each outcome, and to the reward."""
+        rows = self.rows.take(slice(PRICED_ROWS))
+        added = np.vecdot(policy.model(rows.states, rows.allowed), self._added).mean(axis=1)
+        return added[:-1], float(added[-1])
+
+    @cached_property
+    def _added(self) -> np.ndarray:
+        (model, outcomes), rows = self.critics, self.rows.take(slice(PRICED_ROWS))
+        encoded, heads = (
+            model.features(rows.states),
+            [*outcomes, model.heads.critic or preferences(model.heads)],
+        )
+        return np.array([Budget(x, 0).added(model.heads, encoded, rows.allowed) for x in heads])
+
+
+@dataclass(frozen=True)
 class Constraints:
     """`rows` are always those that the policy learned from, in random order."""
 
     limits: Limits
     depth: int | None
+    caps: Sequence[float] | np.ndarray = ()
+    """Each bound's budget, by its critic. With ∞ it has no price."""
 
-    def apply(self, full: FittedPolicy, rows: Rows) -> FittedPolicy:
-        rows = rows.take(slice(PRICED_ROWS))
+    def apply(self, learned: Learned) -> FittedPolicy:
+        full, rows = learned.full, learned.rows.take(slice(PRICED_ROWS))
+        model, outcomes = learned.critics
+        budgets = [x for x in map(Budget, outcomes, self.caps) if x.cap < np.inf]
         if self.depth:
-            tree = as_tree(full.model, rows, full.schema.missing_codes, self.depth, self.limits)
+            tree = as_tree(model, rows, full.schema.missing_codes, self.depth, self.limits, budgets)
             return TreePolicy(tree, full.schema, full)
-        if not self.limits:
+        if not (self.limits or budgets):
             return full
         unseen = [[len(known) for known in full.schema.categories.values()]]
         blank = States(np.full((1, rows.quantities.shape[1]), np.nan), np.array(unseen, np.int32))
-        return Constrained(limited(full.model, rows, self.limits, blank), full.schema, full)
+        return Constrained(limited(model, rows, self.limits, budgets, blank), full.schema, full)
 
     def check(self, policy: FittedPolicy, rows: Rows) -> dict[int, float]:
         """Each limited action's share of these rows. It refuses limits that can't be met."""

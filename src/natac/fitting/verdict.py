@@ -1,111 +1,170 @@
-"""Putting a policy before the judge, as `fit`, `score` and `evaluate` on a log all do."""
+"""All that `fit`, `score` and `evaluate` on a log say of a policy, in the user's terms."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from natac.episodes import NO_ACTION, Rows
-from natac.errors import NatacError, warn
-from natac.judge.choice import between_levels
-from natac.judge.models import Exact, Policy
-from natac.judge.verdict import Judgement, judge, own_share
-from natac.logs.read import OpenLog
+from natac.errors import warn
+from natac.fitting.bounds import ROUNDING, Bound, verdict_on_bound
+from natac.fitting.groups import groups_of, scored_with_the_rest
+from natac.fitting.hearing import Hearing
+from natac.fitting.rival import Rival
+from natac.judge.bench import Answer, Bench, Question
+from natac.judge.verdict import best_single_action, is_well_founded, verdict_on
 from natac.policies.tables.policy import TablePolicy
+from natac.reports.measures import Interval, negated
+
+VALUED_ACTIONS, VALUED_ACTIONS_IN_EPISODES = 100, 30
 
 
-def verdict_on(
-    opened: OpenLog,
-    policies: Sequence[TablePolicy],
-    gamma: float,
-    seed: int,
-    greedy: bool | None = None,
-) -> dict[str, Any]:
-    return in_users_terms(opened, judged(opened, policies, gamma, seed, greedy))
+class Judgement(NamedTuple):
+    result: dict[str, Any]
+    answer: Answer
+    """About the reward, on the whole log."""
 
 
 def judged(
-    opened: OpenLog,
+    hearing: Hearing,
     policies: Sequence[TablePolicy],
-    gamma: float,
-    seed: int,
-    greedy: bool | None = None,
-    barred: Collection[int] = (),
     saved: TablePolicy | None = None,
+    barred: Collection[int] = (),
+    bounds: Sequence[Bound] = (),
+    rival: Rival | None = None,
 ) -> Judgement:
-    on_rows = [_for_the_judge(opened, policy, greedy) for policy in policies]
-    whole = _for_the_judge(opened, saved, greedy) if saved else None
-    return judge(opened.log, on_rows, gamma, seed, barred, whole)
+    """Judge one policy that never saw the log. Or judge the `saved` one, which did, through one for
+    each fold that never saw that fold. The `barred` actions can't be given to everyone."""
+    log, on_rows = hearing.log, list(map(hearing.on_rows, policies))
+    whole = hearing.on_rows(saved) if saved else None
+    own = Question(on_rows, hearing.gamma, saved=whole)
+    own = own._replace(by_segment=scored_with_the_rest(hearing, rival.log if rival else log))
+    first = own._replace(
+        barred=barred if len(barred) < log.actions else None, actions=_valued(hearing)
+    )
+    further = [hearing.about_outcome(n, on_rows, whole) for n in range(len(log.outcomes))]
+    answer, *outcomes = hearing.bench.answers([first, *further])
 
-
-def rates_when_run(
-    opened: OpenLog,
-    policies: Sequence[TablePolicy],
-    limits: dict[int, float],
-    seed: int,
-    greedy: bool | None = None,
-) -> np.ndarray:
-    """Each limited action's, in the policies' own states. The others' are left at 0."""
-    by_fold = [
-        _for_the_judge(opened, policies[x % len(policies)], greedy) for x in opened.log.folds
-    ]
-    rates = np.zeros(opened.log.actions)
-    for code, limit in limits.items():
-        rates[code] = own_share(opened.log, by_fold, code, limit, seed)
-    return rates
-
-
-def in_users_terms(opened: OpenLog, judgement: Judgement) -> dict[str, Any]:
-    layout, log, verdict = opened.layout, opened.log, judgement.verdict
-    single = verdict["single_action"]
-    labels = opened.schema.actions.labels
-    single |= {
-        "action": labels[single["action"]],
-        "by_fold": [labels[x] for x in single["by_fold"]],
+    compared = [answer]
+    if rival:
+        theirs = own._replace(policies=[rival.on_rows(rival.log)], saved=None)
+        bench = hearing.bench if rival.log is log else Bench(rival.log, hearing.seed)
+        compared = bench.answers([own, theirs])
+    result = _facts(hearing) | {
+        "policy": in_users_sign(hearing, answer.policy.interval()),
+        "logged": in_users_sign(hearing, answer.logged.interval()),
+        **verdict_on(*compared),
+        **_single_actions(hearing, answer),
+        **_outcomes(hearing, outcomes, bounds),
+        "groups": groups_of(hearing, compared, rival) if hearing.opened.segments else None,
+        "against": _against(hearing, rival, answer, compared) if rival else None,
     }
-    if opened.objection and not verdict["held_back"]:
-        verdict |= {"verdict": "undecided", "held_back": opened.objection}
-    if verdict["held_back"]:
-        warn(f"The verdict is held back: {verdict['held_back']}.")
-    estimated = not (layout.probabilities or "propensity" in layout.roles)
-    if verdict["verdict"] == "better" and estimated and opened.unused:
-        warn(
-            f"The verdict did not use {', '.join(opened.unused[:10])}. If any was known "
-            "before the logged actions and swayed them, it may be wrong: name those in --adjust."
-        )
-    given = "estimated" if estimated else "propensities"
+    _hold_back(hearing, result)
+    return Judgement(result, answer)
+
+
+def in_users_sign(hearing: Hearing, interval: Interval) -> Interval:
+    return negated(interval) if hearing.opened.columns.minimize else interval
+
+
+def _facts(hearing: Hearing) -> dict[str, Any]:
+    opened, log, layout = hearing.opened, hearing.log, hearing.opened.layout
+    given = "distribution" if layout.probabilities else "propensities"
+    given = given if log.shards[-1].propensity.size else "estimated"
     return {
         **opened.counts,
         "setting": "continuing" if log.continuing else "one-step" if log.one_step else "episodes",
-        "gamma": judgement.policy.setting.gamma,
+        "gamma": hearing.gamma,
+        "outcome_gamma": hearing.outcome_gamma,
         "quantities": layout.quantities,
         "categories": layout.categories,
-        "logging_policy": "distribution" if layout.probabilities else given,
-        **verdict,
+        "action_column": layout.roles["action"],
+        "costs": [{"action": label, "cost": cost} for label, cost in opened.columns.cost],
+        "amount": log.amounts is not None,
+        "logging_policy": "randomised" if log.randomised else given,
     }
 
 
-def _for_the_judge(opened: OpenLog, policy: TablePolicy, greedy: bool | None) -> Policy:
-    grid, amounts = opened.schema.grid, policy.exact_amounts(greedy)
-    if grid and amounts and between_levels(opened.log):
-        return Exact(lambda rows: amounts(policy.states_in(rows)), grid)
-    return partial(_on_rows, policy, opened.log.actions, greedy)
+def _valued(hearing: Hearing) -> list[int]:
+    """The commonest actions."""
+    log, rows = hearing.log, hearing.bench.sample
+    counts = np.bincount(rows.action[rows.complete], rows.mass[rows.complete], log.actions)
+    most = VALUED_ACTIONS if log.one_step else VALUED_ACTIONS_IN_EPISODES
+    return np.argsort(-counts, stable=True)[:most].tolist()
 
 
-def _on_rows(policy: TablePolicy, actions: int, greedy: bool | None, rows: Rows) -> np.ndarray:
-    """The log's actions begin with those that the policy knows."""
-    known, memory = range(len(policy.actions)), policy.initial_memory(len(rows))
-    distribution, _ = policy.among(actions, known, memory, policy.states_in(rows), rows.allowed)
-    if (distribution.stuck & (rows.action != NO_ACTION)).any():
-        warn("Where the rule's action is closed, it is taken to pick an open one at random.")
-    return distribution.probabilities(policy.is_greedy(greedy))
+def _single_actions(hearing: Hearing, answer: Answer) -> dict[str, Any]:
+    labels, actions = hearing.opened.schema.actions.labels, []
+    for code, label in enumerate(labels):
+        figures: dict[str, Any] = {"value": None, "low": None, "high": None, "well_founded": False}
+        if code in answer.question.actions:
+            is_best = set(answer.chosen) == {code} and answer.question.barred is not None
+            assessed = answer.single if is_best else answer.always(code)
+            figures = {
+                **in_users_sign(hearing, assessed.interval()),
+                "well_founded": is_well_founded(assessed),
+            }
+        actions.append({"action": label, **figures})
+    if answer.question.barred is None:
+        return {"single_action": None, "gain_over_single_action": None, "actions": actions}
+    single = {
+        "action": labels[best_single_action(answer)],
+        "by_fold": [labels[code] for code in answer.chosen],
+        **in_users_sign(hearing, answer.single.interval()),
+        "gain": answer.single.gain_over(answer.logged),
+        "well_founded": is_well_founded(answer.single),
+    }
+    gain = answer.policy.gain_over(answer.single)
+    return {"single_action": single, "gain_over_single_action": gain, "actions": actions}
 
 
-def check_unseen(policy: TablePolicy, opened: OpenLog) -> None:
-    if policy.fingerprint and (share := opened.fingerprint.share_seen_by(policy.fingerprint)):
-        which = "these episodes" if share > 0.9 else f"about {share:.0%} of these episodes"
-        raise NatacError(
-            f"The policy was fitted on {which}, so they would flatter it, with any reward: "
-            "give only rows that it has not seen (from collect, with another --seed)."
+def _outcomes(hearing: Hearing, answers: list[Answer], bounds: Sequence[Bound]) -> dict[str, Any]:
+    def scaled(interval: Interval) -> Interval:
+        return {key: hearing.outcome_scale * x for key, x in interval.items()}
+
+    log = hearing.log
+    outcomes = {
+        outcome.name: {
+            "policy": scaled(x.policy.interval()),
+            "logged": scaled(x.logged.interval()),
+            "change": scaled(x.policy.gain_over(x.logged)),
+        }
+        for outcome, x in zip(log.outcomes, answers, strict=True)
+    }
+    held = []
+    for bound in bounds:
+        name, low, high = log.outcomes[bound.place(log)]
+        held.append(verdict_on_bound(bound, name, outcomes[name], ROUNDING * (high - low)))
+    return {"outcomes": outcomes, "bounds": held}
+
+
+def _against(
+    hearing: Hearing, rival: Rival, answer: Answer, compared: list[Answer]
+) -> dict[str, Any]:
+    ours, theirs = (in_users_sign(hearing, x.policy.interval()) for x in compared)
+    policy = answer.question.saved or answer.question.policies[0]
+    return {
+        "run": rival.name,
+        **theirs,
+        "rows": rival.log.rows,
+        "policy": ours,
+        "gain_over_logged": answer.policy.gain_over(answer.logged),
+        **rival.moves_to(policy, answer.weighted.rows),
+    }
+
+
+def _hold_back(hearing: Hearing, result: dict[str, Any]) -> None:
+    opened = hearing.opened
+    objections = [result["held_back"], opened.objection]
+    for bound in (x for x in result["bounds"] if x["sure"] and not x["holds"]):
+        if result["verdict"] == "better":
+            objections.append(
+                f"the policy breaks its bound on {bound['outcome']!r}: fit it again on this log"
+            )
+    if reason := next(filter(None, objections), None):
+        result |= {"verdict": "undecided", "held_back": reason, "hidden_cause": None}
+        warn(f"The verdict is held back: {reason}.")
+    if result["verdict"] == "better" and result["logging_policy"] == "estimated" and opened.unused:
+        warn(
+            f"The verdict did not use {', '.join(opened.unused[:10])}. If any was known "
+            "before the logged actions and swayed them, it may be wrong: name those in --adjust."
         )

@@ -39,34 +39,41 @@ def binned_columns(rows: Rows, names: ColumnNames) -> Iterator[tuple[str, np.nda
 
 def imbalances(
     columns: Iterable[tuple[str, np.ndarray]],
-    group: np.ndarray,
+    rows: Rows,
     wanted: np.ndarray,
     got: np.ndarray,
 ) -> list[Imbalance]:
     """Largest first. Both tables are (rows, actions): each action's weight as it should be on
     average, and as the logged action made it. Rows of different groups are independent."""
     checked = np.argsort(-wanted.sum(axis=0), stable=True)[:CHECKED_ACTIONS]
-    wanted, excess = wanted[:, checked], (got - wanted)[:, checked]
-    found = [Imbalance(name, *_compare(codes, group, wanted, excess)) for name, codes in columns]
+    wanted, excess = (
+        rows.weight.prod(axis=1)[:, None] * x[:, checked] for x in (wanted, got - wanted)
+    )
+    found = [Imbalance(name, *_compare(codes, rows, wanted, excess)) for name, codes in columns]
     return sorted(found, key=lambda imbalance: -imbalance.size)
 
 
 def _compare(
-    codes: np.ndarray, group: np.ndarray, wanted: np.ndarray, excess: np.ndarray
+    codes: np.ndarray, sample: Rows, wanted: np.ndarray, excess: np.ndarray
 ) -> tuple[float, float]:
     """Only products of two different groups' excess count, so chance alone gives 0 on average."""
-    size = codes.max() + 1
-    cells, cell = np.unique(group.astype(np.int64) * size + codes, return_inverse=True)
-    by_group, to_bin = _summing(cell, len(cells)) @ excess, _summing(cells % size, size)
-    rows = np.maximum(np.bincount(codes), 1)[:, None]
+    size, counts = codes.max() + 1, sample.count.prod(axis=1)
+    by_row = _summing(codes, size, counts)
+    if sample.count.size:  # Each decision is a group.
+        by_group, to_bin = excess, by_row
+    else:
+        cells, cell = np.unique(sample.group.astype(np.int64) * size + codes, return_inverse=True)
+        by_group = _summing(cell, len(cells), counts) @ excess
+        to_bin = _summing(cells % size, size, np.ones(len(cells)))
+    rows = np.maximum(np.bincount(codes, counts), 1)[:, None]
     squares = to_bin @ by_group**2
     products = np.sum(((to_bin @ by_group) ** 2 - squares) / rows)
     variance = 2 * np.sum((squares**2 - to_bin @ by_group**4) / rows**2)
-    scale = np.sum((_summing(codes, size) @ wanted) ** 2 / rows)
+    scale = np.sum((by_row @ wanted) ** 2 / rows)
     return np.sqrt(max(products, 0) / max(scale, 1e-300)), products / np.sqrt(max(variance, 1e-12))
 
 
-def _summing(codes: np.ndarray, size: int) -> sparse.csc_array:
+def _summing(codes: np.ndarray, size: int, counts: np.ndarray) -> sparse.csc_array:
     """(size, rows): adds up the rows of each code."""
-    entries = np.ones(len(codes)), codes, np.arange(len(codes) + 1)
+    entries = counts, codes, np.arange(len(codes) + 1)
     return sparse.csc_array(entries, shape=(size, len(codes)))

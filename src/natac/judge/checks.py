@@ -36,6 +36,11 @@ def reason_to_hold_back(
     given = not setting.estimated_behaviour
     if given and (column := _least_balanced(log, sample, sample.probabilities, sample.covered)):
         column = _cause(log, sample, sample.covered) or column
+        if log.randomised:
+            return (
+                f"{column!r} predicts the action, so the odds were not fixed: leave out "
+                f"--randomised, or {typed('--ignore', column)} if it followed the action"
+            )
         return (
             f"{column!r} still predicts the action under the given propensities: log the ones that "
             f"the actions were really drawn with, or {typed('--ignore', column)} if it followed "
@@ -66,7 +71,7 @@ def _least_balanced(
     """The column that most predicts the action, with rows weighted for this policy, if any does."""
     columns = binned_columns(sample.rows, log.names)
     found = imbalances(
-        columns, sample.rows.group, probabilities * covered, probabilities * sample.weights
+        columns, sample.rows, probabilities * covered, probabilities * sample.weights
     )
     return next((x.column for x in found if x.size > IMBALANCED and x.z > SURE_Z), None)
 

@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 
-from natac import progress
 from natac.episodes import NO_ACTION, Log, Rows
 from natac.judge import parts
 from natac.judge.balance import binned_columns, imbalances
@@ -61,60 +60,35 @@ def few_states(log: Log, sample: Rows) -> States | None:
 
 
 def _explains_the_behaviour(log: Log, sample: Rows, states: States) -> bool:
-    rows = sample.take(sample.complete)
+    rows = sample.take(sample.complete & ~sample.is_explored)
     if rows.propensity.size or not len(rows):
         return True
     state, taken = states.index(rows), np.eye(log.actions)[rows.action]
     counts = np.zeros((len(states), log.actions))
-    np.add.at(counts, (state, rows.action), 1)
+    np.add.at(counts, (state, rows.action), rows.mass)
     usual = counts[state] / counts[state].sum(axis=1, keepdims=True)
-    found = imbalances(binned_columns(rows, log.names), rows.group, usual, taken)
+    found = imbalances(binned_columns(rows, log.names), rows, usual, taken)
     return all(column.z < TELLING_Z for column in found)
 
 
-def models_of(
-    log: Log,
-    sample: Rows,
-    states: States | None,
-    policies: Sequence[Policy],
-    gamma: float,
-    barred: np.ndarray,
-) -> list[FoldModel]:
-    if states:
-        return counted_models(log, states, policies, gamma, barred)
-    return fitted_models(log, sample, policies, gamma, [barred] * len(policies))
-
-
 def counted_models(
-    log: Log, states: States, policies: Sequence[Policy], gamma: float, barred: np.ndarray
+    log: Log, states: States, policies: Sequence[Policy], gamma: float, barred: np.ndarray | None
 ) -> list[FoldModel]:
-    """What all folds share, a policy or a best action, is counted on all of them."""
+    """What all folds share, a policy or a best action, is counted on all of them. Without `barred`,
+    no single action is sought."""
     sums = sums_by_fold(log, states, gamma)
-    others = [total(sums[:fold] + sums[fold + 1 :]) for fold in log.folds]
-    values = [np.where(barred, -np.inf, rank_actions(log, states, own, gamma)) for own in others]
+    whole, single = Counted(total(sums), gamma), cache(lambda action: always(action, log.actions))
+    each_action = cache(lambda action: Valued(states, whole, single(action)))
 
     def valued(by_fold: Sequence[Policy]) -> list[Valued]:
         if len(set(by_fold)) == 1:
-            return [Valued(states, Counted(total(sums), gamma), by_fold[0])] * len(sums)
+            return [Valued(states, whole, by_fold[0])] * len(sums)
         return [Valued(states, Counted(x, gamma), p) for x, p in zip(sums, by_fold, strict=True)]
 
-    single = cache(lambda action: always(action, log.actions))
-    best = valued([single(int(own.argmax())) for own in values])
-    return [
-        CountedModel(log, states, *own) for own in zip(valued(policies), best, values, strict=True)
-    ]
-
-
-def fitted_models(
-    log: Log, sample: Rows, policies: Sequence[Policy], gamma: float, barred: Sequence[np.ndarray]
-) -> list[FoldModel]:
-    from natac.judge.covariates import Covariates  # LightGBM takes a while to load.
-    from natac.judge.fitted import FittedModel
-
-    covariates = Covariates(log, sample, policies[0], between_levels(log))
-    models: list[FoldModel] = []
-    for fold, policy, own in zip(log.folds, policies, barred, strict=True):
-        progress.report("fitting the judge's models", fold, len(policies))
-        others = parts.part(sample, sample.fold != fold)
-        models.append(FittedModel(log, others, covariates, policy, gamma, own))
-    return models
+    own = best = valued(policies)
+    values = [np.zeros(log.actions)] * len(sums)
+    if barred is not None:
+        others = [total(sums[:fold] + sums[fold + 1 :]) for fold in log.folds]
+        values = [np.where(barred, -np.inf, rank_actions(log, states, x, gamma)) for x in others]
+        best = valued([single(int(x.argmax())) for x in values])
+    return [CountedModel(log, states, *x, each_action) for x in zip(own, best, values, strict=True)]

@@ -4,6 +4,7 @@ Counts can't overfit beyond a row's share of its own cell, and that share is kno
 from the very rows that they score, and each row's spread is taken as if it had been left out.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,8 +42,9 @@ class Counted:
     def __init__(self, sums: Sums, gamma: float) -> None:
         self.sums, self.given_gamma, self.converged = sums, gamma, True
         self.gamma = min(gamma, LARGEST_GAMMA)
-        self.by_state = sums.rows.sum(axis=1)
-        self.logged = sums.rows / np.maximum(self.by_state, 1)[:, None]
+        self.by_state = sums.mass.sum(axis=1)
+        self.divisor = np.where(self.by_state > 0, self.by_state, 1)
+        self.logged = sums.mass / self.divisor[:, None]
         self.trust = sums.rows / (sums.rows + RIDGE)
         per_weight = 1 / np.maximum(sums.weight, 1e-300)
         self.reward = sums.reward * per_weight
@@ -59,7 +61,7 @@ class Counted:
         """I − γP and r, with one more state that stands for the average row."""
         trusted, (size, actions) = probabilities * self.trust, probabilities.shape
         mix = trusted + (1 - trusted.sum(axis=1, keepdims=True)) * self.logged
-        average = self.sums.rows / max(self.by_state.sum(), 1)
+        average = self.sums.mass / max(self.by_state.sum(), 1)
         entries = mix.ravel(), np.arange(mix.size), np.arange(size + 1) * actions
         mixing = sparse.vstack(
             [sparse.csr_array(entries), sparse.csr_array(average.reshape(1, -1))]
@@ -70,6 +72,9 @@ class Counted:
 
     def _solve(self, system: Any, rewards: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
         """The values, and from the transpose the visits."""
+        if not self.flow.nnz:  # With no future, only the states without rows lead anywhere.
+            onward = sparse.eye_array(len(rewards)) - system
+            return [rewards + onward @ rewards, starts + onward.T @ starts]
         if len(rewards) <= DIRECT_STATES:
             factors = lu_factor(system.toarray())
             return [lu_solve(factors, rewards), lu_solve(factors, starts, trans=1)]
@@ -110,19 +115,19 @@ class Valued:
     def propensity(self, rows: Rows, state: np.ndarray) -> np.ndarray:
         """Given propensities are rescaled to agree with the counts in each state and action."""
         cell = state, rows.action
-        weight = self.mdp.sums.weight[cell] / np.maximum(self.mdp.by_state[state], 1)
+        weight = self.mdp.sums.weight[cell] / self.mdp.divisor[state]
         return np.where(rows.complete, weight / np.maximum(row_weights(rows), 1e-300), 1)
 
     def predict(self, rows: Rows, state: np.ndarray) -> Prediction:
         mdp, solved, cell = self.mdp, self.solved, (state, rows.action)
-        by_state = np.maximum(mdp.by_state[state], 1)
+        by_state = mdp.divisor[state]
         own_share = rows.complete * mdp.trust[cell] / (by_state * self.propensity(rows, state))
         return Prediction(
             value=solved.value[state],
             visits=solved.visits[state] / by_state,
             ratio=solved.probabilities[cell] * own_share * by_state,
             taken=solved.advantages[cell],
-            own_share=own_share.clip(0, 0.9),
+            own_share=(own_share * rows.weight.prod(axis=1)).clip(0, 0.9),
             thin=self._thin[state],
             unseen=self._unseen[state],
             restart=self._restart,
@@ -131,9 +136,16 @@ class Valued:
 
 class CountedModel:
     def __init__(
-        self, log: Log, states: States, policy: Valued, single_action: Valued, values: np.ndarray
+        self,
+        log: Log,
+        states: States,
+        policy: Valued,
+        single_action: Valued,
+        values: np.ndarray,
+        each_action: Callable[[int], Valued],
     ) -> None:
         self._log, self._states, self.action_values = log, states, values
+        self._each_action = each_action
         self._policy, self._single_action, mdp = policy, single_action, policy.mdp
         self._after_cuts = mdp.solve(mdp.logged, mdp.sums.cuts)
         self.converged = mdp.converged and single_action.mdp.converged
@@ -142,7 +154,7 @@ class CountedModel:
         state, mdp = self._states.index(rows), self._policy.mdp
         # The logged policy gets its own returns. The model only finishes those that were cut.
         visits = parts.logged_visits(self._log, rows, mdp.given_gamma)
-        visits = visits + self._after_cuts.visits[state] / np.maximum(mdp.by_state[state], 1)
+        visits = visits + self._after_cuts.visits[state] / mdp.divisor[state]
         return Predictions(
             self._policy.predict(rows, state),
             self._single_action.predict(rows, state),
@@ -150,4 +162,5 @@ class CountedModel:
             self._policy.propensity(rows, state),
             1.0 * (mdp.sums.rows[state] > 0),
             self._policy.solved.advantages[state],
+            lambda action: self._each_action(action).predict(rows, state),
         )

@@ -57,8 +57,9 @@ class Sums(NamedTuple):
     """Over rows whose outcome is known. The tables are (states, actions)."""
 
     rows: np.ndarray
+    mass: np.ndarray
     weight: np.ndarray
-    """Σw, where w is 1 over the row's given propensity, or 1."""
+    """Σw, where w is the row's mass, over its propensity if that is given."""
     reward: np.ndarray
     """Σw·r"""
     flow: Any
@@ -66,7 +67,7 @@ class Sums(NamedTuple):
     starts: np.ndarray
     cuts: np.ndarray
     """The logged policy's discounted arrivals in each state with no outcome to follow."""
-    cut_rows: int
+    cut_rows: float
 
 
 def total(sums: Iterable[Sums]) -> Sums:
@@ -74,7 +75,7 @@ def total(sums: Iterable[Sums]) -> Sums:
 
 
 def row_weights(rows: Rows) -> np.ndarray:
-    return rows.complete / rows.propensity[:, 0] if rows.propensity.size else 1.0 * rows.complete
+    return rows.complete / np.nanprod(np.hstack([rows.propensity, rows.partial_propensity]), axis=1)
 
 
 def sums_by_fold(log: Log, states: States, gamma: float) -> list[Sums]:
@@ -85,7 +86,7 @@ def sums_by_fold(log: Log, states: States, gamma: float) -> list[Sums]:
 
 
 def _count(log: Log, rows: Rows, states: States, gamma: float) -> Sums:
-    state, size, weights = states.index(rows), len(states), row_weights(rows)
+    state, size, weights = states.index(rows), len(states), row_weights(rows) * rows.mass
     pair = state * log.actions + np.maximum(rows.action, 0)
 
     def table(values: np.ndarray) -> np.ndarray:
@@ -93,13 +94,14 @@ def _count(log: Log, rows: Rows, states: States, gamma: float) -> Sums:
 
     here = np.flatnonzero(rows.linked)
     links = weights[here], (pair[here], state[here + 1])
-    cut = ~rows.complete & (not log.continuing)
+    cut = rows.mass * (~rows.complete & (not log.continuing))
     return Sums(
-        rows=table(rows.complete),
+        rows=table(rows.complete * rows.count.prod(axis=1)),
+        mass=table(rows.complete * rows.mass),
         weight=table(weights),
         reward=table(weights * rows.reward),
         flow=sparse.csr_array(links, shape=(size * log.actions, size)),
-        starts=np.bincount(state, parts.starts(log, rows), size),
+        starts=np.bincount(state, parts.starts(log, rows) * rows.mass, size),
         cuts=np.bincount(state, cut * gamma**rows.step, size),
-        cut_rows=int(cut.sum()),
+        cut_rows=float(cut.sum()),
     )

@@ -12,6 +12,7 @@ from natac.models.balancing import BalancingScores, Scores
 from natac.models.boosting import Binned
 from natac.models.design import Design, Scaling
 from natac.models.logistic import merged_classes
+from natac.models.moments import mean_of
 from natac.models.network import Tasks
 from natac.models.stack import INNER_FOLDS, Examples, inner_folds
 
@@ -35,7 +36,10 @@ class Covariates:
     def __init__(self, log: Log, rows: Rows, policy: Policy, exact_amounts: bool) -> None:
         rows, returns = rows.take(rows.complete), returns_to_go(rows)[rows.complete]
         self.cells = Cells(rows.amount[:, 0]) if exact_amounts else None
-        self._policy, self._members = policy, INNER_FOLDS if len(rows) < AMPLE_ROWS else FOLDS
+        self._policy, self._members = (
+            policy,
+            INNER_FOLDS if rows.count.prod(axis=1).sum() < AMPLE_ROWS else FOLDS,
+        )
         labels = self.labels(rows)
         self.classes = merged_classes(
             labels, len(self.cells.masses) + 1 if self.cells else log.actions
@@ -49,7 +53,7 @@ class Covariates:
         plain, step = self._plain(rows)
         self.columns = np.arange(1, plain.shape[1])
         """Where the covariates are in the matrix."""
-        examples = Examples.of(np.hstack([plain, step]), folds, self._members)
+        examples = Examples.of(np.hstack([plain, step]), folds, self._members, rows.mass)
         self._scores = BalancingScores(examples, tasks, with_network=not rows.propensity.size)
 
     def labels(self, rows: Rows) -> np.ndarray:
@@ -67,8 +71,8 @@ class Covariates:
         """Trees have no use for splines."""
         matrix, (columns, splines, _) = features
         end = matrix.shape[1] - splines.shape[1]
-        binned, folds = Binned.of(matrix, np.arange(1, end)), inner_folds(rows.group // FOLDS)
-        return Examples(matrix, binned, folds, blocks=(end - columns.shape[1], end))
+        binned, folds = Binned.of(matrix, np.arange(1, end)), inner_folds(rows.inner_group)
+        return Examples(matrix, binned, folds, rows.mass, blocks=(end - columns.shape[1], end))
 
     def _tasks(self, rows: Rows, returns: np.ndarray, labels: np.ndarray) -> Tasks:
         targets = [returns, rows.reward] if rows.linked.any() else [rows.reward]
@@ -77,6 +81,9 @@ class Covariates:
             targets.append(place := _standardised(self.cells.place(rows.amount[:, 0])))
             treatments = np.column_stack([treatments, place, place**2 / 2])
         is_modelled = labels.shape[1] > 1 and not rows.propensity.size
+        if rows.is_explored.any():  # Only the other rows' actions are to be predicted.
+            usual = mean_of(labels, rows.mass * ~rows.is_explored)
+            labels = np.where(rows.is_explored[:, None], usual, labels)
         return Tasks(
             labels[:, : None if is_modelled else 0],
             np.column_stack(list(map(_standardised, targets))),

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from natac.episodes import MAX_GROUPS
+from natac.episodes import Rows
 from natac.judge.assessment import POOR_OVERLAP
 from natac.judge.intervals import Estimate
 from natac.judge.sample import Weighted
+from natac.models.moments import mean_of
 
 FRACTIONS = np.arange(1, 21) / 20
 
@@ -22,12 +23,10 @@ def gain_curve(
         treated, untreated: (rows, actions) of probabilities. None stands for the logged policy.
     """
     rows = sample.rows
-    used = np.unique(rows.group)
+    used = rows.groups_in_use()
 
     def mean(values: np.ndarray, weights: np.ndarray) -> Estimate:
-        return Estimate.mean(
-            *(np.bincount(rows.group, x, MAX_GROUPS)[used] for x in (values, weights))
-        )
+        return Estimate.mean(*rows.sums_by_group(np.array([values, weights]))[:, used])
 
     def scored(probabilities: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         if probabilities is None:
@@ -36,8 +35,8 @@ def gain_curve(
         return np.vecdot(probabilities, sample.q_table) + ratio * (rows.reward - sample.q), ratio
 
     (with_it, first_ratio), (without, second_ratio) = scored(treated), scored(untreated)
-    (start, end), points = _places(priority, rows.fold), []
-    for share in FRACTIONS[np.mean(priority > -np.inf) + 0.01 >= FRACTIONS]:
+    (start, end), points = _places(priority, rows), []
+    for share in FRACTIONS[mean_of(priority > -np.inf, rows.mass) + 0.01 >= FRACTIONS]:
         chosen = ((share - start) / (end - start)).clip(0, 1)
         # Ratios average 1 wherever the log has tried the choices.
         cover = [mean(chosen * ratio, chosen) for ratio in (first_ratio, second_ratio)]
@@ -49,12 +48,11 @@ def gain_curve(
     return points
 
 
-def _places(priority: np.ndarray, folds: np.ndarray) -> np.ndarray:
+def _places(priority: np.ndarray, rows: Rows) -> np.ndarray:
     """The fractions of a row's fold that come before it, and before it or tied with it."""
     places = np.zeros((2, len(priority)))
-    for fold in np.unique(folds):
-        own = -priority[folds == fold]
-        ordered = np.sort(own)
-        places[0, folds == fold] = ordered.searchsorted(own, "left") / len(own)
-        places[1, folds == fold] = ordered.searchsorted(own, "right") / len(own)
+    for own in (rows.fold == fold for fold in np.unique(rows.fold)):
+        rank = np.unique(-priority[own], return_inverse=True)[1]
+        reached = np.append(0, np.bincount(rank, rows.mass[own]).cumsum()) / rows.mass[own].sum()
+        places[:, own] = reached[rank], reached[rank + 1]
     return places

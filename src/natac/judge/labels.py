@@ -7,6 +7,7 @@ from natac.judge.covariates import Covariates, Features
 from natac.judge.decisions import ActionValues, Ratios, Target
 from natac.judge.models import always, of_taken
 from natac.models.logistic import MOST_CLASSES, Logistic
+from natac.models.moments import mean_of
 from natac.models.stack import Examples, Regression
 
 CONTRASTED_ACTIONS = 4
@@ -20,10 +21,11 @@ class LabelBehaviour:
     def __init__(
         self, log: Log, covariates: Covariates, examples: Examples, rows: Rows, features: Features
     ) -> None:
-        self._floors = smallest_propensities(np.bincount(rows.action, minlength=log.actions))
+        rows, scores = rows.take(~rows.is_explored), features.take(~rows.is_explored).scores
+        self._floors = smallest_propensities(np.bincount(rows.action, rows.mass, log.actions))
         self._model = None
         if not rows.propensity.shape[1]:
-            self._model = Logistic(features.scores, rows.action, covariates.classes, rows.allowed)
+            self._model = Logistic(scores, rows.action, covariates.classes, rows.allowed, rows.mass)
 
     def __call__(self, rows: Rows, features: Features) -> "LabelDecisions":
         estimated = self._model(features.scores, rows.allowed) if self._model else None
@@ -41,8 +43,9 @@ class LabelDecisions:
         if estimated is None:
             self.propensity, self.covered = rows.propensity[:, 0], np.ones((len(rows), 1))
         else:
-            self.propensity = of_taken(estimated, rows).clip(self._floor)
-            self.covered = (estimated / floors).clip(0, 1)
+            given, guessed = rows.partial_propensity.sum(axis=1), of_taken(estimated, rows)
+            self.propensity = np.where(rows.is_explored, given, guessed.clip(self._floor))
+            self.covered = (estimated / floors).clip(rows.is_explored[:, None], 1)
 
     def ratios(self, target: Target) -> Ratios:
         policy = target.probabilities
@@ -82,18 +85,18 @@ class ByAction:
         self, examples: Examples, target: np.ndarray, action: np.ndarray, policy: np.ndarray
     ) -> None:
         matrix, size = examples.matrix, policy.shape[1]
-        counts = np.bincount(action, minlength=size)
+        counts = np.bincount(action, examples.mass, size)
         # Beside the actions' flags, so that it does not take their effects for the state's.
         flags = action[:, None] == np.argsort(-counts, stable=True)[:MOST_CLASSES]
-        centred = flags - flags.sum(axis=0) / max(len(flags), 1)
+        centred = flags - mean_of(flags, examples.mass)
         self._shared = Regression(examples.beside(centred), target)
         rest = target - self._shared(matrix)
-        self._means = np.bincount(action, rest, size) / (counts + 3)
-        priority = policy.mean(axis=0) + 0.1 * counts / max(len(action), 1)
+        self._means = np.bincount(action, rest * examples.mass, size) / (counts + 3)
+        priority = policy.mean(axis=0) + 0.1 * counts / max(counts.sum(), 1)
         self._own = {
             own: Regression(examples.take(action == own), rest[action == own] - self._means[own])
             for own in np.argsort(-priority, stable=True)[:MODELLED_ACTIONS]
-            if counts[own] >= ROWS_PER_MODEL
+            if max(counts[own], np.sum(action == own)) >= ROWS_PER_MODEL
         }
 
     def __call__(self, decisions: LabelDecisions) -> "LabelValues":

@@ -51,6 +51,12 @@ class Prediction(NamedTuple):
     jump: np.ndarray | float = 0.0
     """On average, how far Q jumps at the policy's amount."""
 
+    def take(self, rows: np.ndarray) -> "Prediction":
+        """Of rows that stand alone."""
+        return self._replace(
+            **{key: x[rows] for key, x in self._asdict().items() if isinstance(x, np.ndarray)}
+        )
+
 
 class Lifetime(NamedTuple):
     """The policy's value if every step paid the same, scaled to be 1 at the start."""
@@ -71,6 +77,8 @@ class Predictions(NamedTuple):
     """(rows, actions): 1 where the log has tried the action in such a state, down to 0."""
     advantages: np.ndarray
     """(rows, actions): the judged policy's Q(s, ·) − V(s)"""
+    always: Callable[[int], Prediction]
+    """Of always taking one action."""
 
 
 class FoldModel(Protocol):
@@ -117,8 +125,12 @@ class WithRegressionsOf:
 
     def predict(self, rows: Rows) -> Predictions:
         own, theirs = self._model.predict(rows), self._other.predict(rows)
-        policy, single = (
-            x._replace(ratio=y.ratio, taken=y.taken, expected=y.expected)
-            for x, y in zip(own[:2], theirs[:2], strict=True)
+
+        def mixed(first: Prediction, second: Prediction) -> Prediction:
+            return first._replace(ratio=second.ratio, taken=second.taken, expected=second.expected)
+
+        return own._replace(
+            policy=mixed(own.policy, theirs.policy),
+            single_action=mixed(own.single_action, theirs.single_action),
+            always=lambda action: mixed(own.always(action), theirs.always(action)),
         )
-        return Predictions(policy, single, *own[2:])

@@ -28,7 +28,7 @@ def sample(log: Log, size: int, rng: np.random.Generator) -> Rows:
     parts = []
     for shard in log.shards:
         stretch = np.cumsum(shard.step % STRETCH == 0) - 1
-        parts.append(part(shard, (rng.random(stretch[-1] + 1) * log.rows < size)[stretch]))
+        parts.append(part(shard, (rng.random(stretch[-1] + 1) * log.stored_rows < size)[stretch]))
     return Rows.join(parts)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from natac.episodes import Log, Rows
 from natac.judge import parts
 from natac.judge.models import FoldModel, Policy, of_taken, td_errors
+from natac.models.moments import mean_of
 
 
 class Weighted(NamedTuple):
@@ -22,7 +23,7 @@ class Weighted(NamedTuple):
     residuals: np.ndarray
     """Of Q."""
     visits: np.ndarray
-    """For each episode that starts."""
+    """For each episode that starts, and each unit of the row's mass."""
 
     @classmethod
     def of(
@@ -33,7 +34,7 @@ class Weighted(NamedTuple):
         policies: Sequence[Policy],
         gamma: float,
     ) -> "Weighted":
-        folds, tables, starts = [], [], max(parts.starts(log, sample).sum(), 1)
+        folds, tables, starts = [], [], max(parts.starts(log, sample) @ sample.mass, 1e-9)
         for fold in np.unique(sample.fold):
             rows = parts.part(sample, sample.fold == fold)
             found = models[fold].predict(rows)
@@ -56,9 +57,15 @@ class Weighted(NamedTuple):
         """Over the judged policy, to first order; and its standard error."""
         change = other - self.probabilities
         scores = np.vecdot(change, self.q_table) + self.ratios(change) * self.residuals
-        sums = np.bincount(self.rows.group, self.visits * scores)[np.unique(self.rows.group)]
+        sums = self.rows.sums_by_group((self.visits * scores)[None])[0, self.rows.groups_in_use()]
         return float(sums.sum()), float(sums.std() * len(sums) ** 0.5)
+
+    def modelled_gain_of(self, other: np.ndarray) -> float:
+        """The same by Q alone. It suits a policy that has seen these rows' noise."""
+        return float(
+            self.rows.mass * self.visits @ np.vecdot(other - self.probabilities, self.q_table)
+        )
 
     def extra_thin_share(self, other: np.ndarray) -> float:
         extra = ((other - self.probabilities) * (self.covered < 1)).sum(axis=1)
-        return float(abs(self.visits) @ extra / max(abs(self.visits).sum(), 1e-300))
+        return float(mean_of(extra, abs(self.visits) * self.rows.mass))

@@ -66,6 +66,7 @@ class Tally:
         self.windows, self._gamma = windows, gamma
         self._scores = np.zeros((1 + ids, len(Estimate._fields), len(windows), MAX_GROUPS))
         self._by_group: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(MAX_GROUPS))
+        self._totals: dict[str, float] = defaultdict(float)
         self._used = np.zeros((1 + ids, MAX_GROUPS), bool)
         self._weights, self._squared_weights = np.zeros((2, len(windows)))
         self.largest_residual = 0.0
@@ -76,39 +77,61 @@ class Tally:
         errors, visits = td_errors(rows, found.value, self._gamma), abs(weights[0])
         residuals, weighted = rows.complete * (errors - found.taken), visits * found.ratio
         self.largest_residual = max(self.largest_residual, abs(residuals).max())
-        others = {
+        mass, sampling = rows.mass, rows.weight.prod(axis=1)
+        grouped = {
             "starts": starts,
-            "weights": weighted,
-            "squared_weights": weighted**2,
-            "squared_residuals": residuals**2,
-            "weighted_squares": (weighted * residuals) ** 2,
             "rows": rows.complete,
             "ratios": found.ratio,
+            "placebo": weights[0] * (found.ratio - 1) * _earlier_mean(residuals, rows),
+            "smoothing": weights[0] * found.smoothing,
+            "jump": weights[0] * found.jump,
+        }
+        others = {
+            "weights": weighted,
+            "squared_weights": sampling * weighted**2,
+            "squared_residuals": residuals**2,
+            "weighted_squares": sampling * (weighted * residuals) ** 2,
             "errors": errors,
             "squared_errors": errors**2,
             "squared_advantages": rows.complete * found.taken**2,
             "visits": visits,
             "later_visits": visits * np.roll(rows.linked, 1),
-            "placebo": weights[0] * (found.ratio - 1) * _earlier_mean(residuals, rows),
             "thin_visits": visits * found.thin,
             "unseen_visits": visits * found.unseen,
-            "smoothing": weights[0] * found.smoothing,
-            "jump": weights[0] * found.jump,
+            "start_values": starts * found.value,
+            "squared_start_values": starts * found.value**2,
+            "own_errors": weighted * errors,
+            "own_squared_errors": weighted * self._gamma**rows.step * errors**2,
         }
         for grouping, groups in enumerate([rows.group, *(rows.ids.T % MAX_GROUPS).astype(int)]):
-            for index in np.ndindex(by_row.shape[:2]):
-                self._scores[grouping][index] += np.bincount(groups, by_row[index], MAX_GROUPS)
-            self._used[grouping, groups[rows.complete | starts]] = True
-        for name, values in others.items():
-            self._by_group[name] += np.bincount(rows.group, values, MAX_GROUPS)
-        self._weights += abs(weights * found.ratio).sum(axis=1)
-        self._squared_weights += ((weights * found.ratio) ** 2).sum(axis=1)
+            sums = rows.sums_by_group(by_row.reshape(-1, len(rows)), groups)
+            self._scores[grouping] += sums.reshape(self._scores.shape[1:])
+            self._used[grouping] |= rows.groups_in_use(rows.complete | starts, groups)
+        for name, sums in zip(
+            grouped, rows.sums_by_group(np.array([*grouped.values()])), strict=True
+        ):
+            self._by_group[name] += sums
+        for name, values in (grouped | others).items():
+            self._totals[name] += float(mass @ values)
+        self._weights += abs(weights * found.ratio) @ mass
+        self._squared_weights += (weights * found.ratio) ** 2 @ (mass * sampling)
 
     def by_group(self, name: str) -> np.ndarray:
         return self._by_group[name][self._used[0]]
 
     def mean(self, name: str, per: str) -> float:
-        return float(self.by_group(name).sum() / max(self.by_group(per).sum(), 1e-300))
+        return self._totals[name] / max(self._totals[per], 1e-300)
+
+    def return_variance(self) -> float:
+        """Of one episode's return under the policy: that of V(s₀), plus Σ γ²ᵗ·δₜ², since TD errors
+        are uncorrelated. Where V is 0, as it may be in one step, this is the rewards' own."""
+        at_start = (
+            self.mean("squared_start_values", "starts") - self.mean("start_values", "starts") ** 2
+        )
+        each_step = (
+            self.mean("own_squared_errors", "weights") - self.mean("own_errors", "weights") ** 2
+        )
+        return max(at_start + self.mean("visits", "starts") * each_step, 0.0)
 
     def estimate(self, window: int = 1, grouping: int = 0) -> Estimate:
         """Grouping 0 is by the log's own groups, and the others are by its ids."""

@@ -1,7 +1,7 @@
 """Which column plays which role."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from natac.errors import NatacError
 from natac.logs.cells import Numbers, number_share
 from natac.logs.labels import exact_key, label_key
+from natac.logs.pairs import read_pairs
 from natac.logs.tables import ROLES, Table, find_column, require, same_name
 from natac.logs.times import ORDERS
 from natac.settings import flag_name, one_of
@@ -17,10 +18,13 @@ from natac.settings import flag_name, one_of
 MAX_COLUMNS = 500
 """In the state, and again in --adjust."""
 MATCHED_ACTIONS = 5000
-LISTS = ("state", "categorical", "quantity", "adjust", "ignore")
-SINGLES = (*ROLES, "unit", "proposed")
+LISTS = ("state", "categorical", "quantity", "adjust", "ignore", "outcomes")
+SINGLES = (*ROLES, "unit", "proposed", "weight", "count")
+SWITCHES = ("minimize", "incomplete", "randomised")
 AT_ODDS = {
-    "ignore": ("state", "categorical", "quantity", "adjust", *SINGLES),
+    "ignore": ("state", "categorical", "quantity", "adjust", "outcomes", *SINGLES),
+    "outcomes": ("state", "categorical", "adjust", "unit", "by", "weight", "count"),
+    "count": ("state", "adjust", "weight"),
     "state": ("adjust",),
     "categorical": ("quantity", "reward"),
 }
@@ -51,13 +55,30 @@ class Columns:
     proposed: str | None = None
     quantity: Sequence[str] = ()
     amount: bool = False
+    minimize: bool = False
+    outcomes: Sequence[str] = ()
+    cost: Any = ()
+    """Becomes a list of [action, price]."""
+    weight: str | None = None
+    count: str | None = None
+    incomplete: bool = False
+    randomised: bool = False
+    by: str | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "cost", read_pairs("cost", self.cost, "call=4.5"))
+        for name in ("action", "proposed"):
+            if isinstance(given := getattr(self, name), list | tuple):
+                object.__setattr__(self, name, ",".join(map(str, given)))
+        if isinstance(self.by, list | tuple):
+            raise NatacError("by= takes one column: for two, join them into one.")
+        for name in (x for x in SWITCHES if getattr(self, x) not in (True, False)):
+            raise NatacError(f"{name}= is True or False, not {getattr(self, name)!r}.")
         for name in (x for x in LISTS if getattr(self, x) is not None):
             given = getattr(self, name)
             is_list = isinstance(given, Iterable) and not isinstance(given, str)
             object.__setattr__(self, name, list(map(str, given if is_list else [given])))
-        for name in (x for x in SINGLES if getattr(self, x) is not None):
+        for name in (x for x in (*SINGLES, "by") if getattr(self, x) is not None):
             object.__setattr__(self, name, str(getattr(self, name)))  # pandas numbers its columns.
         for name, choices in (("decimal", ("point", "comma")), ("date_order", ORDERS)):
             if getattr(self, name) is not None:
@@ -69,16 +90,16 @@ class Columns:
         if self.unit and self.continuing:
             raise NatacError("One long trajectory has no units: give --episode, or no --unit.")
 
-    def among(self, table: Table, ignored_before: Sequence[str] = ()) -> "Columns":
-        """With each list split into the table's own names. `ignored_before` is a run's list, which
-        holds for the columns that this table has and that no flag names now."""
+    def among(self, table: Table, earlier: Mapping[str, Any]) -> "Columns":
+        """With each list split into the table's own names. `earlier` has some of a run's flags,
+        which hold for the columns that this table has and that no flag names now."""
         lists: dict[str, Any] = {
-            flag: [require(table, x, f"named by --{flag}") for x in _split(given, table.names)]
+            flag: [require(table, x, _named_by(flag)) for x in _split(given, table.names)]
             for flag in LISTS
             if (given := getattr(self, flag)) is not None
         }
-        named = {x: [find_column(table.names, y)] for x in SINGLES if (y := getattr(self, x))}
-        named |= lists
+        singles = {x: getattr(self, x) for x in (*SINGLES, "by") if getattr(self, x)}
+        named = {x: [require(table, y, _named_by(x))] for x, y in singles.items()} | lists
         for flag, others in AT_ODDS.items():
             for other in others:
                 for name in {*named.get(flag, ())} & {*named.get(other, ())}:
@@ -90,14 +111,24 @@ class Columns:
                 f"--adjust has {len(lists['adjust']):,} columns, past the limit of {MAX_COLUMNS}: "
                 "name those that swayed the actions."
             )
-        taken = {None, *(name for names in named.values() for name in names)}
-        earlier = (find_column(table.names, name) for name in ignored_before)
-        lists["ignore"] += [name for name in earlier if name not in taken]
+        taken = {None, *(name for x, names in named.items() if x != "by" for name in names)}
+        for flag, given in earlier.items():
+            found = [
+                find_column(table.names, x) for x in (given if flag in LISTS else [given]) if x
+            ]
+            if flag in LISTS:
+                lists[flag] += [name for name in found if name not in taken]
+            elif not getattr(self, flag) and found and (flag == "by" or found[0] not in taken):
+                lists[flag] = found[0]
         return replace(self, **lists)
 
     def wanted(self) -> dict[str, str]:
         """The columns by which the header is found."""
         return {getattr(self, x) or x: f"name the right one with --{x}" for x in ROLES[:2]}
+
+
+def _named_by(flag: str) -> str:
+    return "named as an outcome" if flag == "outcomes" else f"named by {flag_name(flag)}"
 
 
 def _split(texts: Iterable[str], names: list[str]) -> Iterator[str]:
@@ -145,7 +176,8 @@ def find_layout(table: Table, columns: Columns, numbers: Numbers) -> Layout:
     elif not _sum_to_one(table, numbers, list(probabilities.values())):
         probabilities = {key: x for key, x in probabilities.items() if label_key(key) in actions}
     free = [name for name in free if name not in {*allowed.values(), *probabilities.values()}]
-    claimed = [columns.unit, columns.proposed, *columns.adjust]
+    claimed = [columns.unit, columns.proposed, columns.weight, columns.count]
+    claimed += [*columns.adjust, *columns.outcomes]
     taken = {find_column(table.names, name) for name in claimed if name}
     free = [name for name in free if name not in {*taken, *columns.ignore}]
     return Layout(roles, probabilities, allowed, free, [], [])
@@ -189,6 +221,17 @@ def _find_roles(table: Table, columns: Columns) -> dict[str, str]:
         raise NatacError(
             "The action and the reward need a column each: name them with --action and --reward."
         )
+    for flag, barred in {
+        "by": ROLES[:2],
+        "weight": ROLES,
+        "count": ROLES,
+        "outcomes": ROLES[:1],
+    }.items():
+        given = columns.outcomes if flag == "outcomes" else [getattr(columns, flag) or ""]
+        for role in (x for x in barred if x in roles and find_column(list(given), roles[x])):
+            raise NatacError(
+                f"Column {roles[role]!r} is the {role}, so it can't be in --{flag}: name another."
+            )
     if columns.continuing and "episode" in roles and table.frame[roles["episode"]].n_unique() > 1:
         raise NatacError(
             f"Column {roles['episode']!r} holds several episodes: leave out --continuing."

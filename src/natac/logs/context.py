@@ -73,7 +73,7 @@ class Context:
         self.times = [x for x in adjust if _is_time(first.frame[x])]
         self.times += [x for x in (*step, *spare) if x not in adjust and _dates_rows(first, x)]
         self.clocks = {x: Times(columns.date_order, numbers.known.date_order) for x in self.times}
-        sample = Decisions(first, layout.roles, numbers, len(layout.spare))
+        sample = Decisions(first, layout.roles, numbers, len(layout.spare), columns.randomised)
         unnamed = [name for name in self.times if name not in (*adjust, *step)]
         for name in self._later_times(first, sample, unnamed, state):
             self.times.remove(name)
@@ -86,7 +86,7 @@ class Context:
         self._counts: dict[str, Counter[Label]] = {x: Counter() for x in self.categories}
         self._labels: dict[str, Labels] = {}
 
-        independent = not (self.unit or columns.continuing)
+        independent = not (self.unit or columns.continuing or columns.count)
         self.ids = [x for x in spare if independent and _may_be_an_id(first.frame[x])]
         self._numbered = [x for x in self.ids if number_share(first.frame[x]) >= 0.5]
         unused = [x for x in spare if x not in self.times and not not_a_state(first.frame[x])]
@@ -121,6 +121,12 @@ class Context:
     @property
     def adjusted(self) -> list[str]:
         return [*self.quantities, *self.categories, *self.times]
+
+    def labels(self, name: str) -> Labels:
+        """Of one of the `categories`, once every batch has been parsed."""
+        if name not in self._labels:
+            self._labels[name] = Labels().extended(self._counts[name], name, False)
+        return self._labels[name]
 
     def names(self, layout: Layout) -> ColumnNames:
         clocks = [name for name in self.times for _ in ("day", "weekday", "hour")]
@@ -194,10 +200,8 @@ class Context:
     def link(self, table: Table, actions: Labels, action: np.ndarray, start: np.ndarray) -> Any:
         """The fields of `Rows` that are ours. `start` is the first row of each row's episode."""
         frame, count = table.frame, len(action)
-        for name in self._counts.keys() - self._labels.keys():
-            self._labels[name] = Labels().extended(self._counts[name], name, False)
         causes = [frame[f"cause:{name}"].to_numpy() for name in (*self.quantities, *self.times)]
-        codes = [self._labels[name].codes(frame[f"cause:{name}"]) for name in self.categories]
+        codes = [self.labels(name).codes(frame[f"cause:{name}"]) for name in self.categories]
         for name in self.times:
             hours = np.nan_to_num(frame[f"cause:{name}"].to_numpy()) // HOUR
             codes += [frame[f"day:{name}"].to_numpy(), hours // 24 % 7, hours % 24]

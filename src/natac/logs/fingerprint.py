@@ -1,7 +1,7 @@
 """Recognising a log's episodes again, in any file format and any order."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,10 +24,8 @@ class Fingerprint(NamedTuple):
     """The same, with counts, for each run of so many rows. They tell where episodes repeat."""
 
     def including(self, rows: Rows, *outcomes: np.ndarray) -> "Fingerprint":
-        hashes, content = rows.step.astype(np.uint64), np.zeros(len(rows), np.uint64)
-        for column in (*rows.quantities.T, *rows.categories.T, rows.action, *outcomes):
-            bits = np.nan_to_num(column + 0.0, nan=np.inf).astype(np.float32).view(np.uint32)
-            hashes = _mix(hashes ^ (bits.astype(np.uint64) << np.uint64(32)))
+        content = np.zeros(len(rows), np.uint64)
+        for bits in _bits(rows, outcomes):
             content = content * np.uint64(0x100000001B3) + bits
         stretches = []
         for width, earlier in zip(WIDTHS, self.stretches, strict=True):
@@ -36,8 +34,7 @@ class Fingerprint(NamedTuple):
             merged = earlier + Counter(dict(zip(distinct, counts, strict=True)))
             stretches.append(Counter(dict(sorted(merged.items())[:KEPT])))
             content = content[:-width] + _mix(content[width:])
-        starts = np.flatnonzero(rows.step == 0)
-        episodes = _mix(np.add.reduceat(hashes, starts))
+        episodes = episode_hashes(rows, *outcomes)
         distinct, counts = np.unique(episodes, return_counts=True)
         # Where episodes repeat within a log, they will also repeat between honest logs.
         telling = distinct if (counts == 1).sum() > 0.9 * len(episodes) else distinct[:0]
@@ -108,6 +105,28 @@ class Fingerprints(NamedTuple):
             share = max(decisions.overlap(self.decisions), decisions.rows_seen(self.decisions))
             fractions.append((share, DECISIONS_BY_CHANCE))
         return max(share * (share > by_chance) for share, by_chance in fractions)
+
+
+def episode_hashes(rows: Rows, *outcomes: np.ndarray) -> np.ndarray:
+    hashes = rows.step.astype(np.uint64)
+    for bits in _bits(rows, outcomes):
+        hashes = _mix(hashes ^ (bits.astype(np.uint64) << np.uint64(32)))
+    return _mix(np.add.reduceat(hashes, np.flatnonzero(rows.step == 0)))
+
+
+def stretch_of(stored: dict[str, Any], hashes: np.ndarray) -> slice | None:
+    """The run of these episodes that is the stored log, in any order: their hashes have its sum."""
+    sums = np.append(np.uint64(0), hashes.cumsum())
+    wanted = sums + np.uint64(int(stored["total"], 16))
+    for start in np.flatnonzero(np.isin(wanted, sums)).tolist():
+        if (end := int(np.argmax(sums == wanted[start]))) > start:
+            return slice(start, end)
+    return None
+
+
+def _bits(rows: Rows, outcomes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    for column in (*rows.quantities.T, *rows.categories.T, rows.action, *outcomes):
+        yield np.nan_to_num(column + 0.0, nan=np.inf).astype(np.float32).view(np.uint32)
 
 
 def _hex(hashes: Iterable[int]) -> str:

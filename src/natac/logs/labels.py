@@ -18,6 +18,8 @@ WORDS = {
 }
 FLAGS = WORDS | {"t": 1.0, "y": 1.0, "f": 0.0, "n": 0.0}
 FLAG_KEYS = FLAGS | {"1": 1.0, "0": 0.0}
+JOINT = " + "
+"""Between the parts of an action that is several decisions."""
 STRAY = ".,;:!*'\"\0"
 
 

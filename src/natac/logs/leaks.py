@@ -69,7 +69,9 @@ def leak_by_name(column: pl.Series) -> Leak | None:
 class Decisions:
     """A sample of the rows with a reward, in random order. It has none if they are too few."""
 
-    def __init__(self, table: Table, roles: dict[str, str], numbers: Numbers, width: int) -> None:
+    def __init__(
+        self, table: Table, roles: dict[str, str], numbers: Numbers, width: int, randomised: bool
+    ) -> None:
         reward = numbers.read(table, roles["reward"], "mend the cell", FLAGS)
         # Among a few copies of each row, every column would seem to tell the reward.
         _, first, kind, counts = np.unique(reward, True, True, True)
@@ -78,7 +80,7 @@ class Decisions:
         size = max(SAMPLE_CELLS // max(width, 25), 2000) * (len(decided) >= FEWEST_ROWS)
         self.places = np.random.default_rng(0).permutation(decided)[:size]
         self.table, self.reward = Table(table.frame[self.places]), reward[self.places]
-        self._roles, self._numbers = roles, numbers
+        self._roles, self._numbers, self._randomised = roles, numbers, randomised
 
     def values(self, name: str) -> np.ndarray:
         return _values(self.table, name, self._numbers)
@@ -95,6 +97,9 @@ class Decisions:
     def propensity(self) -> np.ndarray:
         """NaN if the log has none."""
         name = self._roles.get("propensity")
+        if self._randomised and not name:
+            _, codes, counts = np.unique(self.action, return_inverse=True, return_counts=True)
+            return counts[codes] / len(codes)
         return self.values(name) if name else np.full(len(self.reward), np.nan)
 
     @cached_property

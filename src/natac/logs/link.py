@@ -57,24 +57,32 @@ def link(frame: pl.DataFrame, schema: Schema, parser: Parser, has_propensities: 
     action = np.where(closing, NO_ACTION, codes).astype(np.int16)
     allowed = _allowed(table, schema, action)
     absent = [np.zeros((count, 0))] * 2
-    distribution, propensity = _probabilities(table, schema, action) if has_propensities else absent
+    is_partial = has_propensities and parser.unexplored > 0
+    is_whole = has_propensities and not is_partial
+    distribution, propensity = _probabilities(table, schema, action) if is_whole else absent
+    partial = [frame["propensity"].fill_nan(None).to_numpy()] if is_partial else []
+    partial = [np.where(closing, np.roll(x, 1), x) for x in partial]
     quantities = [frame[f"q{place}"].to_numpy() for place in range(len(schema.quantities))]
     categories = [frame[f"c{place}"] for place in range(len(schema.categories))]
     position = np.arange(count, dtype=np.int32)
     start = np.maximum.accumulate(position * first)
+    segments = [parser.segments.codes(frame)[start]] if parser.segments else []
     return Rows(
-        *schema.states(quantities, categories, count),
+        **schema.states(quantities, categories, count)._asdict(),
         allowed=allowed,
         action=action,
         amount=side_by_side(amount, count, float),
-        reward=frame["reward"].to_numpy(),
         propensity=propensity,
+        partial_propensity=side_by_side(partial, count, float),
         distribution=distribution,
         step=position - start,
         terminal=terminal,
         linked=~last & ~terminal,
         position=frame["position"].to_numpy()[position if continuing else start],
+        segment=side_by_side(segments, count, np.int32),
         **context.link(table, schema.actions, action, start),
+        **parser.outcomes.link(frame, schema, action),
+        **parser.weights.link(table, action, start),
     )
 
 

@@ -20,26 +20,37 @@ from natac.logs.labels import (
     label_key,
     told_apart,
 )
+from natac.logs.outcomes import Outcomes
 from natac.logs.schema import amount_cells, category_cells, open_flags
+from natac.logs.segments import Segments
 from natac.logs.state import quantity_cure
 from natac.logs.tables import LINE, PLACE, Table
 from natac.logs.times import Times, looks_like_time
+from natac.logs.weights import Weights
 
 MAX_ACTIONS = 500
 MAX_LABELS = 1_000_000
+FEWEST_UNEXPLORED = 20
+"""Fewer empty propensities are a slip, and no earlier log."""
 DAY_AND_MONTH = r"^([0-3]\d\.(0[1-9]|[1-3]\d)\.?|[0-3]\d(0[1-9]|[1-3]\d)((19|20)\d\d|[12]\d))$"
 """Dates that pass for numbers: 31.12, 311223 and 31122023."""
 
 
 class Parser:
-    """Its frames have the columns `position`, `episode`, `order`, `action`, `reward`,
-    `terminated`, `truncated`, `propensity`, and numbered `q`, `c`, `p:` and `allowed:` columns."""
+    """Its frames have the columns `position`, `episode`, `order`, `action`, `terminated`,
+    `truncated`, `propensity`, and numbered `q`, `c`, `p:`, `allowed:` and `outcome:` columns."""
 
     def __init__(
         self, first: Table, columns: Columns, layout: Layout, numbers: Numbers, seed: int
     ) -> None:
         self.context = Context(first, columns, layout, numbers, seed)
+        self.outcomes = Outcomes(first, columns, layout, numbers)
+        self.weights = Weights(first, columns, numbers)
+        self.segments = Segments(first, columns, layout, numbers) if columns.by else None
         self.columns, self.layout, self.numbers = columns, layout, numbers
+        self.unexplored = self._decisions = 0
+        """The rows with no propensity, in a log that has the column."""
+        self._first_unexplored: Table | None = None
         self.times = Times(columns.date_order, numbers.known.date_order)
         self.label_counts: dict[str, Counter[Label]] = {}
         self._decimals: dict[str, dict[str, set[Label]]] = {}
@@ -58,17 +69,23 @@ class Parser:
             raise NatacError(f"{total}; delete that row.")
         action, reward = self._action_and_reward(table)
         decided = action.is_not_null().to_numpy()
-        parsed: dict[str, Any] = {"action": action, "reward": np.nan_to_num(reward)}
+        parsed: dict[str, Any] = {"action": action, **self.outcomes.parse(table, reward, decided)}
+        parsed |= self.weights.parse(table, decided)
+        parsed |= self.segments.parse(table) if self.segments else {}
         for role in ("terminated", "truncated"):
             if role in roles:
                 parsed[role] = numbers.flags(table, roles[role]) == 1
         parsed |= self._position(table, parsed, decided)
-        if "propensity" in roles and self.columns.amount:
-            parsed["propensity"] = self._probability_or_density(table, roles["propensity"], decided)
-        elif "propensity" in roles:
-            parsed["propensity"] = self._probability(table, roles["propensity"], decided, True)
+        explored = decided
+        if name := roles.get("propensity"):
+            explored = self._explored(table, name, decided)
+            if self.columns.amount:
+                values = self._probability_or_density(table, name, explored)
+            else:
+                values = self._probability(table, name, explored, True)
+            parsed["propensity"] = np.where(decided & ~explored, np.nan, values)
         for key, name in layout.probabilities.items():
-            parsed[f"p:{key}"] = self._probability(table, name, decided, False)
+            parsed[f"p:{key}"] = self._probability(table, name, explored, False)
         for key, name in layout.allowed.items():
             parsed[f"allowed:{key}"] = open_flags(table, name, numbers, decided)
         for place, name in enumerate(layout.quantities):
@@ -103,13 +120,6 @@ class Parser:
             action_name,
             f"there is a reward but no action, since {{}} counts as missing; {cure}, "
             "or delete the row if it is a total",
-        )
-        table.refuse(
-            action.is_not_null() & no_reward,
-            reward_name,
-            "{} is no reward; if it stands for a known result, such as no sale, write that in. If "
-            "the result is unknown, a 0 or deleting such rows would bias the verdict: look it up, "
-            "or keep only a period or a site where every result is known",
         )
         if self.columns.amount:
             self.amounts = self.amounts.including(action.drop_nulls().to_numpy())
@@ -188,6 +198,21 @@ class Parser:
             table.refuse(date | version, name, f"{{}} may not sort as the number it seems; {cure}")
         return order
 
+    def _explored(self, table: Table, name: str, decided: np.ndarray) -> np.ndarray:
+        """The rows that have a propensity. An old log beside act's tables has none."""
+        empty = decided & np.isnan(self.numbers.read(table, name, "mend the cell"))
+        if empty.any() and not self.unexplored:
+            self._first_unexplored = Table(table.frame.filter(empty).head(1))
+        self.unexplored += int(empty.sum())
+        self._decisions += int(decided.sum())
+        return decided & ~empty
+
+    def check_unexplored(self) -> None:
+        is_a_slip = not FEWEST_UNEXPLORED <= self.unexplored < self._decisions
+        if self._first_unexplored and is_a_slip:
+            name = self.layout.roles["propensity"]
+            self._probability(self._first_unexplored, name, np.ones(1, bool), True)
+
     def _probability(self, table: Table, name: str, decided: np.ndarray, taken: bool) -> np.ndarray:
         values = self.numbers.read(table, name, "mend the cell")
         valid = (values > 0 if taken else values >= 0) & (values <= 1 + 1e-6)
@@ -212,7 +237,7 @@ class Parser:
         fit = grid.holds(self.amounts.values)
         if fit and name and not self.layout.probabilities:
             total, squares = self._inverse_propensities
-            rows = self.amounts.rows.sum()
+            rows = self.amounts.rows.sum() - self.unexplored
             excess = total - rows * len(self.amounts.values)
             slack = 0.2 * total + 3 * np.sqrt(max(squares - total**2 / rows, 0))
             in_range = excess < slack and (excess > -slack or bool(self.layout.allowed))

@@ -1,28 +1,69 @@
-"""Whether a log's propensities can be the ones that its actions were drawn with."""
+"""A log's propensities: those of a trial with fixed ones, and whether given ones can be true."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from natac.episodes import MAX_GROUPS, NO_ACTION, Log
+from natac.episodes import MAX_GROUPS, NO_ACTION, Log, Rows
 from natac.errors import warn
 from natac.logs.labels import Labels
+from natac.logs.structure.amend import amended
+
+SCALINGS = 50
+
+
+def as_randomised(log: Log) -> Log:
+    """The rows that lack a propensity get their action's share of such rows. Where actions may be
+    closed, the open ones' odds are fixed, and are found by iterative scaling."""
+    taken = np.zeros(log.actions)
+    masks: list[np.ndarray] = []
+    offered: list[float] = []
+    for shard in log.shards:
+        rows = shard.take((shard.action != NO_ACTION) & ~shard.is_explored)
+        taken += np.bincount(rows.action, rows.mass, log.actions)
+        if rows.allowed.size:
+            kinds, kind = np.unique(rows.allowed, axis=0, return_inverse=True)
+            masks, offered = [*masks, *kinds], [*offered, *np.bincount(kind.ravel(), rows.mass)]
+    odds, is_open = taken + 1e-9, np.array(masks)
+    for _ in range(SCALINGS if masks else 0):
+        odds = (taken + 1e-9) / (np.array(offered) / (is_open @ odds) @ is_open + 1e-300)
+
+    def change(rows: Rows) -> Rows:
+        table = odds * (rows.allowed if rows.allowed.size else np.ones((len(rows), 1)))
+        table /= table.sum(axis=1, keepdims=True)
+        own = np.where(rows.action == NO_ACTION, 1, table[np.arange(len(rows)), rows.action])
+        if not rows.partial_propensity.size:
+            return replace(rows, propensity=own[:, None], distribution=table)
+        own = np.where(rows.is_explored, rows.partial_propensity[:, 0], own)
+        return replace(rows, propensity=own[:, None], partial_propensity=table[:, :0])
+
+    return amended(log, change, randomised=True)
 
 
 def disagreement(log: Log, actions: Labels) -> str | None:
     """With true propensities, 1/p over one action's rows sums to the rows where it was open."""
-    totals, offered = np.zeros((2, MAX_GROUPS, log.actions))
+    # First each sum, and then its noise by group, since a whole unit may have been drawn at once.
+    totals, offered = np.zeros((2, 2, MAX_GROUPS, log.actions))
     certain = False
     for shard in log.shards:
-        if not shard.propensity.shape[1]:
+        if not (shard.propensity.size or shard.partial_propensity.size):
             return None
-        rows = shard.take(shard.action != NO_ACTION)
+        rows = shard.take(
+            (shard.action != NO_ACTION) & (shard.is_explored | (shard.propensity.size > 0))
+        )
+        given = np.hstack([rows.propensity, rows.partial_propensity])[:, 0]
         # Capped, or one very rare row would hide everything else in its variance.
-        inverse = np.minimum(1 / rows.propensity[:, 0], 20 * log.actions)
-        np.add.at(totals, (rows.group, rows.action), inverse)
-        np.add.at(offered, rows.group, rows.allowed if rows.allowed.shape[1] else 1)
+        inverse = np.minimum(1 / given, 20 * log.actions)
+        for side, weights in enumerate([rows.mass, rows.noise_weight]):
+            np.add.at(totals[side], (rows.group, rows.action), weights * inverse)
+            if rows.allowed.size:
+                np.add.at(offered[side], rows.group, weights[:, None] * rows.allowed)
+            else:
+                offered[side] += np.bincount(rows.group, weights, MAX_GROUPS)[:, None]
         certain |= bool((inverse < 1.02).any())
-    # By group, since a whole unit may have been drawn at once.
-    ratio = totals.sum(axis=0) / np.maximum(offered.sum(axis=0), 1)
-    error = np.linalg.norm(totals - ratio * offered, axis=0) / np.maximum(offered.sum(axis=0), 1)
+    size = np.maximum(offered[0].sum(axis=0), 1)
+    ratio = totals[0].sum(axis=0) / size
+    error = np.linalg.norm(totals[1] - ratio * offered[1], axis=0) / size
     # A shortfall is also what an action that is ruled out in some states gives.
     short = (ratio < 0.9 - 4 * error) & (log.actions == 2 and not certain)
     for action in np.flatnonzero((ratio > 1.1 + 4 * error) | short)[:1]:

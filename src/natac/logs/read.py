@@ -1,7 +1,8 @@
 """From a user's table to a `Log`."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
@@ -13,21 +14,24 @@ import numpy as np
 
 from natac import progress
 from natac.episodes import MAX_GROUPS, NO_ACTION, Log, assign_groups
-from natac.errors import NatacError, typed
+from natac.errors import NatacError, typed, warn
 from natac.logs.amounts import MOST_LEVELS, Grid
 from natac.logs.cells import Numbers
 from natac.logs.columns import Columns, Layout, find_layout
 from natac.logs.fingerprint import Fingerprints
-from natac.logs.labels import Labels, label_key
+from natac.logs.joint import part_codes
+from natac.logs.labels import Label, Labels, label_key
 from natac.logs.link import link
 from natac.logs.parse import Parser
-from natac.logs.propensities import disagreement
-from natac.logs.readers import read_tables
+from natac.logs.propensities import as_randomised, disagreement
+from natac.logs.readers.batches import UnlikeParts
 from natac.logs.schema import Schema
+from natac.logs.source import Source
 from natac.logs.spill import Shards, Sorter, check_order
 from natac.logs.state import with_state
 from natac.logs.structure.find import Told, with_structure
-from natac.logs.tables import PLACE, find_column
+from natac.logs.tables import PLACE, find_column, require
+from natac.logs.weights import without_idle_rows
 from natac.seeds import Stream, generator
 
 Check = Callable[[np.ndarray, int], None] | None
@@ -45,7 +49,11 @@ class OpenLog(NamedTuple):
     unused: list[str]
     """Columns that might be causes, and are neither state nor context."""
     objection: str | None
-    """Why no verdict can rest on the log's propensities."""
+    """Why no verdict can rest on the log's propensities, or on the rewards that it has."""
+    segments: list[Label]
+    """With --by, each group's label."""
+    adjusted_labels: dict[str, Labels]
+    """Of the categories in the context."""
 
 
 @contextmanager
@@ -55,18 +63,32 @@ def open_log(
     seed: int,
     known: Schema | None = None,
     check: Check = None,
-    ignored_before: Sequence[str] = (),
+    earlier: Mapping[str, Any] | None = None,
+    rival: Schema | None = None,
 ) -> Iterator[OpenLog]:
     """Read a log. With a policy's `known` schema, its state columns and codes are kept.
 
     `check` sees the first rows' quantities and the count of actions, and may refuse the log early.
+    `earlier` has a run's flags, which hold for the columns that this log has.
+    The columns of a `rival` policy that are not state join the context.
     """
     if known and known.grid:
         columns = replace(columns, amount=True)
     with tempfile.TemporaryDirectory(prefix="natac-") as folder:
-        sorter = Sorter(Path(folder), in_file_order=columns.continuing or columns.one_step)
+        source = Source(source, columns)
+
+        def parse() -> tuple[Sorter, Parser, Schema]:
+            sorter = Sorter(Path(folder), in_file_order=columns.continuing or columns.one_step)
+            found = _parse_all(source, columns, known, sorter, seed, check, earlier or {}, rival)
+            return sorter, *found
+
         try:
-            parser, schema = _parse_all(source, columns, known, sorter, seed, check, ignored_before)
+            try:
+                sorter, parser, schema = parse()
+            except UnlikeParts:
+                if not source.align_rounds():
+                    raise
+                sorter, parser, schema = parse()
             opened = _link_all(sorter, Shards(Path(folder)), parser, schema, seed)
         except OSError as error:
             raise NatacError(
@@ -77,31 +99,40 @@ def open_log(
 
 
 def _parse_all(
-    source: Any,
+    source: Source,
     columns: Columns,
     known: Schema | None,
     sorter: Sorter,
     seed: int,
     check: Check,
-    ignored_before: Sequence[str],
+    before: Mapping[str, Any],
+    rival: Schema | None,
 ) -> tuple[Parser, Schema]:
-    tables = read_tables(source, columns.wanted(), columns.encoding)
+    tables = source.batches()
     first = next(tables)
     numbers = Numbers(first, columns.decimal, known.spelling if known else None)
     known_state = (known.quantities, list(known.categories)) if known else None
-    columns = columns.among(first, ignored_before)
+    columns = columns.among(first, before)
     layout = with_state(first, columns, find_layout(first, columns, numbers), numbers, known_state)
+    asked = columns
+    if rival:
+        needed = [require(first, x, "the run in --against acts on it") for x in rival.state_columns]
+        labelled = [x for x in needed[len(rival.quantities) :] if x not in layout.quantities]
+        adjust, categorical = [*columns.adjust, *needed], [*columns.categorical, *labelled]
+        columns = replace(columns, adjust=adjust, categorical=categorical)
     parser = Parser(first, columns, layout, numbers, seed)
+    parser.columns = asked
     from_text = first.frame[PLACE][0].endswith("line")
     parsed = parser.parse(first)
     del first
     if check and layout.quantities:
-        actions = min(len(parser.amounts.values), MOST_LEVELS)
-        actions = actions or len(set(map(label_key, parsed["action"].drop_nulls().unique())))
-        check(parsed.head(CHECKED_ROWS).select(r"^q\d+$").to_numpy(), actions)
+        count = min(len(parser.amounts.values), MOST_LEVELS)
+        count = count or len(set(map(label_key, parsed["action"].drop_nulls().unique())))
+        check(parsed.head(CHECKED_ROWS).select(r"^q\d+$").to_numpy(), count)
     for frame in chain([parsed], map(parser.parse, tables)):
         sorter.add(frame)
         progress.report("reading rows", parser.rows)
+    parser.check_unexplored()
 
     def labels(column: str, earlier: Labels | None) -> Labels:
         counts, apart = parser.label_counts[column], parser.told_apart(column)
@@ -110,14 +141,21 @@ def _parse_all(
     clocks = [parser.times, *parser.context.clocks.values()]
     earlier = known.categories if known else dict.fromkeys(layout.categories)
     pairs = zip(layout.categories, earlier.items(), strict=True)
-    grid, action = _grid(parser, known) if columns.amount else None, layout.roles["action"]
+    grid = (
+        _grid(parser, known or (rival if rival and rival.grid else None))
+        if columns.amount
+        else None
+    )
+    earlier_actions = known.actions if known else None
+    actions = Labels(grid.labels) if grid else labels(layout.roles["action"], earlier_actions)
     return parser, Schema(
         known.quantities if known else layout.quantities,
         {name: labels(column, vocabulary) for column, (name, vocabulary) in pairs},
-        Labels(grid.labels) if grid else labels(action, known.actions if known else None),
+        actions,
         masked=bool(layout.allowed),
         spelling=numbers.spelling(next((x.order for x in clocks if x.order), None)),
         grid=grid,
+        parts=source.action.parts_of(actions, known.parts if known else {}),
     )
 
 
@@ -142,64 +180,38 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
             f"Column {parser.layout.roles['action']!r} holds fewer than two actions, so there is "
             "no choice to learn: check --action, or log more."
         )
-    continuing, rng = parser.columns.continuing, generator(seed, Stream.FOLDS)
-    block = max(isqrt(parser.rows), parser.rows // 300, 1)
-    fingerprint, reached, rewards = Fingerprints(), -np.inf, []
-    units = episodes = decisions = complete = linked = 0
-    context = parser.context
+    rng, context, outcomes = generator(seed, Stream.FOLDS), parser.context, parser.outcomes
     has_propensities = not schema.grid or parser.propensities_fit(schema.grid)
-    for frame in sorter.shards():
-        progress.report("sorting rows into episodes", decisions, parser.rows)
-        if continuing:
-            reached = check_order(reached, frame)
-        rows = link(frame, schema, parser, has_propensities)
-        decided = rows.action != NO_ACTION
-        # A closing row joins the block before it, which would otherwise be left with no decision.
-        unit = (np.cumsum(decided) - 1) // block if continuing else np.cumsum(rows.step == 0) - 1
-        shards.append(
-            rows if context.unit else replace(rows, group=assign_groups(unit, units, rng))
-        )
-        fingerprint = fingerprint.including(rows)
-        rewards += [rows.reward[decided].min(), rows.reward[decided].max()]
-        units += int(unit[-1]) + 1
-        episodes += int((rows.step == 0).sum())
-        decisions += int(decided.sum())
-        complete += int(rows.complete.sum())
-        linked += int(rows.linked.sum())
-    if not complete:
-        raise NatacError(
-            "No row has a known outcome, since none is terminal or has a next row: "
-            "say --one-step if each row stands alone, or mend the end flags."
-        )
-    log = Log(
-        shards,
-        actions=len(schema.actions),
-        rows=decisions,
-        episodes=1 if continuing else episodes,
-        groups=len(context.units) if context.unit else min(units, MAX_GROUPS),
-        continuing=continuing,
-        one_step=not linked,
-        reward_range=(float(min(rewards)), float(max(rewards))),
-        proposed=bool(context.proposed),
-        names=context.names(parser.layout),
-        amounts=np.array(schema.grid.levels) if schema.grid else None,
+    layout = parser.layout if has_propensities else parser.layout.without_propensities()
+    log, fingerprint, closing_rows = _linked(sorter, shards, parser, schema, has_propensities, rng)
+    objection, before = disagreement(log, schema.actions), log.names.quantities
+    if parser.columns.randomised:
+        _check_can_be_randomised(parser, layout, schema)
+        log = as_randomised(log)
+    log, found, gaps = with_structure(log, _told(parser), rng)
+    cut = sum(
+        int(np.sum(~x.complete & (x.action != NO_ACTION)))
+        for x in (log.shards if "cut episodes" in found else shards)
     )
-    told, before = _told(parser), log.names.quantities
-    log, found = with_structure(log, told, rng)
-    if "cut episodes" in found:
-        complete = sum(int(shard.complete.sum()) for shard in log.shards)
     adjusted = [x for x in context.adjusted if x in (*log.names.quantities, *log.names.categories)]
     counts = {
         "episodes": log.episodes,
-        "rows": decisions,
-        "closing_rows": parser.rows - decisions,
-        "rows_without_outcome": decisions - complete,
+        "rows": log.rows,
+        "closing_rows": closing_rows,
+        "rows_without_outcome": cut,
         "missing": {name: count for name, count in parser.missing.items() if count},
         "adjusted": adjusted + [x for x in dict.fromkeys(log.names.quantities) if x not in before],
         "found": found,
         "unit": context.unit,
+        "reward": outcomes.reward,
+        "minimize": bool(parser.columns.minimize),
+        "units": outcomes.units,
+        "incomplete": {name: count for name, count in outcomes.missing.items() if count},
+        "rows_without_propensity": parser.unexplored * has_propensities,
+        "weight": parser.weights.weight,
+        "count": parser.weights.count,
+        "by": parser.segments.name if parser.segments else None,
     }
-    layout = parser.layout if has_propensities else parser.layout.without_propensities()
     return OpenLog(
         log,
         schema,
@@ -208,8 +220,94 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
         fingerprint,
         counts,
         context.unused,
-        disagreement(log, schema.actions),
+        objection or gaps,
+        parser.segments.labels if parser.segments else [],
+        {name: context.labels(name) for name in context.categories},
     )
+
+
+def _linked(
+    sorter: Sorter,
+    shards: Shards,
+    parser: Parser,
+    schema: Schema,
+    has_propensities: bool,
+    rng: np.random.Generator,
+) -> tuple[Log, Fingerprints, int]:
+    """The log as it was written, its fingerprint, and how many closing rows it has."""
+    continuing, context, weights = parser.columns.continuing, parser.context, parser.weights
+    block = max(isqrt(parser.rows), parser.rows // 300, 1)
+    fingerprint, reached, extremes = Fingerprints(), -np.inf, []
+    sums: Counter[str] = Counter()
+    for frame in filter(len, map(without_idle_rows, sorter.shards())):
+        progress.report("sorting rows into episodes", sums["read"], parser.rows)
+        if continuing:
+            reached = check_order(reached, frame)
+        rows = link(frame, schema, parser, has_propensities)
+        fingerprint, decided = fingerprint.including(rows), rows.action != NO_ACTION
+        # A closing row joins the block before it, which would otherwise be left with no decision.
+        unit = (np.cumsum(decided) - 1) // block if continuing else np.cumsum(rows.step == 0) - 1
+        if not context.unit:
+            rows = replace(rows, group=assign_groups(unit, sums["units"], rng))
+        shards.append(stored := weights.dealt(rows, rng) if weights.count else rows)
+        results, counts = (
+            np.column_stack([rows.reward, rows.outcomes])[decided],
+            rows.count.prod(axis=1),
+        )
+        extremes += [np.fmin.reduce(results), np.fmax.reduce(results)]
+        sums.update(
+            read=len(rows),
+            stored=len(stored),
+            closing=int(np.sum(~decided)),
+            units=int(unit[-1]) + 1,
+            episodes=int(counts @ (rows.step == 0)),
+            decisions=int(counts @ decided),
+            complete=int(rows.complete.sum()),
+            linked=int(rows.linked.sum()),
+        )
+    if idle := parser.rows - sums["read"]:
+        warn(f"{idle:,} of {parser.rows:,} rows have a weight or a count of 0, and are skipped.")
+    if (weights.weight or weights.count) and not sums["read"]:
+        raise NatacError(
+            f"Column {weights.weight or weights.count!r} leaves no row to count: mend it."
+        )
+    if not sums["complete"]:
+        raise NatacError(
+            "No row has a known outcome, since none is terminal or has a next row: "
+            "say --one-step if each row stands alone, or mend the end flags."
+        )
+    reward, *outcomes = parser.outcomes.with_ranges(np.array(extremes))
+    units = sums["decisions" if weights.count else "units"]
+    log = Log(
+        shards,
+        actions=len(schema.actions),
+        rows=sums["decisions"],
+        episodes=1 if continuing else sums["episodes"],
+        groups=len(context.units) if context.unit else min(units, MAX_GROUPS),
+        continuing=continuing,
+        one_step=not sums["linked"],
+        reward_range=(reward.low, reward.high),
+        proposed=bool(context.proposed),
+        names=context.names(parser.layout),
+        amounts=np.array(schema.grid.levels) if schema.grid else None,
+        outcomes=outcomes,
+        parts=part_codes(schema.parts),
+        pieces=sums["stored"] if weights.count else None,
+    )
+    return log, fingerprint, sums["closing"]
+
+
+def _check_can_be_randomised(parser: Parser, layout: Layout, schema: Schema) -> None:
+    if (layout.probabilities or "propensity" in layout.roles) and not parser.unexplored:
+        raise NatacError(
+            "The log has propensities, and --randomised would put its shares in their place: "
+            "leave out --randomised, or --ignore their columns."
+        )
+    if schema.grid and not schema.grid.holds(parser.amounts.values):
+        raise NatacError(
+            f"--randomised needs a log of at most {MOST_LEVELS} amounts, whose shares it takes: "
+            "leave it out, and the logging policy is estimated."
+        )
 
 
 def _told(parser: Parser) -> Told:
@@ -220,6 +318,7 @@ def _told(parser: Parser) -> Told:
         for given in (columns.adjust, [*columns.categorical, *columns.quantity])
     )
     adjust += filter(None, [context.proposed])
+    endings, outcomes = bool(layout.roles.keys() & {"terminated", "truncated"}), parser.outcomes
     return Told(
-        context.times, adjust, kinds, bool(layout.roles.keys() & {"terminated", "truncated"})
+        context.times, adjust, kinds, endings, outcomes.reward if outcomes.missing.total() else None
     )

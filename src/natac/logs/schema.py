@@ -1,5 +1,6 @@
 """What a fitted policy knows of its table: the state columns, and the labels."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -10,7 +11,7 @@ import polars as pl
 from natac.episodes import States
 from natac.logs.amounts import Grid, without_float_noise
 from natac.logs.cells import NO_VALUE, Numbers, Spelling, is_missing, number_share
-from natac.logs.labels import Labels, label_column
+from natac.logs.labels import JOINT, Labels, label_column
 from natac.logs.tables import Table
 
 
@@ -24,6 +25,8 @@ class Schema:
     spelling: Spelling = field(default_factory=Spelling)
     grid: Grid | None = None
     """Where the action is an amount. The actions' labels are then its levels."""
+    parts: dict[str, list[str]] = field(default_factory=dict)
+    """Where an action is several decisions: by column, each action's label there."""
 
     @property
     def state_columns(self) -> list[str]:
@@ -33,6 +36,14 @@ class Schema:
     def missing_codes(self) -> list[int]:
         """For each category column, the code of an empty cell."""
         return [known.code(None) for known in self.categories.values()]
+
+    def action_named(self, label: Any) -> int:
+        """The code of an action that the user typed, or one past the last."""
+        spellings = [label, int(label)] if isinstance(label, bool) else [label]
+        if self.parts:
+            parts = label if isinstance(label, list | tuple) else re.split(r"[,+]", str(label))
+            spellings.append(JOINT.join(str(part).strip() for part in parts))
+        return min(map(self.actions.named, spellings))
 
     def states(self, quantities: list[Any], categories: list[pl.Series], rows: int) -> States:
         codes = [
@@ -67,14 +78,17 @@ class Schema:
             "actions": self.actions.labels,
             "masked": self.masked,
             "spelling": self.spelling._asdict(),
-        } | ({"grid": asdict(self.grid)} if self.grid else {})
+            **({"grid": asdict(self.grid)} if self.grid else {}),
+            **({"parts": self.parts} if self.parts else {}),
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Schema":
         categories = {name: Labels(labels) for name, labels in stored["categories"].items()}
         actions, spelling = Labels(stored["actions"]), Spelling(**stored["spelling"])
         grid = Grid(**stored["grid"]) if "grid" in stored else None
-        return cls(stored["quantities"], categories, actions, stored["masked"], spelling, grid)
+        quantities, parts = stored["quantities"], stored.get("parts", {})
+        return cls(quantities, categories, actions, stored["masked"], spelling, grid, parts)
 
 
 def side_by_side(columns: list[Any], rows: int, dtype: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ from natac.logs.cells import Numbers, is_missing, number_share
 from natac.logs.columns import MAX_COLUMNS, Columns, Layout
 from natac.logs.labels import told_apart
 from natac.logs.leaks import Decisions, leak_by_name, leaks_by_content, refuse_two_readings
-from natac.logs.tables import Table, require, same_name
+from natac.logs.tables import Table, find_column, require, same_name
 from natac.logs.times import holds_times
 
 FEW_IDS = 20
@@ -22,6 +22,7 @@ ROW_NUMBER = (
     r"index|idx|#|nr?o?\.?|(row|line|serial|record)_?(names?|no\.?|nr|num|number)?|(.*_)?id"
 )
 WEIGHT = r"(sampl(e|ing)|survey|case|design|freq|frequency|row|obs|p|f)_?(weight|wt|wgt)s?"
+COUNT = r"counts?|n|freq(uency)?"
 PERSON = (
     r"(user|customer|client|patient|member|subscriber|person|employee|student|account|contact)"
     r"(_?(id|name|no|number|key))?|((first|last|full|given|family|sur)_?)?name|login"
@@ -47,9 +48,10 @@ def with_state(
         state = _state(table, columns, layout, numbers)
         quantities = _quantities(table, state, columns, numbers)
         categories = [name for name in state if name not in quantities]
+    by = columns.by and find_column(table.names, columns.by)
     obeyed: dict[str, list[str | None]] = {
-        "quantity": [*quantities, *columns.adjust, layout.roles["reward"]],
-        "categorical": [*categories, *columns.adjust, columns.unit],
+        "quantity": [*quantities, *columns.adjust, *columns.outcomes, layout.roles["reward"], by],
+        "categorical": [*categories, *columns.adjust, columns.unit, by],
     }
     obeyed["quantity" if columns.amount else "categorical"].append(layout.roles["action"])
     for flag, names in obeyed.items():
@@ -116,7 +118,8 @@ def _without_leaks(
 ) -> list[str]:
     leaks = {name: leak for name in names if (leak := leak_by_name(table.frame[name]))}
     rest = [name for name in names if name not in leaks]
-    found = leaks_by_content(Decisions(table, roles, numbers, len(rest)), rest, columns.one_step)
+    sample = Decisions(table, roles, numbers, len(rest), columns.randomised)
+    found = leaks_by_content(sample, rest, columns.one_step)
     if not (columns.one_step or len(rest) > 1):  # A lone state is meant to tell everything.
         found = {name: leak for name, leak in found.items() if leak.certain}
     leaks |= found
@@ -164,7 +167,11 @@ def _is_state(table: Table, name: str, action: str) -> bool:
     if reason := not_a_state(table.frame[name]):
         warn(f"Column {name!r} {reason}, so it is left out of the state.")
     elif re.fullmatch(r"(weight|wt|wgt)s?", same_name(name)):
-        warn(f"Column {name!r} is state. If it holds sampling weights, no figure is weighted.")
+        cure = typed("--weight", name)
+        warn(f"Column {name!r} is state. If it holds sampling weights, say {cure}.")
+    elif re.fullmatch(COUNT, same_name(name)):
+        cure = typed("--count", name)
+        warn(f"Column {name!r} is state. If it counts identical decisions, say {cure}.")
     return not reason
 
 
@@ -179,7 +186,7 @@ def not_a_state(column: pl.Series) -> str | None:
     if _numbers_rows(column):
         return "numbers the rows"
     if re.fullmatch(WEIGHT, name):
-        return "seems to hold sampling weights, and natac weighs every row alike"
+        return "seems to hold sampling weights, which count only with --weight"
     if number_share(column) < 0.5 and column.n_unique() > max(len(column) / 2, 10):
         return "holds text that hardly repeats"
     return "identifies people" if _identifies_people(column) else None

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from natac.models.design import Scaling, Splines
+from natac.models.moments import mean_of
 from natac.models.network import Network, Tasks
 from natac.models.stack import Examples, blend_weights, ridge_and_trees
 
@@ -35,7 +36,7 @@ class BalancingScores:
         # Of two labels, one says it all.
         self._modelled = np.arange(int(self._labels == 2), self._labels + tasks.targets.shape[1])
         targets = np.hstack(tasks[:2])[:, self._modelled]
-        self._mean = targets.mean(axis=0)
+        self._mean = mean_of(targets, examples.mass)
         # The labels keep their own spread, so that the common ones are the first to get trees.
         self._ensembles = ridge_and_trees(examples, targets - self._mean)
         self._network = None
@@ -44,7 +45,7 @@ class BalancingScores:
 
         predictions, effects = self._predict(matrix, folds)
         pairs = zip(predictions.swapaxes(0, 1), (targets - self._mean).T, strict=True)
-        self._blend = np.array([blend_weights(*pair) for pair in pairs])
+        self._blend = np.array([blend_weights(*pair, examples.mass) for pair in pairs])
         predictions, coded = self._blended(predictions), len(self._mean) - tasks.targets.shape[1]
         self._label_axes = _principal_axes(predictions[:, :coded, -1])
         self._effect_axes = _principal_axes(effects)

@@ -26,13 +26,15 @@ def merged_classes(labels: np.ndarray, size: int) -> np.ndarray:
     return classes if rest >= ROWS_PER_CLASS else np.minimum(classes, max(len(common) - 1, 0))
 
 
-def _damping(probability: np.ndarray, is_own: np.ndarray, change: np.ndarray) -> float:
+def _damping(
+    probability: np.ndarray, is_own: np.ndarray, change: np.ndarray, mass: np.ndarray
+) -> float:
     """The share of a Newton step in the logits to take. For a rare class that the scores nearly
     separate, a whole one overshoots, and the next diverges."""
 
     def loss(share: float) -> float:
         step = (share * change).clip(-40, 40)
-        return float(np.log(1 - probability + probability * np.exp(step)).sum() - step @ is_own)
+        return float(mass @ (np.log(1 - probability + probability * np.exp(step)) - step * is_own))
 
     share = 1.0
     while share > LEAST_STEP and loss(share) > loss(share / 2) + OVERSHOOT:
@@ -45,12 +47,18 @@ class Logistic:
     share. Labels of one class divide its probability as they do overall."""
 
     def __init__(
-        self, scores: Scores, labels: np.ndarray, classes: np.ndarray, allowed: np.ndarray
+        self,
+        scores: Scores,
+        labels: np.ndarray,
+        classes: np.ndarray,
+        allowed: np.ndarray,
+        mass: np.ndarray | None = None,
     ) -> None:
         """`allowed` (rows, labels) multiplies the odds. It has no columns if all are open."""
-        counts = np.bincount(labels, minlength=len(classes)) + PRIOR_ROWS
+        mass = np.ones(len(labels)) if mass is None else mass
+        counts = np.bincount(labels, mass, len(classes)) + PRIOR_ROWS
         some = slice(None, None, len(labels) // MOST_ROWS + 1)
-        scores, labels = Scores(*(x[some] for x in scores)), labels[some]
+        scores, labels, mass = Scores(*(x[some] for x in scores)), labels[some], mass[some]
         self._classes, self._frequencies, size = classes, counts / counts.sum(), classes.max() + 1
         fitted = range(int(size == 2), size if size > 1 and len(labels) else 0)
         self._splines = {n: Splines(scores.logits[:, n, -1:]) for n in fitted}
@@ -66,9 +74,10 @@ class Logistic:
             probability, is_own = odds[:, n] / odds.sum(axis=1), classes[labels] == n
             roots = np.sqrt(probability * (1 - probability) + 1e-3 * prior[:, n]) + 1e-12
             working = roots * logits[:, n] + (is_own - probability) / roots
-            old, new = self._weights.get(n, 0.0), ridge_on_all(matrices[n], working, roots, blocks)
+            old = self._weights.get(n, 0.0)
+            new = ridge_on_all(matrices[n], working, roots, blocks, mass)
             change = matrices[n] @ new - logits[:, n]
-            self._weights[n] = old + _damping(probability, is_own, change) * (new - old)
+            self._weights[n] = old + _damping(probability, is_own, change, mass) * (new - old)
             logits[:, n] = (matrices[n] @ self._weights[n]).clip(-20, 20)
             odds[:, n] = prior[:, n] * np.exp(logits[:, n])
 

@@ -17,13 +17,16 @@ def ridge(
     folds: np.ndarray,
     held_out: Sequence[int],
     blocks: Sequence[int] = (),
+    mass: np.ndarray | None = None,
 ) -> np.ndarray:
     """(held-out folds, columns, targets): the weights fitted without each of those folds.
 
-    It minimises Σ(target − root_weight · matrix @ weights)². Columns of a kind share their
-    evidence: `blocks` are where each further kind begins.
+    It minimises Σ mass·(target − root_weight · matrix @ weights)², where a row's mass is how many
+    rows it stands for. Columns of a kind share their evidence: `blocks` are where each further
+    kind begins.
     """
-    size = matrix.shape[1]
+    size, mass = matrix.shape[1], np.ones(len(matrix)) if mass is None else mass
+    root_weights, targets = root_weights * mass**0.5, targets * mass[:, None] ** 0.5
     by_fold = np.zeros((len(held_out) + 1, size + targets.shape[1], size + targets.shape[1]))
     places = np.select([folds == fold for fold in held_out], range(len(held_out)), len(held_out))
     for place, products in enumerate(by_fold):
@@ -37,23 +40,27 @@ def ridge(
     kinds = np.searchsorted(blocks, np.arange(size), side="right")
     for target in range(size, training.shape[1]):
         moments, square = training[:, :size, target], training[0, target, target]
-        penalties = _penalties(grams[0], moments[0], square, int(np.sum(places > 0)), kinds)
+        penalties = _penalties(grams[0], moments[0], square, mass[places > 0].sum(), kinds)
         weights.append(np.linalg.solve(grams + np.diag(penalties), moments[..., None]))
     return np.concatenate(weights, axis=2)
 
 
 def ridge_on_all(
-    matrix: np.ndarray, target: np.ndarray, root_weights: np.ndarray, blocks: Sequence[int] = ()
+    matrix: np.ndarray,
+    target: np.ndarray,
+    root_weights: np.ndarray,
+    blocks: Sequence[int] = (),
+    mass: np.ndarray | None = None,
 ) -> np.ndarray:
     """(columns,), with no row held out."""
     if not matrix.size:
         return np.zeros(matrix.shape[1])
     folds = np.zeros(len(matrix))
-    return ridge(matrix, target[:, None], root_weights, folds, [-1], blocks)[0, :, 0]
+    return ridge(matrix, target[:, None], root_weights, folds, [-1], blocks, mass)[0, :, 0]
 
 
 def _penalties(
-    gram: np.ndarray, moments: np.ndarray, square: float, rows: int, kinds: np.ndarray
+    gram: np.ndarray, moments: np.ndarray, square: float, rows: float, kinds: np.ndarray
 ) -> np.ndarray:
     """By MacKay's evidence updates, with each column's pooled towards that of its kind."""
     scale = gram.trace() / max(rows, 1) + 1e-12

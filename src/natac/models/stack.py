@@ -10,6 +10,7 @@ from scipy.optimize import nnls
 
 from natac.models.boosting import FEWEST_ROWS, QUICK, Binned, Style, boost
 from natac.models.forest import Forest
+from natac.models.moments import mean_of, spread_of
 from natac.models.ridge import ridge, ridge_on_all
 
 INNER_FOLDS = 5
@@ -76,12 +77,12 @@ def blended(ensembles: Sequence[Ensemble], weights: Iterable[Any]) -> Ensemble:
     return Ensemble({fold: total(part[fold] for part in parts) for fold in parts[0]})
 
 
-def blend_weights(predictions: np.ndarray, target: np.ndarray) -> np.ndarray:
+def blend_weights(predictions: np.ndarray, target: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """For (held-out rows, candidates). None is negative, and few rows leave them near equal."""
-    size = predictions.shape[1]
-    pull = (target.std() if len(target) else 0.0) / WEIGHT_SPREAD or 1.0
-    stacked = np.vstack([predictions, pull * np.eye(size)])
-    weights = nnls(stacked, np.append(target, np.full(size, pull / size)))[0]
+    size, roots = predictions.shape[1], np.sqrt(mass)
+    pull = spread_of(target, mass) / WEIGHT_SPREAD or 1.0
+    stacked = np.vstack([predictions * roots[:, None], pull * np.eye(size)])
+    weights = nnls(stacked, np.append(target * roots, np.full(size, pull / size)))[0]
     return weights / max(1, weights.sum() / MAX_STRETCH)
 
 
@@ -98,6 +99,8 @@ class Examples:
     matrix: np.ndarray
     binned: Binned
     folds: np.ndarray
+    mass: np.ndarray
+    """How many rows each stands for."""
     members: int = 1
     """How many folds are held out in turn. More use the rows better, and take longer."""
     turn: int = 0
@@ -105,13 +108,17 @@ class Examples:
     """Where each further kind of column begins."""
 
     @classmethod
-    def of(cls, matrix: np.ndarray, folds: np.ndarray, members: int = 1) -> "Examples":
+    def of(
+        cls, matrix: np.ndarray, folds: np.ndarray, members: int = 1, mass: np.ndarray | None = None
+    ) -> "Examples":
         """Trees may split every column."""
-        return cls(matrix, Binned.of(matrix, np.arange(1, matrix.shape[1])), folds, members)
+        binned = Binned.of(matrix, np.arange(1, matrix.shape[1]))
+        return cls(matrix, binned, folds, np.ones(len(matrix)) if mass is None else mass, members)
 
     def take(self, rows: np.ndarray) -> "Examples":
         binned = self.binned._replace(rows=self.binned.rows[rows])
-        return replace(self, matrix=self.matrix[rows], binned=binned, folds=self.folds[rows])
+        matrix, folds, mass = self.matrix[rows], self.folds[rows], self.mass[rows]
+        return replace(self, matrix=matrix, binned=binned, folds=folds, mass=mass)
 
     def beside(self, columns: np.ndarray) -> "Examples":
         """With a block of further columns, which trees do not split."""
@@ -138,12 +145,26 @@ class Examples:
         models = (Model(own, Forest.blank()) for own in weights)
         return Ensemble(dict(zip(self.held_out_folds, models, strict=True)))
 
+    def ridge(self, targets: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
+        """(members, columns, targets), from the rows that have a weight."""
+        rows = slice(None) if root_weights.all() else np.flatnonzero(root_weights)
+        matrix, targets, roots, folds, mass = (
+            x[rows] for x in (self.matrix, targets, root_weights, self.folds, self.mass)
+        )
+        return ridge(matrix, targets, roots, folds, self.held_out_folds, mass=mass)
+
+    def forest(
+        self, target: np.ndarray, roots: np.ndarray, held_out: np.ndarray, style: Style, output: int
+    ) -> Forest:
+        scale = np.sqrt(self.mass / (self.mass.mean() if self.mass.any() else 1))
+        return boost(self.binned, target * scale, roots * scale, held_out, style, output)
+
     def trees(self, outputs: int, problems: Iterable[Any], style: Style) -> Ensemble:
         """A problem is an output, its target and its rows' root weights."""
         grown: dict[int, list[Forest]] = {fold: [] for fold in self.held_out_folds}
         for output, target, roots in problems:
             for fold, forests in grown.items():
-                forests.append(boost(self.binned, target, roots, self.folds == fold, style, output))
+                forests.append(self.forest(target, roots, self.folds == fold, style, output))
         flat = np.zeros((self.matrix.shape[1], outputs))
         return Ensemble({fold: Model(flat, Forest.join(own)) for fold, own in grown.items()})
 
@@ -153,19 +174,22 @@ def ridge_and_trees(examples: Examples, centred: np.ndarray) -> list[Ensemble]:
     get trees."""
     ones, outputs = np.ones(len(centred)), centred.shape[1]
     boosted = np.argsort(-centred.var(axis=0), stable=True)[:MOST_BOOSTED_TARGETS]
-    weights = ridge(examples.matrix, centred, ones, examples.folds, examples.held_out_folds)
     problems = ((n, centred[:, n], ones) for n in boosted)
-    return [examples.linear(weights), examples.trees(outputs, problems, QUICK)]
+    return [
+        examples.linear(examples.ridge(centred, ones)),
+        examples.trees(outputs, problems, QUICK),
+    ]
 
 
 def regress(examples: Examples, targets: np.ndarray) -> Ensemble:
     """The blend of ridge regression and trees that fits the held-out rows best, for each output."""
-    mean = targets.mean(axis=0)
+    mean, held_out = mean_of(targets, examples.mass), examples.held_out
     centred, constant = targets - mean, np.zeros((examples.matrix.shape[1], len(mean)))
     constant[0] = mean / examples.matrix[0, 0]
     candidates = ridge_and_trees(examples, centred)
     answers = np.array([examples.held_out_answers(x) for x in candidates]).transpose(2, 1, 0)
-    weights = np.array(list(map(blend_weights, answers, centred[examples.held_out].T)))
+    pairs = zip(answers, centred[held_out].T, strict=True)
+    weights = np.array([blend_weights(*pair, examples.mass[held_out]) for pair in pairs])
     return blended([*candidates, examples.linear([constant] * examples.members)], [*weights.T, 1])
 
 
@@ -174,12 +198,14 @@ class Regression:
     hold good predictions, which trees could only copy in steps."""
 
     def __init__(self, examples: Examples, target: np.ndarray) -> None:
-        self._mean, ones = target.sum() / max(len(target), 1), np.ones(len(target))
+        self._mean, ones = mean_of(target, examples.mass), np.ones(len(target))
         self.weights, self._forest = np.zeros(examples.matrix.shape[1]), Forest.blank()
         if len(target) >= FEWEST_ROWS and target.std() > 1e-9 * abs(self._mean):
-            self.weights = ridge_on_all(examples.matrix, target - self._mean, ones, examples.blocks)
+            self.weights = ridge_on_all(
+                examples.matrix, target - self._mean, ones, examples.blocks, examples.mass
+            )
             residuals = target - self(examples.matrix)
-            self._forest = boost(examples.binned, residuals, ones, examples.held_out, QUICK, 0)
+            self._forest = examples.forest(residuals, ones, examples.held_out, QUICK, 0)
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
         """Last columns that the matrix lacks count as 0."""

@@ -15,6 +15,7 @@ import numpy as np
 
 from natac.episodes import Rows
 from natac.models.boosting import PROBE
+from natac.models.moments import spread_of
 from natac.models.ridge import ridge
 from natac.models.stack import Ensemble, Examples, blend_weights, blended, padded
 from natac.offline.feature_choice import DISTINCT_AMOUNTS
@@ -36,6 +37,13 @@ def action_coding(actions: int, amounts: np.ndarray | None) -> np.ndarray:
     return bumps / bumps.sum(axis=1, keepdims=True)
 
 
+def part_codings(parts: np.ndarray | None) -> list[np.ndarray]:
+    """Where an action is several decisions, a coding for each. All the actions with one discount
+    then share what it does, as in a factorial trial."""
+    columns = [] if parts is None else [codes for codes in parts.T if codes.any()]
+    return [action_coding(codes.max() + 1, None)[codes] for codes in columns]
+
+
 class Contrasts(NamedTuple):
     """Each is (rows, contrasts)."""
 
@@ -52,12 +60,12 @@ class Contrasts(NamedTuple):
         few = self.taken.shape[1] <= FEW_CONTRASTS
         return (self.centred if few else self.taken)[:, contrast]
 
-    def scales(self) -> np.ndarray:
+    def scales(self, mass: np.ndarray) -> np.ndarray:
         """A contrast that is fitted alone sets its actions against all the others. These factors
         set them against the behaviour policy's mean, so that the contrasts can be added up."""
         if not 1 < self.taken.shape[1] <= FEW_CONTRASTS:
             return np.ones(self.taken.shape[1])
-        return (self.centred**2).sum(axis=0) / ((self.taken**2).sum(axis=0) + 1e-9)
+        return mass @ self.centred**2 / (mass @ self.taken**2 + 1e-9)
 
 
 class Advantage(NamedTuple):
@@ -69,45 +77,67 @@ class Advantage(NamedTuple):
 
 def fit_advantage(
     examples: Examples,
-    contrasts: Contrasts,
+    blocks: Sequence[Contrasts],
     residuals: np.ndarray,
     styles: Sequence[Any],
     rivals: Sequence[np.ndarray],
 ) -> Advantage:
     """`residuals` are target − m(s). Each action first gets one effect for all states. Candidates
-    for what that leaves are trees in each of the `styles`, ridge regression, and the `rivals`,
-    which are weights (columns, contrasts) from other rows."""
-    size, own, columns = contrasts.taken.shape[1], examples.held_out, examples.matrix.shape[1]
-    folds, ones = (examples.folds, examples.held_out_folds), np.ones(len(residuals))
-    effects = ridge(contrasts.centred, residuals[:, None], ones, *folds).mT
+    for what that leaves are trees in each of the `styles` and ridge regression, for each block of
+    contrasts; and the `rivals`, which are weights (columns, contrasts) from other rows."""
+    centred, own = np.hstack([x.centred for x in blocks]), examples.held_out
+    starts, mass = np.cumsum([0, *(x.taken.shape[1] for x in blocks)]), examples.mass[own]
+    columns, ones = examples.matrix.shape[1], np.ones(len(residuals))
+    folds = examples.folds, examples.held_out_folds
+    effects = ridge(centred, residuals[:, None], ones, *folds, [*starts[1:-1]], examples.mass).mT
     main = examples.linear(padded(x / examples.matrix[0, 0], columns) for x in effects)
-    rest = residuals - np.vecdot(main(examples.matrix, examples.folds), contrasts.centred)
+    rest = residuals - np.vecdot(main(examples.matrix, examples.folds), centred)
 
-    problems = [(n, rest, contrasts.root_weights(n)) for n in range(size)]
-    linear = np.concatenate(
-        [_ridge_weights(examples, *problem[1:]) for problem in problems], axis=2
-    )
-    candidates = [
-        *(examples.trees(size, problems, x) for x in (PROBE, *styles)),
-        examples.linear(linear),
+    by_block = [
+        _candidates(examples, block, start, starts[-1], rest, styles)
+        for block, start in zip(blocks, starts, strict=False)
     ]
-    candidates = [candidate.scaled(contrasts.scales()) for candidate in candidates]
+    # What several decisions do each by itself adds up.
+    kinds = by_block[:1]
+    if len(blocks) > 1:
+        kinds.append([blended(x, [1] * len(x)) for x in zip(*by_block[1:], strict=True)])
+    probes, trees = [kind[0] for kind in kinds], [x for kind in kinds for x in kind[1:-1]]
+    linear = [kind[-1] for kind in kinds]
     for weights in rivals:
-        candidates.append(
+        linear.append(
             blended([examples.linear([padded(weights, columns)] * examples.members), main], [1, -1])
         )
-    answers = np.array(
-        [np.vecdot(examples.held_out_answers(x), contrasts.centred[own]) for x in candidates]
+    probed, by_trees, by_lines = (
+        [np.vecdot(examples.held_out_answers(x), centred[own]) for x in candidates]
+        for candidates in (probes, trees, linear)
     )
 
     # Trees that stopped where the held-out rows liked them best seem to help even where none do.
-    products = np.delete(answers, range(1, 1 + len(styles)), axis=0) * rest[own]
-    z = products.sum(axis=1) / (np.linalg.norm(products, axis=1) + 1e-100)
-    weights = credence(z.max()) * blend_weights(answers[1:].T, rest[own])
-    left_over = rest[own] - weights @ answers[1:] if own.any() else rest
-    tree_share = float(weights[: len(styles)].sum() / (weights.sum() or 1))
-    ensemble = blended([main, *candidates[1:]], [1, *weights])
-    return Advantage(ensemble, float(left_over.std()), tree_share)
+    products, answers = np.array(probed + by_lines) * rest[own], np.array(by_trees + by_lines)
+    z = products @ mass / (np.sqrt(products**2 @ mass) + 1e-100)
+    weights = credence(z.max()) * blend_weights(answers.T, rest[own], mass)
+    noise = spread_of(*((rest[own] - weights @ answers, mass) if own.any() else (rest, ones)))
+    tree_share = float(weights[: len(trees)].sum() / (weights.sum() or 1))
+    return Advantage(blended([main, *trees, *linear], [1, *weights]), noise, tree_share)
+
+
+def _candidates(
+    examples: Examples,
+    block: Contrasts,
+    start: int,
+    outputs: int,
+    target: np.ndarray,
+    styles: Sequence[Any],
+) -> list[Ensemble]:
+    """A few quick trees, trees in each style, and ridge regression. Of all the `outputs`, they give
+    the block's own, from `start` on."""
+    size = block.taken.shape[1]
+    problems = [(start + n, target, block.root_weights(n)) for n in range(size)]
+    linear = np.dstack([examples.ridge(target[:, None], roots) for _, _, roots in problems])
+    margins = start, outputs - start - size
+    candidates = [examples.trees(outputs, problems, style) for style in (PROBE, *styles)]
+    candidates.append(examples.linear(np.pad(linear, ((0, 0), (0, 0), margins))))
+    return [x.scaled(np.pad(block.scales(examples.mass), margins)) for x in candidates]
 
 
 def noise_of_counts(
@@ -119,15 +149,9 @@ def noise_of_counts(
         own = examples.folds == fold
         for taken, centred in zip(contrasts.taken.T, contrasts.centred.T, strict=True):
             seen = (centred if contrasts.taken.shape[1] == 1 else taken) * ~own
-            means = np.bincount(states, seen * residuals, size) / (
-                np.bincount(states, seen**2, size) + 1
+            sums, squares = (
+                np.bincount(states, examples.mass * seen * x, size) for x in (residuals, seen)
             )
-            answers += own * centred * means[states]
-    answers, target = answers[examples.held_out], residuals[examples.held_out]
-    return float(np.std(target - answers * blend_weights(answers[:, None], target)))
-
-
-def _ridge_weights(examples: Examples, target: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
-    rows = slice(None) if root_weights.all() else np.flatnonzero(root_weights)
-    matrix, folds = examples.matrix[rows], examples.folds[rows]
-    return ridge(matrix, target[rows, None], root_weights[rows], folds, examples.held_out_folds)
+            answers += own * centred * (sums / (squares + 1))[states]
+    answers, target, mass = (x[examples.held_out] for x in (answers, residuals, examples.mass))
+    return spread_of(target - answers * blend_weights(answers[:, None], target, mass), mass)

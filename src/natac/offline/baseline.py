@@ -44,11 +44,12 @@ def logged_values(rows: Rows, matrices: Sides, lateness: Sides, gamma: float) ->
         return np.hstack([plain, plain * lateness[side][part, None] ** 2])
 
     size, discount = matrices.here.shape[1], min(gamma, 1 - 1e-6) * rows.linked[:, None]
-    system, rewards = VALUE_RIDGE * np.eye(2 * size), np.zeros(2 * size)
+    system, rewards, mass = VALUE_RIDGE * np.eye(2 * size), np.zeros(2 * size), rows.mass
     for start in range(0, len(rows), SLICE_ROWS):
         here = basis(0, part := slice(start, start + SLICE_ROWS))
-        system += here.T @ (here - discount[part] * basis(1, part))
-        rewards += here.T @ rows.reward[part]
+        weighted = here.T * mass[part]
+        system += weighted @ (here - discount[part] * basis(1, part))
+        rewards += weighted @ rows.reward[part]
     weights = np.zeros(2 * size)
     for _ in range(REFINEMENTS):  # Or the ridge would leave an error in step with the mean reward.
         weights = np.linalg.solve(system, rewards + VALUE_RIDGE * weights)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from natac.episodes import CHUNK_ROWS, FOLDS, Chunk, Log, Rows
+from natac.episodes import CHUNK_ROWS, Chunk, Log, Rows
 from natac.models.boosting import ALL_COLUMNS, CAREFUL, RANDOM_CUTS, Binned
+from natac.models.moments import mean_of
 from natac.models.stack import INNER_FOLDS, Ensemble, Examples, inner_folds
 from natac.offline import baseline
 from natac.offline.advantage import (
@@ -14,6 +15,7 @@ from natac.offline.advantage import (
     action_coding,
     fit_advantage,
     noise_of_counts,
+    part_codings,
 )
 from natac.offline.baseline import Sides
 from natac.offline.cloning import clone_behaviour
@@ -30,9 +32,11 @@ class BoostedCritic:
     def __init__(self, log: Log, sample: Chunk, features: Radial, gamma: float, effort: float):
         """`effort` is the rows × columns × models that a sweep may boost. A small log spends it on
         more held-out folds."""
-        self.rows, self.coding = sample.rows, action_coding(log.actions, log.amounts)
+        self.rows, self.whole_coding = sample.rows, action_coding(log.actions, log.amounts)
+        codings = [self.whole_coding, *part_codings(log.parts)]
+        self.coding = np.hstack(codings)
         self._following = sample.following.take(slice(0 if log.one_step else None))
-        self._gamma, self._turn, self._folds = gamma, 0, inner_folds(self.rows.group // FOLDS)
+        self._gamma, self._turn, self._folds = gamma, 0, inner_folds(self.rows.inner_group)
         # Sweeps give a blend its variety. One step has time for a second kind of trees instead.
         self._styles = [ALL_COLUMNS, RANDOM_CUTS] if log.one_step else [CAREFUL]
         self._members = self._affordable_members(features, effort)
@@ -40,24 +44,28 @@ class BoostedCritic:
         sample = Chunk(self.rows, self._following)
         self._known = _with_covariates(log, sample, features)
         self._known_examples = self._examples(self._known.here, features)
-        self.behaviour = clone_behaviour(self._known_examples, self.rows, self.coding)
+        self.behaviour = clone_behaviour(self._known_examples, self.rows, self.whole_coding)
         self._next_logged = softmax(self.behaviour(self._known.next), self._following.allowed)
-        contrasts = self._contrasts = Contrasts.of(self.rows, self.coding, self.behaviour.logits)
+        self._contrasts = [Contrasts.of(self.rows, x, self.behaviour.logits) for x in codings]
 
-        values = Sides(np.full(len(self.rows), self.rows.reward.mean(dtype=float)), np.zeros(0))
+        values = Sides(
+            np.full(len(self.rows), mean_of(self.rows.reward, self.rows.mass)), np.zeros(0)
+        )
         if not log.one_step:
             values = baseline.logged_values(self.rows, self._known, lateness(log, sample), gamma)
         self._baseline = self._baseline_for(values, next_value=values.next)
 
-        effects = self._baseline.residuals[:, None] * contrasts.centred
-        self.features = with_telling_pairs(features, self._known.here, effects)
+        effects = self._baseline.residuals[:, None] * np.hstack(
+            [x.centred for x in self._contrasts]
+        )
+        self.features = with_telling_pairs(features, self._known.here, effects, self.rows.mass)
         if self.features.size == features.size == self._known.here.shape[1]:
             self.states, self._state_examples = self._known, self._known_examples
         else:
             self.states = Sides(*(_encoded(self.features, side) for side in sample))
             self._state_examples = self._examples(self.states.here, features)
         if self._known.here.shape[1] > features.size:
-            self.behaviour = clone_behaviour(self._state_examples, self.rows, self.coding)
+            self.behaviour = clone_behaviour(self._state_examples, self.rows, self.whole_coding)
 
     def advantage(self, rivals: Sequence[np.ndarray]) -> Advantage:
         """`rivals` are more candidates for the blend: weights (features, actions)."""
@@ -67,7 +75,7 @@ class BoostedCritic:
 
     def noise_of_counts(self, table: OneHot) -> float:
         examples, states = self._state_examples.in_turn(self._turn), table.index(self.rows.states)
-        return noise_of_counts(examples, self._contrasts, self._baseline.residuals, states)
+        return noise_of_counts(examples, self._contrasts[0], self._baseline.residuals, states)
 
     def tables(self, ensemble: Ensemble) -> Sides:
         """Q up to a term of the state, as (rows, actions)."""
@@ -86,13 +94,14 @@ class BoostedCritic:
 
     def _affordable_members(self, features: Radial, effort: float) -> int:
         models = 1 + min(self.coding.shape[1], 4) * len(self._styles)
-        cells = len(self.rows) * (10 + len(features.plain_columns))
+        cells = self.rows.count.prod(axis=1).sum() * (10 + len(features.plain_columns))
         return int(np.clip(effort // (cells * models), 1, INNER_FOLDS))
 
     def _examples(self, matrix: np.ndarray, features: Radial) -> Examples:
         """Trees split the plain features, and all the columns that follow the features."""
         columns = np.append(features.plain_columns, np.arange(features.size, matrix.shape[1]))
-        return Examples(matrix, Binned.of(matrix, columns), self._folds, self._members)
+        binned = Binned.of(matrix, columns)
+        return Examples(matrix, binned, self._folds, self.rows.mass, self._members)
 
 
 def _encoded(features: Radial, rows: Rows) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from natac.episodes import Rows
+from natac.models.moments import mean_of
 from natac.models.stack import Examples, Model, regress
 from natac.offline.statistics import logged_choices
 from natac.policies.sampling import softmax
@@ -37,8 +38,9 @@ def clone_behaviour(examples: Examples, rows: Rows, coding: np.ndarray) -> Clone
         return Clone(examples.linear(nothing).mean(), flat, np.tile(bias, (len(rows), 1)))
     ensemble = regress(examples, chosen @ coding)
     scores, own = ensemble(examples.matrix, examples.folds), examples.held_out
-    usual = chosen.mean(axis=0) @ coding
-    spread = np.sqrt(chosen.mean(axis=0) @ (coding - usual) ** 2) + 1e-6
+    frequencies, chosen = mean_of(chosen, rows.mass), chosen * rows.mass[:, None]
+    usual = frequencies @ coding
+    spread = np.sqrt(frequencies @ (coding - usual) ** 2) + 1e-6
     directions = (coding - usual).T / spread[:, None] ** 2
     slope = _slope((scores[own] - usual) @ directions, bias, chosen[own], rows.allowed[own])
     weights = directions * slope
@@ -53,6 +55,11 @@ def clone_behaviour(examples: Examples, rows: Rows, coding: np.ndarray) -> Clone
     return Clone(ensemble.mean(), to_logits, to_logits.logits(scores))
 
 
+def _expected(probabilities: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """From here on, a row of `chosen` adds up to that row's mass."""
+    return probabilities * chosen.sum(axis=1, keepdims=True)
+
+
 def _slope(
     leanings: np.ndarray, bias: np.ndarray, chosen: np.ndarray, allowed: np.ndarray
 ) -> float:
@@ -62,9 +69,8 @@ def _slope(
         slope, shift = free[0], free[1:]
         probabilities = softmax(bias + shift + slope * leanings, allowed)
         pulls = np.append(SLOPE_RIDGE * slope, BIAS_RIDGE * shift)
-        gradient = np.append(
-            np.vdot(probabilities - chosen, leanings), (probabilities - chosen).sum(axis=0)
-        )
+        excess = _expected(probabilities, chosen) - chosen
+        gradient = np.append(np.vdot(excess, leanings), excess.sum(axis=0))
         return pulls @ free / 2 - np.vdot(chosen, np.log(probabilities + 1e-300)), gradient + pulls
 
     start = np.zeros(1 + len(bias))
@@ -83,7 +89,9 @@ def _sharpened(
         change = flat.reshape(first.shape)
         probabilities = softmax(inputs @ (first + change), allowed)
         value = WEIGHT_RIDGE * flat @ flat / 2 - np.vdot(chosen, np.log(probabilities + 1e-300))
-        return value, (inputs.T @ (probabilities - chosen) + WEIGHT_RIDGE * change).ravel()
+        return value, (
+            inputs.T @ (_expected(probabilities, chosen) - chosen) + WEIGHT_RIDGE * change
+        ).ravel()
 
     fitted = minimize(loss, 0 * first.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 40})
     table = first + fitted.x.reshape(first.shape)
@@ -96,7 +104,8 @@ def _matching_bias(
     """By iterative scaling, so that each action comes up as often as in the log."""
     counts = chosen.sum(axis=0) + BIAS_RIDGE
     for _ in range(30):
-        change = np.log(counts / (softmax(bias + logits, allowed).sum(axis=0) + BIAS_RIDGE))
+        expected = _expected(softmax(bias + logits, allowed), chosen)
+        change = np.log(counts / (expected.sum(axis=0) + BIAS_RIDGE))
         bias = bias + change
         if abs(change).max() < 0.003:
             break

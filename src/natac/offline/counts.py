@@ -118,7 +118,8 @@ class Counts(Statistics):
     def _sum(self, rows: Rows, following: Rows) -> Moments:
         log, features, size = self.log, self.features, self.features.size
         state, cells = features.index(rows.states), log.actions * size
-        pair, weights = rows.action.astype(int) * size + state, self.weights(rows) * rows.complete
+        pair = rows.action.astype(int) * size + state
+        weights = self.weights(rows) * rows.mass * rows.complete
 
         def tally(values: Any) -> np.ndarray:
             return np.bincount(pair, values * weights, cells).reshape(log.actions, size)
@@ -131,8 +132,8 @@ class Counts(Statistics):
             gram=tally(1.0),
             rewards=tally(rows.reward),
             flow=sparse.csr_array((weights[rows.linked], links), shape=(cells, size)),
-            offered=by_state @ offered,
-            distribution=by_state @ rows.distribution,
+            offered=by_state @ (offered * rows.mass[:, None]),
+            distribution=by_state @ (rows.distribution * rows.mass[:, None]),
             propensity_powers=np.array([tally(propensity), tally(propensity**2)]),
             squares=weights @ rows.reward**2,
         )

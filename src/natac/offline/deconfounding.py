@@ -22,9 +22,9 @@ class Propensities:
         classes, nothing = merged_classes(rows.action, actions), np.zeros((len(rows), 0))
         labels = np.eye(classes.max() + 1)[classes[rows.action]]
         self._design = Design(*columns, labels, rows.fold)
-        examples = Examples.of(self._design(*columns, rows.fold), rows.fold, FOLDS)
+        examples = Examples.of(self._design(*columns, rows.fold), rows.fold, FOLDS, rows.mass)
         self._balancing = BalancingScores(examples, Tasks(labels, nothing, nothing), False)
-        self._model = Logistic(self._scores(rows, columns), rows.action, classes, prior)
+        self._model = Logistic(self._scores(rows, columns), rows.action, classes, prior, rows.mass)
 
     def _scores(self, rows: Rows, columns: States) -> Scores:
         return self._balancing(self._design(*columns, rows.fold), rows.fold)
@@ -35,7 +35,9 @@ class Propensities:
 
 class StabilisedWeights:
     def __init__(self, sample: Rows, actions: int) -> None:
-        self._frequencies = (np.bincount(sample.action, minlength=actions) + 0.1) / len(sample)
+        self._frequencies = (
+            np.bincount(sample.action, sample.mass, actions) + 0.1
+        ) / sample.mass.sum()
         self._by_state = Propensities(sample, sample.states, actions, sample.allowed)
         self._by_all = None
         if not sample.propensity.size:
@@ -47,6 +49,7 @@ class StabilisedWeights:
         taken = np.arange(len(rows)), rows.action
         if self._by_all:
             propensity = self._by_all(rows, rows.covariates, by_state / self._frequencies)[taken]
+            propensity = np.where(rows.is_explored, rows.partial_propensity.sum(axis=1), propensity)
         else:
             propensity = rows.propensity[:, 0]
         return np.minimum(by_state[taken] / np.maximum(propensity, 1e-300), LARGEST_WEIGHT)

@@ -63,11 +63,13 @@ def trees_or_counts(
         return "counts"
     if log.amounts is not None and log.actions > 3:
         return "trees"
+    ample = log.rows >= AMPLE_ROWS_PER_PAIR * table.size * log.actions
+    if log.parts is not None and not (ample or long_horizon):
+        return "try"
     if long_horizon or (not quantities.shape[1] and len(values) <= 1):
         return "counts"
     if table.size < LEAST_FILL * math.prod(map(float, values)):
         return "trees" if log.one_step else "try"
-    ample = log.rows >= AMPLE_ROWS_PER_PAIR * table.size * log.actions
     return "counts" if ample or table.size <= 16 else "try"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from natac import progress
-from natac.episodes import Log, Rows
+from natac.episodes import Chunk, Log
 from natac.offline.learners import BoostedLearner, FeatureFunction, Learned, learner_for
 from natac.offline.settings import Nac, Offline
 from natac.offline.support import supported
@@ -26,7 +26,7 @@ class Fit(NamedTuple):
     model: LinearSoftmax
     by_fold: list[LinearSoftmax]
     history: list[dict[str, float]]
-    sample: Rows
+    sample: Chunk
 
 
 def fit(log: Log, settings: Offline, seed: int, function: FeatureFunction | None = None) -> Fit:
@@ -34,10 +34,9 @@ def fit(log: Log, settings: Offline, seed: int, function: FeatureFunction | None
     progress.report("choosing features")
     sample = log.sample(_sample_rows(log), rng)
     learner = learner_for(log, sample, settings, function, rng)
-    without_each = [[other for other in log.folds if other != fold] for fold in log.folds]
 
     def learn_all(mapping: Callable[..., Iterable[Learned]]) -> Fit:
-        learned, jobs = [], [list(log.folds), *without_each]
+        learned, jobs = [], training_folds(log)
         progress.report("learning", 0, len(jobs))
         for one in mapping(learner, jobs):
             learned.append(one)
@@ -45,12 +44,17 @@ def fit(log: Log, settings: Offline, seed: int, function: FeatureFunction | None
         models, rows = [model for model, _ in learned], sample.rows
         if isinstance(settings, Nac):  # nac-td runs as published.
             models = list(map(supported, models, (rows.take(np.isin(rows.fold, x)) for x in jobs)))
-        return Fit(models[0], models[1:], learned[0][1], rows)
+        return Fit(models[0], models[1:], learned[0][1], sample)
 
     if not isinstance(learner, BoostedLearner):
         return learn_all(map)
     with threadpool_limits(1), ThreadPoolExecutor(THREADS) as pool:
         return learn_all(pool.map)
+
+
+def training_folds(log: Log) -> list[list[int]]:
+    """Of the saved policy, and then of each fold's."""
+    return [[x for x in log.folds if x != held_out] for held_out in (None, *log.folds)]
 
 
 def _sample_rows(log: Log) -> int:

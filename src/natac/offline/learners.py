@@ -56,9 +56,7 @@ class BoostedLearner:
     def __call__(self, folds: Folds) -> Learned:
         from natac.offline.algorithms import nac_boosted  # LightGBM takes a while to load.
 
-        rows = self.sample.rows
-        own = np.flatnonzero(np.isin(rows.fold, folds) & rows.complete)
-        chunk, critics, move = Chunk(*(side.take(own) for side in self.sample)), [], None
+        chunk, critics, move = self.sample.complete_in(folds), [], None
         if self.linear and _has_long_horizon(self.log, self.settings):
             heads = self.linear(folds)[0].heads
             move = heads.learned.weights - heads.behaviour.weights
@@ -109,7 +107,7 @@ def _has_long_horizon(log: Log, settings: Offline) -> bool:
 
 
 def _outgrows(log: Log, sample: Chunk) -> bool:
-    return log.rows > 1.5 * len(sample.rows)
+    return log.stored_rows > 1.5 * len(sample.rows)
 
 
 def _logged_q(sums: Statistics, folds: Folds, left_out: Chunk, settings: Nac) -> np.ndarray:

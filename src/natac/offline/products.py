@@ -67,7 +67,7 @@ class Products(Statistics):
 
     def _sum(self, rows: Rows, following: Rows) -> Moments:
         log, features, size = self.log, self.features, self.features.size
-        encoded, weights = features(rows.states), self.weights(rows)
+        encoded, weights = features(rows.states), self.weights(rows) * rows.mass
         ahead = None if log.one_step else features(following.states) * rows.linked[:, None]
         gram, flow = np.zeros((2, log.actions, size, size))
         rewards = np.zeros((log.actions, size))
@@ -89,7 +89,8 @@ class Products(Statistics):
         """By multinomial logistic regression, whitened so that it converges quickly."""
         sample, actions = self.sample(folds, CLONING_ROWS).rows, self.log.actions
         encoded, (chosen, bias) = self.features(sample.states), logged_choices(sample, actions)
-        gram = encoded.T @ encoded / actions + CLONING_RIDGE * np.eye(self.features.size)
+        mass = sample.mass[:, None]
+        gram = encoded.T @ (mass * encoded) / actions + CLONING_RIDGE * np.eye(self.features.size)
         spreads, axes = np.linalg.eigh(gram)
         whiten = axes / np.sqrt(spreads)
         white = encoded @ whiten
@@ -98,8 +99,10 @@ class Products(Statistics):
             weights = flat.reshape(-1, actions)
             probabilities = softmax(bias + white @ weights, sample.allowed)
             pull = CLONING_RIDGE * weights / spreads[:, None]
-            value = (pull * weights).sum() / 2 - (chosen * np.log(probabilities + 1e-300)).sum()
-            return value, (white.T @ (probabilities - chosen) + pull).ravel()
+            value = (pull * weights).sum() / 2 - np.vdot(
+                mass * chosen, np.log(probabilities + 1e-300)
+            )
+            return value, (white.T @ (mass * (probabilities - chosen)) + pull).ravel()
 
         start = np.zeros(len(whiten) * actions)
         options = {"maxiter": 40, "ftol": 1e-6}

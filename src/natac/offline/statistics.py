@@ -31,7 +31,7 @@ class Statistics(ABC):
             self.weights = StabilisedWeights(sample.rows, log.actions)
         done = 0
         for fold, chunk in log.chunks():
-            progress.report("summing rows", done, log.rows)
+            progress.report("summing rows", done, log.stored_rows)
             done += len(chunk.rows)
             part, earlier = self._sum(*chunk), self._moments.get(fold)
             self._moments[fold] = _added(earlier, part) if earlier else part
@@ -71,4 +71,4 @@ def _added(first: Moments, second: Moments) -> Moments:
 def logged_choices(sample: Rows, actions: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's distribution over the actions, and the logits of their mean."""
     chosen = sample.distribution if sample.distribution.shape[1] else np.eye(actions)[sample.action]
-    return chosen, np.log((chosen.sum(axis=0) + PRIOR_COUNT) / (len(chosen) + PRIOR_COUNT))
+    return chosen, np.log((sample.mass @ chosen + PRIOR_COUNT) / (sample.mass.sum() + PRIOR_COUNT))

@@ -11,10 +11,11 @@ import jinja2
 import numpy as np
 
 from natac.errors import NatacError, typed
-from natac.reports import plots, rules, wording
+from natac.reports import effects, plots, recommendation, rules, wording
 from natac.reports.advice import is_advice
 from natac.reports.curve import progress_measure
 from natac.reports.diagnosis import diagnose
+from natac.reports.measures import ENDS, as_change
 from natac.runs.folder import METRICS, read_record
 from natac.runs.metrics import column_for, read_metrics
 
@@ -44,11 +45,7 @@ def render(paths: Sequence[Path]) -> str:
         if record["kind"] == "train":
             trainings.append(_training(path, record, len(trainings)))
         elif record.get("result"):
-            result = record["result"]
-            curve = _embedded(plots.gain_curve(result)) if result.get("gain_curve") else None
-            fits.append(
-                record | {"name": _shown_name(path), "bars": _interval_bars(result), "curve": curve}
-            )
+            fits.append(record | {"name": _shown_name(path)} | _pictures(record["result"]))
         else:
             raise NatacError(f"{path} was never finished: run natac fit again.")
     pages = jinja2.Environment(
@@ -67,6 +64,8 @@ def render(paths: Sequence[Path]) -> str:
         },
         wording=wording,
         rules=rules,
+        effects=effects,
+        recommendation=recommendation,
         colours=plots.COLOURS,
     )
 
@@ -161,15 +160,31 @@ def _embedded(figure: Any) -> str:
     return base64.b64encode(picture.getvalue()).decode()
 
 
-def _interval_bars(result: dict[str, Any]) -> list[dict[str, Any]]:
-    """Places in percent. The policies share one scale; the gains share another, which holds 0."""
-    bars, rows = [], wording.estimates(result)
-    for row in sorted(rows, key=lambda row: "gain" in row.key):
-        is_gain = "gain" in row.key
-        alike = [result[x.key] for x in rows if ("gain" in x.key) == is_gain]
-        ends = [x[end] for x in alike for end in ("low", "high")] + [0.0] * is_gain
-        low, width = min(ends), max(ends) - min(ends)
-        values = {x: result[row.key][x] for x in ("value", "low", "high")} | {"zero": 0.0}
-        places = {x: 5 + 90 * (at - low) / width if width else 50 for x, at in values.items()}
-        bars.append({"text": row, "is_gain": is_gain, **places})
-    return bars
+def _pictures(result: dict[str, Any]) -> dict[str, Any]:
+    """The policies share one scale, and the gains another, which holds 0."""
+    rows, has_doses = wording.estimates(result), result.get("amount") and result.get("actions")
+    bars = []
+    for is_gain in (False, True):
+        alike = [row for row in rows if ("gain" in row.key) == is_gain]
+        tracks = _tracks([row.interval for row in alike], is_gain)
+        bars += [{"text": row, **track} for row, track in zip(alike, tracks, strict=True)]
+    changes = [x["gain"] and as_change(result, x["gain"]) for x in result.get("groups") or []]
+    return {
+        "bars": bars,
+        "action_tracks": _tracks(effects.valued_actions(result), False),
+        "group_tracks": _tracks(changes, True),
+        "curve": _embedded(plots.gain_curve(result)) if result.get("gain_curve") else None,
+        "doses": _embedded(plots.dose_response(result)) if has_doses else None,
+    }
+
+
+def _tracks(intervals: list[Any], with_zero: bool) -> list[Any]:
+    """Places in percent, on one scale. An interval may be None."""
+    ends = [x[end] for x in intervals if x for end in ("low", "high")] + [0.0] * with_zero
+    low, high = min(ends, default=0), max(ends, default=0)
+
+    def place(value: float) -> float:
+        return round(5 + 90 * (value - low) / (high - low), 2) if high > low else 50
+
+    zero = {"zero": place(0) if with_zero else None}
+    return [x and zero | {end: place(x[end]) for end in ENDS} for x in intervals]

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from natac.reports import wording
+from natac.reports import effects, wording
 from natac.reports.curve import progress_measure
 from natac.runs.files import replacing
 
@@ -77,6 +77,27 @@ def gain_curve(result: dict[str, Any]) -> Figure:
     return figure
 
 
+def dose_response(result: dict[str, Any]) -> Figure:
+    """As in `gain_curve`, the page's text names the axes' columns."""
+    figure, (axis,) = panels(size=(7.5, 3.4))
+    points = effects.valued_actions(result)
+    amount, value, low, high, is_sound = (
+        np.array([point[key] for point in points])
+        for key in ("action", "value", "low", "high", "well_founded")
+    )
+    axis.fill_between(amount, low, high, alpha=0.2, linewidth=0)
+    axis.plot(amount, value, color=COLOURS[0], linewidth=1)
+    axis.plot(amount[is_sound], value[is_sound], "o", color=COLOURS[0], label="one amount for all")
+    if not is_sound.all():
+        hollow = {"color": COLOURS[0], "markerfacecolor": "white", "label": "barely in the log"}
+        axis.plot(amount[~is_sound], value[~is_sound], "o", **hollow)
+    axis.axhline(result["policy"]["value"], color=COLOURS[2], label="new policy")
+    axis.axhline(result["logged"]["value"], linestyle="--", color="#8a94a1", label="logged policy")
+    axis.set(xlabel="amount", ylabel="mean result")
+    axis.legend(frameon=False)
+    return figure
+
+
 def estimates(result: dict[str, Any]) -> Figure:
     """Each policy's value with its interval. As in `gain_curve`, no action is named."""
     names = {
@@ -84,13 +105,14 @@ def estimates(result: dict[str, Any]) -> Figure:
         "logged": "logged policy",
         "single_action": "best single action",
     }
-    rows = [row.key for row in wording.estimates(result) if row.key in names]
+    names |= {"logged": "the run in --against"} if result.get("against") else {}
+    rows = {row.key: row.interval for row in wording.estimates(result) if row.key in names}
     figure, (axis,) = panels(size=(6.4, 1.9))
-    for place, key in enumerate(rows):
-        axis.hlines(-place, result[key]["low"], result[key]["high"], COLOURS[place], linewidth=2)
-        axis.plot(result[key]["value"], -place, "o", color=COLOURS[place])
+    for place, own in enumerate(rows.values()):
+        axis.hlines(-place, own["low"], own["high"], COLOURS[place], linewidth=2)
+        axis.plot(own["value"], -place, "o", color=COLOURS[place])
     axis.set_yticks(-np.arange(len(rows)), [names[key] for key in rows])
-    axis.set(ylim=(0.5 - len(rows), 0.5), xlabel=f"{wording.unit(result)}, with 95% intervals")
+    axis.set(ylim=(0.5 - len(rows), 0.5), xlabel="value, with 95% intervals")
     return figure
 
 

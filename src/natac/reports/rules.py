@@ -2,17 +2,10 @@
 
 from typing import Any
 
-from natac.reports.wording import Result, style_of
+from natac.reports.measures import Measure, Result, percent
 
 SHOWN_PROBABILITY = 0.15
 """An explanation names a leaf's other actions when the policy picks them this often there."""
-
-
-def percent(share: float) -> str:
-    """Never 0% or 100% for what is not."""
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
 
 
 def are_amounts(result: Result) -> bool:
@@ -68,16 +61,16 @@ def table(result: Result) -> list[str]:
 def given_up(result: Result) -> str:
     if not (full := result.get("full_policy")):
         return ""
-    name = "the full policy" + " under the same limits" * bool(result["limits"])
+    name = "the full policy" + " under the same limits" * bool(
+        result["limits"] or result.get("bounds")
+    )
     near = ", to within one level," * are_amounts(result)
     text = f"The rules agree with {name}{near} in {percent(full['agreement'])} of rows."
     if full["held_back"] or result["held_back"]:
         return f"{text} The log can't say what they give up."
-    style = "z" + style_of(result)
-    cost = "{value:{style}} ({low:{style}} to {high:{style}})".format(
-        **full["given_up"], style=style
-    )
-    return f"{text} Of its gain of {full['gain']['value']:{style}}, they give up {cost}."
+    measure = Measure.of(result)
+    gain, cost = measure.texts(full["gain"])[0], measure.level(full["given_up"])
+    return f"{text} Of its gain of {gain}, they give up {cost}."
 
 
 def limits(result: Result) -> list[str]:
@@ -91,9 +84,12 @@ def limits(result: Result) -> list[str]:
                 f" In the states that the policy leads to, it takes about {limit['own_share']:.0%}."
             )
         lines.append(text)
-    if reason := result.get("must_sample"):
-        lines.append(f"The policy has to sample, since {reason}.")
     return lines
+
+
+def sampling(result: Result) -> str:
+    reason = result.get("must_sample")
+    return f"The policy has to sample, since {reason}." if reason else ""
 
 
 def curve_meaning(result: Result) -> str:

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from natac.errors import printable
-from natac.reports import rules, wording
+from natac.reports import effects, rules, wording
+from natac.reports.recommendation import recommend
 
 
 def training(record: dict[str, Any], path: Path) -> str:
@@ -28,21 +29,18 @@ def training(record: dict[str, Any], path: Path) -> str:
 
 
 def verdict(result: dict[str, Any]) -> str:
-    rows = wording.estimates(result)
+    rows, advice = wording.estimates(result), recommend(result)
     names, values = max(len(x.name) for x in rows), max(len(x.value) for x in rows)
     lines = [f"Verdict: {result['verdict']}. {wording.headline(result)}"]
-    lines += [*filter(None, [wording.single_action(result)]), ""]
-    lines.append(f"The {wording.unit(result)}, with 95% intervals:")
+    lines += [f"{advice.title}. {advice.reason}", *(text for _, text in effects.bounds(result))]
+    lines += ["", f"{wording.unit(result)}, with 95% intervals:"]
     lines += [f"  {x.name:<{names}}  {x.value:>{values}}   {x.low} to {x.high}" for x in rows]
-    lines += [
-        "",
-        wording.method(result),
-        wording.coverage(result),
-        wording.hidden_cause(result),
-        "",
-    ]
-    about = [*filter(None, [rules.given_up(result)]), *rules.limits(result)]
+    lines += [*filter(None, [wording.single_action(result)]), ""]
+    for table in (effects.outcomes, effects.actions, effects.groups, effects.moves):
+        lines += effects.as_text(table(result))
+    about = [*filter(None, [rules.given_up(result), *rules.limits(result), rules.sampling(result)])]
     if "explanation" in result:
         about = [rules.introduction(result), *rules.table(result), *about]
     lines += [*about, ""] if about else []
+    lines += [wording.method(result), wording.coverage(result), wording.hidden_cause(result), ""]
     return "\n".join(map(printable, lines + wording.log_facts(result))) + "\n"

@@ -3,30 +3,39 @@
 A stored result may lack the keys that later releases added.
 """
 
-import math
 from typing import Any, NamedTuple
 
-Result = dict[str, Any]
+from natac.reports.measures import Interval, Measure, Result
 
 
 class Figures(NamedTuple):
     key: str
     name: str
+    interval: Interval
     value: str
     low: str
     high: str
 
 
+def rival_name(result: Result) -> str:
+    """What the gain is over."""
+    against = result.get("against")
+    return f"the policy in {against['run']}" if against else "the logged policy"
+
+
 def headline(result: Result) -> str:
+    rival = rival_name(result) if result.get("against") else "the logged one"
     if result["verdict"] == "better":
-        return "The new policy beats the logged one: the gain's whole interval is above 0."
+        return f"The new policy beats {rival}: the gain's whole interval is above 0."
     if result["verdict"] == "worse":
-        return "The new policy is worse than the logged one: the gain's whole interval is below 0."
+        return f"The new policy is worse than {rival}: the gain's whole interval is below 0."
     if result["held_back"]:
-        return f"These figures can't be relied on: {result['held_back']}."
+        is_bound = result["held_back"].startswith("the policy breaks")
+        lead = "The gain does not count" if is_bound else "These figures can't be relied on"
+        return f"{lead}: {result['held_back']}."
     if result["gain"]["low"] > 0 or result["gain"]["high"] < 0:
         return "The gain is too small, beside the values, to be told from rounding."
-    return "This log can't tell the new policy from the logged one: the gain's interval holds 0."
+    return f"This log can't tell the new policy from {rival}: the gain's interval holds 0."
 
 
 def single_action(result: Result) -> str:
@@ -36,7 +45,7 @@ def single_action(result: Result) -> str:
     action, gain = result["single_action"]["action"], result["gain_over_single_action"]
     if result.get("always") == action:
         return "No other single action looks better."
-    within = " within the limits" if result.get("limits") else ""
+    within = " within the limits" if result.get("limits") or result.get("bounds") else ""
     rival = f"always choosing {action!r}, the best single action{within}"
     if len(picks := _picks(result)) > 1:
         rival = f"the single action that looks best{within} ({' or '.join(map(repr, picks))})"
@@ -54,6 +63,8 @@ def _picks(result: Result) -> list[Any]:
 
 
 def hidden_cause(result: Result) -> str:
+    if result["logging_policy"] == "randomised":
+        return "The verdict rests on the actions having been drawn with fixed probabilities."
     if result["logging_policy"] != "estimated" and result["setting"] == "one-step":
         return "The verdict rests on the log's propensities being the true ones."
     if not result.get("hidden_cause"):
@@ -69,35 +80,26 @@ def hidden_cause(result: Result) -> str:
 
 
 def unit(result: Result) -> str:
-    if result["setting"] == "one-step":
-        return "reward per decision"
-    start = "from a typical logged state" if result["setting"] == "continuing" else "per episode"
-    return f"discounted return {start} (γ = {result['gamma']:g})"
-
-
-def style_of(result: Result) -> str:
-    """The digits that the gain's interval supports, and that show the sign of its ends."""
-    gain = result["gain"]
-    ends = [abs(gain[end]) for end in ("low", "high") if gain["low"] > 0 or gain["high"] < 0]
-    finest = min([max((gain["high"] - gain["low"]) / 10, abs(gain["value"]) * 1e-3), *ends])
-    largest = max(abs(result[key]["value"]) for key in ("policy", "logged", "gain"))
-    digits = max(-math.floor(math.log10(max(finest, largest * 1e-8))), 0) if largest else 3
-    return f",.{digits}f" if digits <= 10 else ".3g"
+    return Measure.of(result).title + "; lower is better" * result.get("minimize", False)
 
 
 def estimates(result: Result) -> list[Figures]:
+    """With --against, the first three are from the rows that its run has not seen."""
+    found = {key: result[key] for key in ("policy", "logged", "gain")}
     names = {"policy": "new policy", "logged": "logged policy", "gain": "gain"}
-    if result.get("single_action"):
+    if against := result.get("against"):
+        found |= {"policy": against["policy"], "logged": against}
+        names["logged"] = against["run"][-30:]
+    elif result.get("single_action"):
         first, *others = _picks(result)
-        names["single_action"] = "a fold's best action" if others else f"always {str(first)[:30]}"
+        names["single_action"] = "best single action" if others else f"always {str(first)[:30]}"
         names["gain_over_single_action"] = f"gain over {names['single_action']}"
-    style = style_of(result)
-
-    def figures(key: str) -> list[str]:
-        sign = "+" if "gain" in key else ""
-        return [format(result[key][x], sign + style) for x in ("value", "low", "high")]
-
-    return [Figures(key, name, *figures(key)) for key, name in names.items()]
+        found |= {key: result[key] for key in ("single_action", "gain_over_single_action")}
+    measure = Measure.of(result)
+    return [
+        Figures(key, name, found[key], *measure.texts(found[key], result["gain"], "gain" in key))
+        for key, name in names.items()
+    ]
 
 
 def method(result: Result) -> str:
@@ -128,6 +130,14 @@ def log_facts(result: Result) -> list[str]:
         facts.append(f"The verdict also adjusts for: {', '.join(result['adjusted'])}.")
     if result.get("unit"):
         facts.append(f"Rows that share a {result['unit']} count as one unit.")
+    if result.get("weight"):
+        facts.append(f"Every figure is weighted by {result['weight']}.")
+    if result.get("count"):
+        facts.append(f"Each row stands for as many decisions as {result['count']} says.")
+    if costs := ", ".join(f"{x['action']} {x['cost']:.10g}" for x in result.get("costs", [])):
+        facts.append(f"Costs, which count against {result['reward']}: {costs}.")
+    if gaps := ", ".join(f"{n:,} in {name}" for name, n in result.get("incomplete", {}).items()):
+        facts.append(f"Results taken as missing at random, given the state and the action: {gaps}.")
     if result["missing"]:
         counts = ", ".join(f"{count:,} in {name}" for name, count in result["missing"].items())
         facts.append(f"Missing values, modelled as missing: {counts}.")
@@ -138,7 +148,12 @@ def log_facts(result: Result) -> list[str]:
             "Last rows with no known outcome, which serve only as next states: "
             f"{result['rows_without_outcome']:,}."
         )
-    if result["logging_policy"] == "estimated":
+    if result["logging_policy"] == "estimated" and result.get("rows_without_propensity"):
+        facts.append(
+            f"{result['rows_without_propensity']:,} rows have no propensity, so their logging "
+            "policy was estimated."
+        )
+    elif result["logging_policy"] == "estimated":
         facts.append("The log has no propensities, so the logging policy was estimated.")
     if result.get("features", {}).get("kind") == "boosted":
         facts.append("The policy was learned with boosted trees and ridge regression.")

@@ -37,11 +37,13 @@ class AmountBehaviour:
         assert covariates.cells and log.amounts is not None
         self.cells, self.levels, self.rows = covariates.cells, log.amounts, log.rows
         amounts, mass = rows.amount[:, 0], covariates.labels(rows)
-        self.masses = Logistic(features.scores, mass, covariates.classes, rows.amount[:, :0])
+        self.masses = Logistic(
+            features.scores, mass, covariates.classes, rows.amount[:, :0], rows.mass
+        )
         self.density = Density(examples.take(mass == 0), amounts[mass == 0], self.cells)
         in_levels = np.zeros((len(self.cells), log.actions))
-        np.add.at(in_levels, (self.cells.of(amounts), rows.action), 1)
-        self.in_levels = in_levels / np.maximum(in_levels.sum(axis=1, keepdims=True), 1)
+        np.add.at(in_levels, (self.cells.of(amounts), rows.action), rows.mass)
+        self.in_levels = in_levels / np.maximum(in_levels.sum(axis=1, keepdims=True), 1e-9)
 
     def __call__(self, rows: Rows, features: Features) -> "AmountDecisions":
         return AmountDecisions(self, rows, features)

@@ -55,7 +55,7 @@ class Density:
         self._stray = np.sqrt(max(residuals.var() - residuals[typical].var(), 0))
         usual = self.usual(examples.matrix)._replace(centre=places - residuals)
         some = slice(None, None, len(places) // SHAPE_ROWS + 1)
-        self._fit_shape(self._bins(usual.take(some)), cells.of(amounts[some]))
+        self._fit_shape(self._bins(usual.take(some)), cells.of(amounts[some]), examples.mass[some])
 
     def usual(self, matrix: np.ndarray) -> Usual:
         spread = np.maximum(self._spread(matrix), self._least_spread)
@@ -66,19 +66,21 @@ class Density:
         z = (self._cells.centres - usual.centre[:, None]) / usual.spread[:, None]
         return ((z.clip(-FARTHEST, FARTHEST) + FARTHEST) * BINS_PER_SPREAD + 0.5).astype(np.int16)
 
-    def _fit_shape(self, bins: np.ndarray, cell: np.ndarray) -> None:
+    def _fit_shape(self, bins: np.ndarray, cell: np.ndarray, mass: np.ndarray) -> None:
         """Iterative proportional fitting, from a Gaussian. Few rounds, with smoothed counts."""
         z = np.linspace(-FARTHEST, FARTHEST, round(2 * FARTHEST * BINS_PER_SPREAD) + 1)
         widths = np.minimum(self._cells.widths, 2 * np.median(self._cells.widths))
         self._shape, self._popularity = np.exp(-(z**2) / 2) + 1e-4, widths
-        in_bins = np.bincount(bins[np.arange(len(cell)), cell], minlength=len(z)).astype(float)
-        in_cells = np.bincount(cell, minlength=len(widths))
+        in_bins = np.bincount(bins[np.arange(len(cell)), cell], mass, len(z))
+        in_cells = np.bincount(cell, mass, len(widths))
         smoothing = 1.5 * len(cell) ** -0.2 * BINS_PER_SPREAD
         for _ in range(SHAPE_ROUNDS):
-            expected = np.bincount(bins.ravel(), self._probabilities(bins).ravel(), len(z))
+            expected = np.bincount(
+                bins.ravel(), (mass[:, None] * self._probabilities(bins)).ravel(), len(z)
+            )
             found, modelled = (gaussian_filter1d(x, smoothing) + 0.02 for x in (in_bins, expected))
             self._shape *= found / modelled
-            plain = self._probabilities(bins).sum(axis=0) * widths / self._popularity
+            plain = mass @ self._probabilities(bins) * widths / self._popularity
             self._popularity = widths * (in_cells + PRIOR_ROWS) / (plain + PRIOR_ROWS)
 
     def _probabilities(self, bins: np.ndarray) -> np.ndarray:

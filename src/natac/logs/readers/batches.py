@@ -1,7 +1,7 @@
 """Any source of rows as a stream of tidy tables of one size."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -19,6 +19,10 @@ from natac.logs.tables import LINE, PLACE, Table, find_column, same_name
 BATCH_CELLS = 8_000_000
 
 
+class UnlikeParts(NatacError):
+    """The parts of a log differ in their columns."""
+
+
 def read_tables(
     source: Any, wanted: dict[str, str], encoding: str, keep_empty: bool = False
 ) -> Iterator[Table]:
@@ -26,13 +30,15 @@ def read_tables(
 
     `keep_empty` keeps rows that hold nothing, except those that only space out a file's table.
     """
-    request, waiting, first = Request(wanted, encoding), [], None
+    return in_batches(read_parts(source, Request(wanted, encoding)), keep_empty)
+
+
+def in_batches(tables: Iterable[Table], keep_empty: bool = False) -> Iterator[Table]:
+    waiting, first = [], None
     rows = skipped = 0
-    for table in _tables(source, request):
-        if not len(table.frame):
-            continue
+    for table in tables:
         first = first or replace(table, frame=table.frame.clear())
-        frame = _tidy(_as_first_file(table, first.names, request))
+        frame = _tidy(_as_first_file(table, first.names))
         if (table.dialect or not keep_empty) and all(x.has_nulls() for x in frame[first.names]):
             frame = frame.filter(pl.any_horizontal(pl.exclude(PLACE, LINE).is_not_null()))
         rows, skipped = rows + len(frame), skipped + len(table.frame) - len(frame)
@@ -47,6 +53,18 @@ def read_tables(
     if skipped:
         warn(f"{skipped:,} of {rows + skipped:,} rows are empty, and are skipped.")
     yield replace(first, frame=_stack(waiting))
+
+
+def read_parts(source: Any, request: Request) -> Iterator[Table]:
+    """As the readers give them. Each has rows, and the wanted columns."""
+    for table in (x for x in _tables(source, request) if len(x.frame)):
+        if request.absent(table.names):
+            raise request.complaint(_source_of(table), table.names)
+        yield table
+
+
+def _source_of(table: Table) -> str:
+    return table.where(0).rpartition(",")[0]
 
 
 def _tables(source: Any, request: Request) -> Iterator[Table]:
@@ -70,14 +88,11 @@ def _tables(source: Any, request: Request) -> Iterator[Table]:
                 yield from read_file(file, folders, request)
 
 
-def _as_first_file(table: Table, names: list[str], request: Request) -> pl.DataFrame:
-    source = table.where(0).rpartition(",")[0]
-    if request.absent(table.names):
-        raise request.complaint(source, table.names)
+def _as_first_file(table: Table, names: list[str]) -> pl.DataFrame:
     if odd := set(map(same_name, table.names)) ^ set(map(same_name, names)):
-        raise NatacError(
-            f"{source} differs from the rows before it in the columns {', '.join(sorted(odd))}: "
-            "give every part of a log the same columns."
+        raise UnlikeParts(
+            f"{_source_of(table)} differs from the rows before it in the columns "
+            f"{', '.join(sorted(odd))}: give every part of a log the same columns."
         )
     own = table.names
     found = {name: table.frame[str(find_column(own, name))] for name in names}

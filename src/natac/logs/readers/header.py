@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from natac.errors import NatacError
@@ -16,9 +16,14 @@ class Request(NamedTuple):
     wanted: dict[str, str]
     """From each column that must be there to the advice for when it is not."""
     encoding: str
+    stand_ins: Sequence[tuple[str, Sequence[str]]] = ()
+    """A wanted column, and others that together will do in its place."""
 
     def absent(self, names: list[str]) -> dict[str, str]:
         present = set(map(same_name, names))
+        present |= {
+            same_name(x) for x, others in self.stand_ins if {*map(same_name, others)} <= present
+        }
         return {x: advice for x, advice in self.wanted.items() if same_name(x) not in present}
 
     def find_header(self, source: str, candidates: Iterable[tuple[Place, list[str]]]) -> Place:

@@ -1,6 +1,7 @@
 """Whether time matters: the order of the rows where the log has no dates, and dates in episodes."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,8 @@ def row_order(log: Log, probe: Probe) -> Finding | None:
     residuals = probe.residuals(probe.outcomes, given_action=True)
     if log.one_step:
         residuals = np.hstack([residuals, probe.residuals(probe.codes(rows), given_action=False)])
-    if not _drifts(probe, rows.position, residuals):
+    # Rows with a propensity need no adjusting, and their actions are meant to differ.
+    if not _drifts(probe, rows.position, residuals, among=~rows.is_explored):
         return None
     note = (
         "Actions or rewards drift along the log's rows, so the verdict adjusts for their order. "
@@ -64,10 +66,12 @@ def without_idle_time(log: Log, probe: Probe, name: str) -> Log:
     return amended(log, change, names=names._replace(quantities=next(kept), categories=next(kept)))
 
 
-def _drifts(probe: Probe, times: np.ndarray, residuals: np.ndarray) -> bool:
-    waves = np.cos(
-        np.pi * np.outer(np.sort(times).searchsorted(times) / len(times), np.arange(1, WAVES + 1))
-    )
+def _drifts(
+    probe: Probe, times: np.ndarray, residuals: np.ndarray, among: Any = slice(None)
+) -> bool:
+    waves, own = np.zeros((len(times), WAVES)), times[among]
+    ranks = np.sort(own).searchsorted(own) / max(len(own), 1)
+    waves[among] = np.cos(np.pi * np.outer(ranks, np.arange(1, WAVES + 1)))
     return bool(probe.z(waves, residuals).max() > DRIFT_Z)
 
 

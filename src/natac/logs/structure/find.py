@@ -7,7 +7,7 @@ import numpy as np
 from natac.episodes import Log
 from natac.errors import warn
 from natac.logs.structure import ids
-from natac.logs.structure.amend import Finding
+from natac.logs.structure.amend import Finding, with_covariates
 from natac.logs.structure.carry_over import carry_over
 from natac.logs.structure.copies import copies
 from natac.logs.structure.cuts import cut_by_export
@@ -23,11 +23,16 @@ class Told(NamedTuple):
     typed: list[str]
     """By --categorical or --quantity."""
     endings: bool
+    incomplete: str | None
+    """The reward's name, if it or an outcome is missing in some rows."""
 
 
-def with_structure(log: Log, told: Told, rng: np.random.Generator) -> tuple[Log, list[str]]:
-    """The amended log, and the kinds of thing that were found."""
+def with_structure(
+    log: Log, told: Told, rng: np.random.Generator
+) -> tuple[Log, list[str], str | None]:
+    """The amended log, the kinds of thing that were found, and any objection to a verdict."""
     found: list[str] = []
+    objection = None
 
     def take(finding: Finding | None) -> Log:
         if finding and finding.note:
@@ -37,8 +42,16 @@ def with_structure(log: Log, told: Told, rng: np.random.Generator) -> tuple[Log,
 
     if told.times and not (told.endings or log.one_step or log.continuing):
         log = take(cut_by_export(log, told.times[0]))
-    if not (log.names.unit or log.continuing):
+    if not (log.names.unit or log.continuing or log.pieces):
         log = take(copies(log, rng))
+    if log.shards[-1].partial_propensity.size:
+        log = with_covariates(log, ["having a propensity"], lambda x: x.is_explored[:, None])
+    if told.incomplete:
+        from natac.logs.structure.missing import completed  # It loads LightGBM.
+
+        log, objection = completed(log, told.incomplete, rng)
+    if log.shards[-1].count.size:  # A table of counts has no order, and no ids.
+        return log, found, objection
 
     probe = Probe(log)
     estimated = not probe.rows.propensity.size
@@ -62,4 +75,4 @@ def with_structure(log: Log, told: Told, rng: np.random.Generator) -> tuple[Log,
     if not log.names.unit:
         free = {x: own for x, own in columns.items() if x not in (*told.adjust, *told.typed)}
         log = take(ids.clusters(log, probe, free))
-    return log, list(dict.fromkeys(found))
+    return log, list(dict.fromkeys(found)), objection

@@ -19,7 +19,7 @@ FEWEST_EPISODES = 20
 class Probe:
     def __init__(self, log: Log) -> None:
         width = len(log.names.quantities) + 4 * len(log.names.categories) + 1
-        self._log, self._every = log, log.rows // min(SAMPLE_ROWS, SAMPLE_CELLS // width) + 1
+        self._log, self._every = log, log.stored_rows // min(SAMPLE_ROWS, SAMPLE_CELLS // width) + 1
         self.has_whole_episodes = log.episodes >= FEWEST_EPISODES * self._every
         self.rows = Rows.join([shard.take(self._chosen(shard)) for shard in log.shards])
         counts = np.bincount(self.rows.action, minlength=log.actions)

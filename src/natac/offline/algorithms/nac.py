@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from natac.models.moments import spread_of
 from natac.offline.settings import Nac
 from natac.offline.statistics import Folds, Statistics
 from natac.policies.sampling import softmax
@@ -33,7 +34,7 @@ def iterates(
             values = critic.values(anchors.averaging(policy), values and values.v)
             targets = rows.reward + settings.gamma * rows.linked * (there @ values.v)
             errors = (targets - (here @ values.q)[taken])[rows.complete]
-            noise = float(errors.std()) if len(errors) else 0.0
+            noise = spread_of(errors, rows.mass[rows.complete])
             direction = values.q - settings.pessimism * noise * standard_error
             direction -= direction.mean(axis=1, keepdims=True)
             spreads = (anchors.encoded @ direction).std(axis=1, where=open_actions)

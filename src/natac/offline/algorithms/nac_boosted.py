@@ -51,8 +51,8 @@ class StandardError(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, coding: np.ndarray) -> "StandardError":
-        counts = np.bincount(rows.action, minlength=len(coding)) + 0.1
-        usual_count = len(rows) / max(coding.shape[1], 2)
+        counts = np.bincount(rows.action, rows.mass, len(coding)) + 0.1
+        usual_count = rows.mass.sum() / max(coding.shape[1], 2)
         slope = float(np.sqrt(UNKNOWNS / usual_count)) / 2
         with_neighbours = counts if coding.shape[1] == 1 else coding @ (counts @ coding)
         return cls(np.sqrt(UNKNOWNS / with_neighbours) + slope * np.log(counts), slope)
@@ -70,7 +70,7 @@ def learn(
     """The policy and each sweep's metrics, or None if counts do better on held-out episodes."""
     steps = _steps(settings, sweeps=1 if log.one_step else SWEEPS)
     critic = BoostedCritic(log, sample, features, settings.gamma, effort / len(steps))
-    standard_error = StandardError.of(critic.rows, critic.coding)
+    standard_error = StandardError.of(critic.rows, critic.whole_coding)
     logged, next_logged = critic.behaviour(critic.states.here), critic.behaviour(critic.states.next)
     rounding = 1e-7 * max(map(abs, log.reward_range))
 
@@ -141,16 +141,17 @@ def _linear_weight(
 
 def _as_features(critic: BoostedCritic, q: Model) -> tuple[Boosted, Linear, Linear]:
     """One forest for the behaviour policy's trees and the critic's, and a head for each."""
-    plain, contrasts = critic.features, critic.coding.shape[1]
+    plain, contrasts = critic.features, critic.whole_coding.shape[1]
     scores, to_logits = critic.behaviour.scores, critic.behaviour.to_logits
     forest = Forest.join([scores.forest, q.forest.moved(contrasts)])
-    behaviour_outputs, q_outputs = np.hsplit(np.eye(2 * contrasts), 2)
+    size = contrasts + critic.coding.shape[1]
+    behaviour_outputs, q_outputs = np.hsplit(np.eye(size), [contrasts])
 
     def weights(model: Model, outputs: np.ndarray) -> np.ndarray:
         return np.vstack([padded(model.weights, plain.size), outputs])
 
     return (
-        Boosted(**vars(plain), forest=forest, outputs=2 * contrasts),
+        Boosted(**vars(plain), forest=forest, outputs=size),
         Linear(to_logits.bias, weights(scores, behaviour_outputs) @ to_logits.weights),
         Linear(np.zeros_like(to_logits.bias), weights(q, q_outputs) @ critic.coding.T),
     )

@@ -85,6 +85,10 @@ def iterates(
         raise NatacError(
             f"nac-td takes up to {MAX_ROWS:,} rows: use --algo nac, which has no limit."
         )
+    if log.pieces or log.shards[-1].weight.size:
+        raise NatacError(
+            "nac-td steps through rows that count alike: use --algo nac with --weight or --count."
+        )
     behaviour = statistics.behaviour(folds)
     rows = Rows.join([_within(shard, folds) for shard in log.shards])
     reward_scale = max(map(abs, log.reward_range)) or 1

@@ -1,0 +1,36 @@
+"""A log's source as batches, in the columns that its flags name."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from natac.logs import rounds
+from natac.logs.columns import Columns
+from natac.logs.joint import Joint
+from natac.logs.readers.batches import in_batches, read_parts
+from natac.logs.readers.header import Request
+from natac.logs.tables import Table
+
+
+class Source:
+    def __init__(self, given: Any, columns: Columns) -> None:
+        self._given, self._columns = given, columns
+        self._names: list[str] | None = None
+        self.action = Joint(columns.action, columns.amount)
+        self._proposed = Joint(columns.proposed, columns.amount)
+        stand_ins = filter(None, [self.action.names, rounds.WRITTEN]) if columns.action else []
+        self._request = Request(
+            columns.wanted(), columns.encoding, [(str(columns.action), x) for x in stand_ins]
+        )
+
+    def _parts(self) -> Iterator[Table]:
+        for table in read_parts(self._given, self._request):
+            yield rounds.in_the_logs_names(self._proposed(self.action(table)), self._columns)
+
+    def batches(self) -> Iterator[Table]:
+        names = self._names
+        return in_batches(rounds.with_columns(x, names) if names else x for x in self._parts())
+
+    def align_rounds(self) -> bool:
+        """Whether parts that differ in their columns can be read as one log, from now on."""
+        self._names = rounds.shared_columns(self._parts(), self._columns)
+        return self._names is not None
