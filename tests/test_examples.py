@@ -34,9 +34,10 @@ def test_the_sepsis_intervals_hold_the_true_values():
     assert policy[2] > logged[2]
 
 
-def test_the_calling_rule_keeps_to_its_budget_and_its_interval_holds_the_truth():
+def test_both_months_rules_keep_to_their_budget_and_their_intervals_hold_the_truth():
     said = output_of("calls_on_a_budget.py")
-    assert "Verdict: better" in said and re.search(r"\n  call .*Complaints ≥", said)
-    assert abs(float(re.search(r"month (\S+)% get a call", said)[1]) - 20) < 1.5
-    low, high, truth = map(float, re.search(r"\((\S+) to (\S+)\), true (\S+)", said).groups())
-    assert low < truth < high
+    assert said.count("Verdict: better") == 2 and "\nCASE\n" in said
+    costs = list(map(float, re.findall(r"True cost per customer: (\S+)", said)))
+    gains = re.findall(r"\((\S+) to (\S+)\), true (\S+)", said)
+    assert len(costs) == len(gains) == 2 and max(costs) < 8.3
+    assert all(float(low) < float(truth) < float(high) for low, high, truth in gains)

@@ -212,6 +212,10 @@ class Log:
     def stored_rows(self) -> int:
         return self.pieces or self.rows
 
+    def decisions_in(self, rows: Rows) -> np.ndarray:
+        """How many each row stands for. A unit's counts are kept as weights."""
+        return rows.mass if self.pieces and not rows.count.size else rows.count.prod(axis=1)
+
     @property
     def folds(self) -> range:
         return range(min(FOLDS, self.groups))

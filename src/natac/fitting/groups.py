@@ -38,7 +38,7 @@ def groups_of(hearing: Hearing, answers: list[Answer], rival: Rival | None) -> l
     return [
         {
             "group": hearing.opened.segments[segment],
-            "rows": int(sizes[segment]),
+            "rows": round(sizes[segment]),
             "shares": dict(zip(map(str, labels), new[segment].tolist(), strict=True)),
             "logged_shares": dict(zip(map(str, labels), logged[segment].tolist(), strict=True)),
             **dict(zip(("gain", "well_founded"), gains.get(segment, (None, False)), strict=True)),
@@ -53,7 +53,7 @@ def _shares(hearing: Hearing, policy: Policy) -> tuple[np.ndarray, np.ndarray, n
     sizes, (new, logged) = np.zeros(size), np.zeros((2, size, actions))
     for _, (rows, _) in hearing.log.chunks():
         segment = rows.segment[:, 0]
-        sizes += np.bincount(segment, rows.count.prod(axis=1), size)
+        sizes += np.bincount(segment, hearing.log.decisions_in(rows), size)
         new += level_sums(segment, rows.mass[:, None] * policy(rows), size)
         np.add.at(logged, (segment, rows.action), rows.mass)
     total = np.maximum(logged.sum(axis=1, keepdims=True), 1e-300)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from natac.reports.measures import Measure, Result, as_change, percent
+from natac.reports.measures import Measure, Result, action_name, as_change, percent, shown
 
 SHOWN_ACTIONS = 24
 SHARED_ACTIONS = 4
@@ -69,13 +69,17 @@ def valued_actions(result: Result) -> list[dict[str, Any]]:
 
 
 def actions(result: Result) -> Table | None:
-    measure, shown = Measure.of(result), valued_actions(result)
-    if not shown:
+    measure, valued = Measure.of(result), valued_actions(result)
+    if not valued:
         return None
-    rows = [[str(x["action"]), measure.level(x) + " *" * (not x["well_founded"])] for x in shown]
+    typical = sorted(valued, key=lambda x: x["high"] - x["low"])[len(valued) // 2]
+    rows = [
+        [shown(x["action"]), measure.level(x, typical) + " *" * (not x["well_founded"])]
+        for x in valued
+    ]
     notes = ["* The log has too few rows like it for this figure to be relied on."]
-    notes = notes * (not all(x["well_founded"] for x in shown))
-    if left := len(result["actions"]) - len(shown):
+    notes = notes * (not all(x["well_founded"] for x in valued))
+    if left := len(result["actions"]) - len(valued):
         notes.append(f"{left:,} more are not shown.")
     header = [result.get("action_column", "action"), measure.title]
     return Table("If everyone got one action", header, rows, " ".join(notes))
@@ -85,8 +89,13 @@ def group_name(group: dict[str, Any]) -> str:
     return "(empty)" if group["group"] is None else str(group["group"])
 
 
+def listed_groups(result: Result) -> list[dict[str, Any]]:
+    """Those that are too small for a gain come last."""
+    return sorted(result.get("groups") or [], key=lambda group: not group["gain"])
+
+
 def groups(result: Result) -> Table | None:
-    if not (found := result.get("groups")):
+    if not (found := listed_groups(result)):
         return None
     measure, labels = Measure.of(result), list(found[0]["shares"])
     used = sorted(labels, key=lambda x: -sum(group["rows"] * group["shares"][x] for group in found))
@@ -106,7 +115,9 @@ def groups(result: Result) -> Table | None:
 
     rows = [[group_name(x), f"{x['rows']:,}", *gets(x), gains(x)] for x in found]
     getting = (
-        [f"mean {result['action_column']}"] if result["amount"] else [f"get {x}" for x in used]
+        [f"mean {result['action_column']}"]
+        if result["amount"]
+        else [f"get {action_name(result, x)}" for x in used]
     )
     is_thin = any(x["gain"] and not x["well_founded"] for x in found)
     return Table(
@@ -137,7 +148,8 @@ def disparity(result: Result) -> str:
         f"{percent(round(x['shares'][label], 4))} of rows with {result['by']} = {group_name(x)}"
         for x in (most, least)
     )
-    return f"The policy treats groups unlike: “{label}” goes to {first}, and to {second}."
+    name = action_name(result, label, quoted=True)
+    return f"Groups are treated differently: {name} goes to {first}, and to {second}."
 
 
 def harmed_groups(result: Result) -> str:
@@ -151,7 +163,7 @@ def harmed_groups(result: Result) -> str:
 def moves(result: Result) -> Table | None:
     if not (against := result.get("against")):
         return None
-    rows = [[str(x["from"]), str(x["to"]), percent(x["share"])] for x in against["moves"]]
+    rows = [[shown(x["from"]), shown(x["to"]), percent(x["share"])] for x in against["moves"]]
     seen = result["rows"] - against["rows"]
     return Table(
         f"Against {against['run']}, {percent(round(against['moved_share'], 4))} of decisions move",

@@ -4,6 +4,7 @@ A stored result may lack the keys that later releases added.
 """
 
 import math
+import re
 from typing import Any, NamedTuple
 
 Result = dict[str, Any]
@@ -48,8 +49,8 @@ class Measure(NamedTuple):
         digits = self._digits(like or interval, change or like is not None)
         return [self._text(interval[end], digits, change) for end in ENDS]
 
-    def level(self, interval: Interval) -> str:
-        value, low, high = self.texts(interval)
+    def level(self, interval: Interval, like: Interval | None = None) -> str:
+        value, low, high = self.texts(interval, like)
         return value if low == high else f"{value} ({low} to {high})"
 
     def change(self, interval: Interval) -> str:
@@ -65,11 +66,12 @@ class Measure(NamedTuple):
         return 100 if self.unit == "%" else 1
 
     def _digits(self, interval: Interval, shows_sign: bool) -> int:
-        """After the point. Those of a change also show that its ends are on one side of 0."""
+        """After the point. Those of a change also show which side of 0 its ends are on."""
         value, low, high = (self._scale * interval[end] for end in ENDS)
         finest = max((high - low) / STEPS_ACROSS, abs(value) * 1e-4)
-        if shows_sign and low * high > 0:
-            finest = min(finest, 2 * abs(low), 2 * abs(high))
+        if shows_sign:
+            nearest = 2 * min(abs(low), abs(high))
+            finest = min(finest, nearest if low * high > 0 else max(nearest, finest / 10))
         digits = -math.floor(math.log10(finest)) if finest > 1e-12 else 0
         return max(digits, 0) if self.unit == "%" else digits
 
@@ -80,6 +82,18 @@ class Measure(NamedTuple):
 
     def _with_unit(self, size: str, sign: str, change: bool) -> str:
         return f"{sign}{size}{'%' * (not change)}" if self.unit == "%" else sign + self.unit + size
+
+
+def shown(label: Any) -> str:
+    """An amount may be as a program wrote it, to a dozen digits."""
+    return f"{label:.6g}" if isinstance(label, float) and abs(label) < 1e4 else str(label)
+
+
+def action_name(result: Result, label: Any, quoted: bool = False) -> str:
+    """A bare number or flag means little without its column."""
+    if isinstance(label, str) and not re.fullmatch(r"(?i)[-\d.,]+|true|false|yes|no", label):
+        return f"“{label}”" if quoted else label
+    return f"{result.get('action_column', 'action')} = {shown(label)}"
 
 
 def negated(interval: Interval) -> Interval:

@@ -15,7 +15,7 @@ from natac.reports import effects, plots, recommendation, rules, wording
 from natac.reports.advice import is_advice
 from natac.reports.curve import progress_measure
 from natac.reports.diagnosis import diagnose
-from natac.reports.measures import ENDS, as_change
+from natac.reports.measures import ENDS, as_change, shown
 from natac.runs.folder import METRICS, read_record
 from natac.runs.metrics import column_for, read_metrics
 
@@ -55,7 +55,7 @@ def render(paths: Sequence[Path]) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    pages.filters["format_as"] = format
+    pages.filters |= {"format_as": format, "shown": shown}
     return pages.get_template("report.html").render(
         fits=fits,
         trainings=trainings,
@@ -168,7 +168,7 @@ def _pictures(result: dict[str, Any]) -> dict[str, Any]:
         alike = [row for row in rows if ("gain" in row.key) == is_gain]
         tracks = _tracks([row.interval for row in alike], is_gain)
         bars += [{"text": row, **track} for row, track in zip(alike, tracks, strict=True)]
-    changes = [x["gain"] and as_change(result, x["gain"]) for x in result.get("groups") or []]
+    changes = [x["gain"] and as_change(result, x["gain"]) for x in effects.listed_groups(result)]
     return {
         "bars": bars,
         "action_tracks": _tracks(effects.valued_actions(result), False),

@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from natac.reports import effects, wording
 from natac.reports.curve import progress_measure
+from natac.reports.measures import Measure
 from natac.runs.files import replacing
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -94,6 +95,8 @@ def dose_response(result: dict[str, Any]) -> Figure:
     axis.axhline(result["policy"]["value"], color=COLOURS[2], label="new policy")
     axis.axhline(result["logged"]["value"], linestyle="--", color="#8a94a1", label="logged policy")
     axis.set(xlabel="amount", ylabel="mean result")
+    if Measure.of(result).unit == "%":
+        axis.yaxis.set_major_formatter(PercentFormatter(1))
     axis.legend(frameon=False)
     return figure
 

@@ -4,9 +4,18 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from natac.reports import effects, wording
-from natac.reports.measures import Interval, Measure, Result, as_change, percent, rounded_up
+from natac.reports.measures import (
+    Interval,
+    Measure,
+    Result,
+    action_name,
+    as_change,
+    negated,
+    percent,
+    rounded_up,
+)
 
-OUT_OF_REACH = 50
+OUT_OF_REACH = 20
 """A test of so many times the log's size is no next step."""
 WORTH_THE_RULES = 0.25
 """Of the gain. Where a policy seems to add less to the best single action, that will do."""
@@ -21,36 +30,29 @@ class Recommendation(NamedTuple):
 
 
 def recommend(result: Result) -> Recommendation:
-    gain, current = result["gain"], wording.rival_name(result)
-    keep = f"Keep {current}"
+    gain, current, always = result["gain"], wording.rival_name(result), result.get("always")
+    keep, old = f"Keep {current}", result.get("against") or result["logged"]
     for bound in (x for x in result.get("bounds", []) if x["sure"] and not x["holds"]):
         return Recommendation("keep", keep, f"The new one breaks its bound on {bound['outcome']}.")
     if _single_action_will_do(result):
         single = result["single_action"]
-        reason = _effect(result, single["gain"], single, result["logged"])
-        if result.get("always") is None:
-            reason += " Choosing row by row does no better, as far as this log shows."
+        reason = f"{_effect(result, single['gain'], old)} Choosing row by row does no better here"
+        reason += ", and is too unsure for a verdict." if result["verdict"] != "better" else "."
+        return Recommendation("single action", _everyone(result, single["action"]), reason)
+    if result["verdict"] == "better" and always is not None:
         return Recommendation(
-            "single action", f"Give everyone {_action(result, single['action'])}", reason
+            "single action", _everyone(result, always), _effect(result, gain, old)
         )
-    new, old = (
-        (result["against"]["policy"], result["against"])
-        if result.get("against")
-        else (result["policy"], result["logged"])
-    )
-    if result["verdict"] == "better" and result.get("always") is not None:
-        title = f"Give everyone {_action(result, result['always'])}"
-        return Recommendation("single action", title, _effect(result, gain, new, old))
     if result["verdict"] == "better":
-        return Recommendation("use", "Use the new policy", _effect(result, gain, new, old))
+        return Recommendation("use", "Use the new policy", _effect(result, gain, old))
     if result["verdict"] == "worse":
-        return Recommendation("keep", keep, _effect(result, gain, new, old, "The new policy"))
+        return Recommendation("keep", keep, _effect(result, gain, old, "The new policy"))
 
     measure, size = Measure.of(result), result.get("test_size")
     seems = f"it seems to change {_named(measure)} by {measure.change(as_change(result, gain))}"
     reason = f"This log can't settle whether the new policy is better: {seems}."
     if result["held_back"]:
-        reason = "This log can't settle whether the new policy is better, for the reason below."
+        reason = "This log can't settle whether the new policy is better."
     things = "decisions" if result["setting"] == "one-step" else "episodes"
     if size and size <= OUT_OF_REACH * result["episodes"]:
         reason += (
@@ -82,10 +84,8 @@ def _single_action_will_do(result: Result) -> bool:
     return bool(own["value"] > stretch * (own["value"] - own["low"]))
 
 
-def _action(result: Result, label: object) -> str:
-    """A bare number or flag means little without its column."""
-    column = result.get("action_column", "action")
-    return f"{column} = {label}" if not isinstance(label, str) or label.isdigit() else f"“{label}”"
+def _everyone(result: Result, label: object) -> str:
+    return f"Give everyone {action_name(result, label, quoted=True)}"
 
 
 def _named(measure: Measure) -> str:
@@ -93,18 +93,18 @@ def _named(measure: Measure) -> str:
     return f"{name} {measure.per}," if "," in measure.per else f"{name} {measure.per}".strip()
 
 
-def _effect(
-    result: Result, gain: Interval, new: Interval, old: Interval, subject: str = "That"
-) -> str:
+def _effect(result: Result, gain: Interval, old: Interval, subject: str = "That") -> str:
     measure, change = Measure.of(result), as_change(result, gain)
-    before, after = (measure.texts(x, like=change)[0] for x in (old, new))
-    moves = f"{'raises' if change['value'] > 0 else 'lowers'} {_named(measure)}"
-    return f"{subject} {moves} from {before} to {after}, a change of {measure.change(change)}."
+    verb, size = ("raises", change) if change["value"] > 0 else ("lowers", negated(change))
+    amount, before = measure.change(size).replace("+", ""), measure.texts(old, like=change)[0]
+    return f"{subject} {verb} {_named(measure)} by {amount}, from {before}."
 
 
 def chief_risk(result: Result) -> str:
     if result["held_back"]:
         return wording.headline(result)
+    for bound in (x for x in result.get("bounds", []) if not x["holds"]):
+        return f"By this log, {bound['outcome']} is more likely than not to end up past its bound."
     if harmed := effects.harmed_groups(result):
         return harmed
     if result["logging_policy"] == "estimated":
@@ -115,8 +115,8 @@ def chief_risk(result: Result) -> str:
         return f"{text} {wording.hidden_cause(result)}" if result.get("hidden_cause") else text
     for name, count in result.get("incomplete", {}).items():
         return (
-            f"{percent(count / result['rows'])} of the rows have no {name}. If whether it was "
-            "recorded depends on its value, beyond what the log shows, the figures are off."
+            f"{percent(count / result['rows'])} of the rows have no {name}. If those did better "
+            "or worse than like rows that have it, the figures are off."
         )
     if result["thin_share"] > NOTABLY_THIN:
         return f"The log barely has {percent(result['thin_share'])} of the new policy's choices."

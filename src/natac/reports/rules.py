@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from natac.reports.measures import Measure, Result, percent
+from natac.reports.measures import Measure, Result, percent, shown
 
 SHOWN_PROBABILITY = 0.15
 """An explanation names a leaf's other actions when the policy picks them this often there."""
@@ -25,15 +25,15 @@ def introduction(result: Result) -> str:
 def choice(result: Result, rule: dict[str, Any]) -> str:
     """What a rule does."""
     if not result.get("depth") and are_amounts(result):
-        return f"about {rule['action']}"
+        return f"about {shown(rule['action'])}"
     least = 1e-9 if result.get("depth") else SHOWN_PROBABILITY
     first, *others = rule["choices"]
     scarce = {limit["action"]: least / 5 for limit in result["limits"]}
     taken = [first, *(x for x in others if x["chance"] > scarce.get(x["action"], least))]
     if len(taken) == 1 and first["chance"] > 1 - 2 * SHOWN_PROBABILITY:
-        text = str(first["action"])
+        text = shown(first["action"])
     else:
-        text = ", ".join(f"{x['action']} ({percent(x['chance'])})" for x in taken)
+        text = ", ".join(f"{shown(x['action'])} ({percent(x['chance'])})" for x in taken)
     if result.get("depth") and result["explanation"]["masked"]:
         spares = [str(x["action"]) for x in others if x not in taken]
         text += f"; if closed, {', then '.join(spares)}" * bool(spares)
@@ -68,8 +68,11 @@ def given_up(result: Result) -> str:
     text = f"The rules agree with {name}{near} in {percent(full['agreement'])} of rows."
     if full["held_back"] or result["held_back"]:
         return f"{text} The log can't say what they give up."
+    if full["given_up"]["value"] <= 0:
+        return f"{text} They give up nothing that the log can show."
     measure = Measure.of(result)
     gain, cost = measure.texts(full["gain"])[0], measure.level(full["given_up"])
+    gain += " over the logged policy" * bool(result.get("against"))
     return f"{text} Of its gain of {gain}, they give up {cost}."
 
 

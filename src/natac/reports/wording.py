@@ -5,7 +5,7 @@ A stored result may lack the keys that later releases added.
 
 from typing import Any, NamedTuple
 
-from natac.reports.measures import Interval, Measure, Result
+from natac.reports.measures import Interval, Measure, Result, action_name, shown
 
 
 class Figures(NamedTuple):
@@ -46,14 +46,18 @@ def single_action(result: Result) -> str:
     if result.get("always") == action:
         return "No other single action looks better."
     within = " within the limits" if result.get("limits") or result.get("bounds") else ""
-    rival = f"always choosing {action!r}, the best single action{within}"
+    rival = f"always choosing {_quoted(action)}, the best single action{within}"
     if len(picks := _picks(result)) > 1:
-        rival = f"the single action that looks best{within} ({' or '.join(map(repr, picks))})"
+        rival = f"the single action that looks best{within} ({' or '.join(map(_quoted, picks))})"
     if gain["low"] > 0:
         return f"It beats {rival}."
     if gain["high"] < 0:
         return f"It does worse than {rival}."
     return f"It does no better, as far as this log shows, than {rival}."
+
+
+def _quoted(label: Any) -> str:
+    return repr(label) if isinstance(label, str) else shown(label)
 
 
 def _picks(result: Result) -> list[Any]:
@@ -92,10 +96,15 @@ def estimates(result: Result) -> list[Figures]:
         names["logged"] = against["run"][-30:]
     elif result.get("single_action"):
         first, *others = _picks(result)
-        names["single_action"] = "best single action" if others else f"always {str(first)[:30]}"
+        names["single_action"] = (
+            "best single action" if others else f"always {action_name(result, first)[:40]}"
+        )
         names["gain_over_single_action"] = f"gain over {names['single_action']}"
         found |= {key: result[key] for key in ("single_action", "gain_over_single_action")}
     measure = Measure.of(result)
+    names = {
+        key: x + ", in points" * ("gain" in key and measure.unit == "%") for key, x in names.items()
+    }
     return [
         Figures(key, name, found[key], *measure.texts(found[key], result["gain"], "gain" in key))
         for key, name in names.items()

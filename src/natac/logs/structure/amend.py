@@ -41,7 +41,7 @@ def only(log: Log, chosen: Callable[[Rows], np.ndarray]) -> Log:
         rows = shard.take(chosen(shard) & (shard.action != NO_ACTION))
         places += [place] * bool(len(rows))
         used.append(np.unique(rows.group))
-        sizes += len(rows), rows.count.prod(axis=1).sum(), np.sum(rows.step == 0)
+        sizes += len(rows), log.decisions_in(rows).sum().round(), np.sum(rows.step == 0)
     groups, (stored, decisions, episodes) = np.unique(np.concatenate(used)), map(int, sizes)
     numbers, by_fold = (
         np.zeros(MAX_GROUPS, np.int16),

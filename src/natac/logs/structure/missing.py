@@ -18,7 +18,6 @@ from natac.logs.structure.amend import amended
 from natac.models.balancing import BalancingScores
 from natac.models.design import Design, Scaling
 from natac.models.logistic import MOST_CLASSES, Logistic, merged_classes
-from natac.models.moments import mean_of
 from natac.models.network import Tasks
 from natac.models.stack import Examples, regress
 
@@ -26,7 +25,9 @@ SAMPLE_ROWS = 60_000
 CROSSED_COLUMNS = 200
 LEAST_KNOWN = 0.05
 """No row stands for more than 20."""
-MOST_BLIND = 0.02
+MOST_BLIND = 0.05
+"""Of the rows, or half of an action's. Where results are hardly ever known, only m speaks."""
+FEWEST_ROWS = 20
 
 
 class Regressors:
@@ -87,7 +88,9 @@ def completed(log: Log, reward: str, rng: np.random.Generator) -> tuple[Log, str
         models[place] = Imputation(sample, matrix, values := _results(sample)[:, place])
         known = np.bincount(sample.action, ~np.isnan(values))[sample.action]
         is_blind = (models[place].models(matrix, sample.fold)[1] < LEAST_KNOWN) | (known == 0)
-        if (share := mean_of(is_blind, sample.mass)) > MOST_BLIND:
+        blind, rows = (np.bincount(sample.action, x * sample.mass) for x in (is_blind, 1))
+        share = blind.sum() / rows.sum()
+        if share > MOST_BLIND or np.any(blind > np.maximum(rows / 2, FEWEST_ROWS)):
             objection = (
                 f"{names[place]!r} is hardly ever known in rows like {share:.0%} of the log's: "
                 "look it up for a random few of those that lack it"
