@@ -2,7 +2,7 @@
 
 import csv
 import warnings
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -54,8 +54,9 @@ class Results:
         else:
             pool = ThreadPoolExecutor(workers)
         try:
-            for job, future in [(job, pool.submit(measure, *job)) for job in waiting]:
-                self.add(job, future.result())
+            under_way = {pool.submit(measure, *job): job for job in waiting}
+            for future in as_completed(under_way):
+                self.add(under_way[future], future.result())
         finally:
             pool.shutdown(cancel_futures=True)
 

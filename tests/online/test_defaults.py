@@ -3,12 +3,18 @@
 import pytest
 
 from benchmarks.peers.tasks import Catch
+from natac import load
+from natac.online.settings import CRITIC_STEPS, NacReplay
+from natac.online.sources.pace import Pace
 from natac.training.request import settle
 
+from support import ROOT
 
-def settled(env, steps, algo="nac", env_kwargs=None, **given):
-    record = {"algo": algo, "settings": given, "steps": steps, "seed": 0}
-    return settle(env, record | {"env_kwargs": env_kwargs}, given)[1]
+
+def settled(env, steps, algo="nac", env_kwargs=None, time=None, start=None, own=(), **given):
+    record = {"algo": algo, "steps": steps, "time": time, "seed": 0, "own": own}
+    chosen = settle(env, record | {"env_kwargs": env_kwargs}, given, start)[1]
+    return chosen["settings"] | {"algo": chosen["algo"]}
 
 
 def batched(steps, **given):
@@ -34,35 +40,66 @@ def test_they_suit_the_kind_of_simulator_and_yield_to_what_is_given(make, wanted
     assert (settings["envs"], settings["batch_size"], settings["cg_steps"]) == wanted
 
 
+@pytest.mark.parametrize("algo", ["auto", "nac", "nac-replay"])
+def test_no_default_tells_one_robot_from_another(algo):
+    first, *others = (settled(x, 10**6, algo) for x in ("Pendulum-v1", "Hopper-v5", "Ant-v5"))
+    assert others == [first, first]
+
+
+def trained_by(algo):
+    return load(ROOT / "tests/stored/format-2" / {"nac": "train-best"}.get(algo, "train-replay"))
+
+
 @pytest.mark.parametrize(
     ("make", "wanted"),
     [
-        (lambda: settled("CartPole-v1", 10**6), (True, 0.997, 0, 64)),
-        (lambda: settled("Pendulum-v1", 10**6), (True, 0.999, 0.5, 64)),
-        (lambda: settled("Pendulum-v1", 10**6, gamma=0.9), (True, 0.9, 0.5, 64)),
-        (lambda: settled("Pendulum-v1", 10**6, memory=True), (True, 0.999, 0.5, 64)),
-        (lambda: settled("Hopper-v5", 10**6), (True, 0.997, 0, 64)),
-        (lambda: settled("Walker2d-v5", 10**6), (True, 0.997, 0, 128)),
-        (lambda: batched(10**6), (True, 0.997, 0, 64)),
+        (lambda: settled("Pendulum-v1", 10**6, "auto"), "nac-replay"),
+        (lambda: settled("CartPole-v1", 10**5, "auto"), "nac"),
+        (lambda: settled("CartPole-v1", 10**4, "auto"), "nac-replay"),
+        (lambda: settled("FrozenLake-v1", 10**6, "auto"), "nac-replay"),
+        (lambda: settled(Catch, 10**4, "auto"), "nac"),
+        (lambda: batched(10**4, algo="auto"), "nac"),
+        (lambda: settled("Pendulum-v1", 10**6, "auto", gae_lambda=0.9), "nac"),
+        (lambda: settled("Pendulum-v1", 10**6, "auto", gamma=0.9), "nac"),
+        (lambda: settled("Pendulum-v1", 10**6, "auto", own=["critic"]), "nac"),
+        (lambda: settled("CartPole-v1", 10**6, "auto", n_step=1, gamma=0.9), "nac-replay"),
+        (lambda: settled("CartPole-v1", None, "auto", time=600), "nac"),
+        (lambda: settled("CartPole-v1", None, "auto", time=1e-4), "nac-replay"),
+        (lambda: settled("Pendulum-v1", 10**6, "auto", start=trained_by("nac")), "nac"),
+        (
+            lambda: settled("CartPole-v1", 10**6, "auto", start=trained_by("replay"), gamma=0.9),
+            "nac-replay",
+        ),
     ],
 )
-def test_they_suit_the_number_of_actuators(make, wanted):
-    x = make()
-    assert (x["stagger"], x["gamma"], x["slow_noise"], x["hidden"][0]) == wanted
+def test_auto_goes_by_the_spaces_the_simulator_the_budget_and_what_is_given(make, wanted):
+    assert make()["algo"] == wanted
 
 
 @pytest.mark.parametrize(
-    ("env", "given", "wanted"),
+    ("steps", "options", "wanted"),
     [
-        ("Hopper-v5", {}, ("auto", 0)),
-        ("Walker2d-v5", {}, (0.2, 0.001)),
-        ("Ant-v5", {}, (1, 0.005)),
-        ("Ant-v5", {"damping": 0.3}, (0.3, 0.005)),
+        (20_000, {}, (0.8, 4)),
+        (320_000, {}, (0.2, 12)),
+        (10**8, {}, (0.04, 16)),
+        (320_000, {"time": 10**6}, (0.2, 12)),
+        (None, {"time": 10**6}, ("auto", 16)),
+        (320_000, {"updates_per_step": 2}, (2, 12)),
+        (320_000, {"algo": "nac-replay"}, (1, 4)),
     ],
 )
-def test_many_inputs_get_more_damping_and_decay(env, given, wanted):
-    x = settled(env, 10**6, **given)
-    assert (x["damping"], x["policy_decay"]) == wanted
+def test_auto_learns_less_from_each_step_of_a_longer_run(steps, options, wanted):
+    settings = settled("Pendulum-v1", steps, **{"algo": "auto"} | options)
+    assert (settings["updates_per_step"], settings["envs"]) == wanted
+
+
+@pytest.mark.parametrize(("step_seconds", "per_step"), [(3e-4, 0.3), (1, 2), (1e-6, 0.03)])
+def test_by_the_clock_the_learner_keeps_pace_with_the_simulator(step_seconds, per_step):
+    timed, fixed = (Pace(NacReplay(updates_per_step=x, batch_size=400)) for x in ("auto", 0.75))
+    for pace in 200 * [timed, fixed]:
+        pace.adjust(400 * step_seconds, pace.rounds * CRITIC_STEPS * 1.5e-3)
+    assert timed.rounds * CRITIC_STEPS / 400 == pytest.approx(per_step, rel=0.1, abs=0.01)
+    assert fixed.rounds * CRITIC_STEPS == 300
 
 
 @pytest.mark.parametrize("env", ["Pendulum-v1", "Walker2d-v5"])

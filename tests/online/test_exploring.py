@@ -1,6 +1,7 @@
-"""What keeps `nac` from settling early: its noise, its batches, and its critic's first guess."""
+"""What keeps a learner from settling early: its noise, its batches, its critic's first guess."""
 
 from contextlib import closing
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -9,14 +10,16 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose
 
 import natac
-from natac.online.settings import Nac
+from natac.online.settings import NacReplay
 from natac.online.surrogate import damping_factor, independent_states
+from natac.policies.actions import Actions
+from natac.policies.neural.network import Inputs
 from natac.runs.metrics import read_metrics
 from natac.simulators.copies import Copies
-from natac.simulators.exploration import PERSISTENCE, draws
+from natac.simulators.exploration import colour_for, draws, one_for_all
 from natac.simulators.sampling import Sampling
 
-from support import SMALL, Drift, neural_policy
+from support import SMALL, Drift, batch_with, neural_policy
 
 
 class Clock(gym.Env):
@@ -37,24 +40,43 @@ class Clock(gym.Env):
 POLICY = neural_policy(Clock, [0] * 6 + [np.log(0.3)] * 6)
 
 
-@pytest.mark.parametrize("share", [0, 0.5, 1])
-def test_slow_noise_persists_and_keeps_the_policys_spread(share):
-    rngs = np.random.default_rng(0).spawn(1000)
-    noise = (
-        0.3 * draws(POLICY.actions, rngs, range(1000), Sampling(20, slow_fraction=share), 1).noise
+def noise_of(space, colour, batches=5, gain=1.0):
+    sampling, generators = Sampling(25, colour=colour, explorer_gain=gain), partial(one_for_all, 0)
+    each = (draws(Actions(space), generators, range(400), sampling, x + 1) for x in range(batches))
+    return np.concatenate([x.noise for x in each])
+
+
+@pytest.mark.parametrize("colour", [0, 0.5, 1])
+def test_coloured_noise_has_its_spectrum_across_batches_and_keeps_the_policys_spread(colour):
+    noise = noise_of(spaces.Box(-1, 1, (3,)), colour, gain=3)
+    for own, exponent, gain in ((noise[:, ::4], colour, 1), (noise[:, 3::4], 2 * colour, 3)):
+        power = (abs(np.fft.rfft(own, axis=0)[1:]) ** 2).mean(axis=(1, 2))
+        slope = np.polyfit(np.log(np.arange(1, 63)), np.log(power), 1)[0]
+        assert slope == pytest.approx(-exponent, abs=0.05)
+        assert own.std() == pytest.approx(gain, rel=0.05)
+
+
+def test_coloured_noise_picks_each_choice_with_its_probability_and_holds_it():
+    probabilities = np.array([0.6, 0.3, 0.1])
+    chosen = (np.log(probabilities) + noise_of(spaces.Discrete(3), 1, batches=20)).argmax(axis=2)
+    assert_allclose(np.bincount(chosen.ravel()) / chosen.size, probabilities, atol=0.02)
+    assert (chosen[1:] == chosen[:-1]).mean() > probabilities @ probabilities + 0.2
+
+
+@pytest.mark.parametrize(("correlation", "colour"), [(0.95, 0.9), (0.5, 0.25), (0, 0), (-0.8, 0)])
+def test_the_noise_persists_as_the_observation_does(correlation, colour):
+    before, fresh = np.random.default_rng(0).normal(size=(2, 500, 8, 5))
+    after = correlation * before + (1 - correlation**2) ** 0.5 * fresh
+    before[..., :2] = after[..., :2] = 7  # These never change, and the next is no quantity.
+    after[..., 2] = fresh[..., 2]
+    batch = batch_with(
+        inputs=Inputs(1e3 * before, None, None), next_inputs=Inputs(1e3 * after, None, None)
     )
-    assert_allclose(noise.std(axis=(1, 2)), 0.3, rtol=0.05)
-    for lag in (1, 5):
-        correlation = (noise[lag:] * noise[:-lag]).mean() / 0.3**2
-        assert correlation == pytest.approx(share * PERSISTENCE**lag, abs=0.04)
+    assert colour_for(batch, np.arange(5) != 2) == pytest.approx(colour, abs=0.03)
 
 
-@pytest.mark.parametrize(
-    ("progress", "steps", "share"),
-    [(0, 0, 0.5), (0.05, 50_000, 0.25), (0.1, 100_000, 0), (0.5, 10_000, 0.25), (0.5, 20_000, 0)],
-)
-def test_slow_noise_fades_by_a_tenth_of_the_run_or_20k_steps(progress, steps, share):
-    assert Nac(slow_noise=0.5).sampling(progress, steps).slow_fraction == pytest.approx(share)
+def test_the_explorers_calm_down_before_the_end():
+    assert [NacReplay().sampling(x).explorer_gain for x in (0, 0.35, 0.7, 1)] == [6, 6**0.5, 1, 1]
 
 
 @pytest.mark.parametrize(("staggered", "times_shown"), [(True, 40), (False, 10)])

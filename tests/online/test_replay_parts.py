@@ -72,17 +72,15 @@ def test_a_window_stops_at_an_end_and_at_the_seam_and_bootstraps_at_a_time_limit
         assert windows.next_inputs.observations[row] == last + 0.5
         assert windows.discounts[row] == discount
         assert windows.rewards[row] == sum(t * 0.5 ** (t - first) for t in range(first, last + 1))
-    shortened = ring.windows(np.array([8, 13]), np.zeros(2, int), 3, 0.5, short=True)
-    assert shortened.discounts.tolist() == [0.25, 0.5]
 
 
 def test_the_warm_up_is_a_share_of_a_short_run_and_a_count_in_a_long_one():
-    def first_warm(total, terminates=False, **given):
+    def first_warm(total, **given):
         taken = np.arange(0, total, 100)
-        warm = schedules.is_warm(NacReplay(**given), taken / total, taken // 4, terminates)
+        warm = schedules.is_warm(NacReplay(**given), taken / total, taken // 4)
         return taken[warm.argmax()]
 
-    assert [first_warm(10_000), first_warm(10**6), first_warm(10**6, True)] == [800, 10_000, 1000]
+    assert [first_warm(10_000), first_warm(10**6)] == [500, 10_000]
     assert first_warm(10_000, warm_up=3000) == 3000
 
 
@@ -255,7 +253,7 @@ def test_the_critic_finds_a_policy_s_q_from_another_policy_s_steps(n):
         state, moments = jax.lax.scan(learn, state, inputs)
         moments, bins = jax.tree.map(lambda x: x[-20:].mean(0), moments), state.returns.bins()
         every_action = jnp.repeat(jnp.eye(3)[:, None], 4, axis=1)
-        return state.critic.values(jnp.eye(4), every_action, moments, bins).mean(axis=0).T
+        return state.critic.values(jnp.eye(4), every_action, moments, bins).T
 
     q, exact = learned_q(start), mdp.q(policy)
     assert_allclose(q, fixed_point(mdp, logger, policy, n), atol=0.04)

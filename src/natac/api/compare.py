@@ -33,7 +33,9 @@ class Job(NamedTuple):
     env: EnvSource
     env_kwargs: dict[str, Any]
     wrappers: list[str]
+    asked: str
     algo: str
+    """What `asked` came to, if that is `auto`."""
     settings: dict[str, Any]
     given: dict[str, Any]
     """Those of them that the user chose."""
@@ -53,6 +55,7 @@ class Job(NamedTuple):
         as_stored = {
             "env": env,
             "path": None,
+            "asked": None,
             "given": record["given"],
             "keep": self.keep or record["keep"],
         }
@@ -65,7 +68,7 @@ class Job(NamedTuple):
         if (self.path / folder.RECORD).exists():
             resume(self.path, workers=1, env=self.env, trust=True)  # `is_done` has compared it.
         else:
-            options = {"algo": self.algo, "steps": self.steps, "seed": self.seed, **self.given}
+            options = {"algo": self.asked, "steps": self.steps, "seed": self.seed, **self.given}
             options |= {"env_kwargs": self.env_kwargs, "wrapper": self.wrappers}
             train(self.env, workers=1, keep=self.keep or "recent", out=self.path, **options)
 
@@ -110,13 +113,16 @@ def compare(
     for entry in map(str.strip, entries):
         name, own = _read_entry(entry)
         total = COUNT.parse("steps", own.pop("steps", steps))
-        chosen = asdict(settings_for(name, settings | own))
-        asked = {"algo": name, "settings": chosen, "steps": total, "seed": 0}
-        _, chosen = settle(
-            env, asked | {"env_kwargs": kwargs, "wrappers": wrappers}, settings | own
-        )
+        asked = {
+            "algo": name,
+            "steps": total,
+            "seed": 0,
+            "env_kwargs": kwargs,
+            "wrappers": wrappers,
+        }
+        algo, chosen = settle(env, asked, settings | own)[1].values()
         stem = re.sub(r"[^\w.-]+", "_", entry)
-        job = partial(Job, env, kwargs, wrappers, name, chosen, settings | own, keep, total)
+        job = partial(Job, env, kwargs, wrappers, name, algo, chosen, settings | own, keep, total)
         grid[entry] = [job(x, out / f"{stem}-seed{x}") for x in range(COUNT.parse("seeds", seeds))]
 
     jobs = sorted((job for row in grid.values() for job in row), key=lambda job: job.seed)

@@ -3,7 +3,6 @@
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
 from time import perf_counter
@@ -12,8 +11,8 @@ from typing import Any
 from natac.api.run import Run, check_stored, load
 from natac.errors import NatacError, collecting_notes, import_extra, typed, warn
 from natac.interrupts import stopped_by
+from natac.online.auto import AUTO, LEARNERS
 from natac.online.budget import USUAL_STEPS
-from natac.online.other_names import settings_for
 from natac.reports.notebook import showing_progress
 from natac.runs import folder
 from natac.runs.checkpoint import load_checkpoint
@@ -36,7 +35,6 @@ from natac.training.request import (
     settle,
 )
 from natac.training.session import Callback, Training
-from natac.training.start import inherited
 
 
 @stopped_by(signal.SIGINT)
@@ -70,7 +68,8 @@ def train(
     Args:
         env: An id, module:name, a simulator, or a function that makes one. A simulator is a
             `gymnasium.Env`, a `VectorEnv` or a gymnax environment.
-        algo: "nac" by default, or that of a trained `start`.
+        algo: "auto" by default, which chooses between "nac" and "nac-replay". A trained `start`
+            keeps its own.
         steps, time: The run ends at the first of them, such as "200k" or "10m". With neither, it
             takes 1M steps.
         start: A run of `train` or `fit`, whose policy to begin from.
@@ -88,11 +87,8 @@ def train(
     """
     began = perf_counter()
     began_from = start if start is None or isinstance(start, Run) else load(start, network=network)
-    is_trained = began_from and began_from.config["kind"] == "train"
-    algo = algo or (began_from.config["algo"] if began_from and is_trained else "nac")
-    given = sorted(settings)
-    settings = {**inherited(began_from, algo), **settings} if began_from else settings
-    chosen = asdict(settings_for(algo, settings))
+    its_own = began_from and began_from.config["kind"] == "train" and began_from.config["algo"]
+    algo = algo or (its_own if its_own and its_own not in LEARNERS else AUTO)
     record = {
         "kind": "train",
         "algo": algo,
@@ -106,14 +102,14 @@ def train(
         "max_steps": None if max_steps is None else COUNT.parse("max_steps", max_steps),
         "track": read_keys(track),
         "seed": SEED.parse("seed", seed),
-        "settings": chosen,
-        "given": given,
+        "given": sorted(settings),
         "tensorboard": tensorboard,
     }
     if tensorboard:
         import_extra("tensorboardX", "tensorboard")
     with collecting_notes() as notes, connect(ray) if ray else nullcontext() as cluster:
-        simulator, record["settings"] = settle(env, record, given=settings)
+        simulator, settled = settle(env, record, settings, began_from)
+        record |= settled
         refuse_idle_settings(record, simulator)
         simulator.check_new_run()
         record |= facts_of(simulator)

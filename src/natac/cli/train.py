@@ -6,6 +6,7 @@ from typing import Any
 
 import natac
 from natac.cli import flags
+from natac.online.auto import AUTO
 from natac.online.other_names import OURS, settings_for
 from natac.online.settings import ALGORITHMS
 from natac.reports import text
@@ -28,7 +29,7 @@ OTHERS: dict[str, dict[str, Any]] = {
 def add_commands(commands: Any) -> None:
     parser = flags.add_command(commands, "train", train, "natac train Hopper-v5 --steps 1M")
     flags.add_operand(parser, "env", ENV_HELP)
-    parser.add_argument("--algo", help="nac (default), nac-replay, ppo, or see --settings")
+    parser.add_argument("--algo", help="auto (default), nac, nac-replay, or see --settings")
     parser.add_argument("--steps", help="environment steps, such as 200k (default 1M)")
     parser.add_argument("--time", help="or end on time, such as 10m")
     parser.add_argument("--start", metavar="RUN", help="begin from a run of train or fit")
@@ -63,7 +64,7 @@ def add_settings(
         "--settings",
         action=_ListSettings,
         nargs="?",
-        choices=list(ALGORITHMS),
+        choices=[AUTO, *ALGORITHMS],
         metavar="ALGO",
         help=help,
     )
@@ -71,8 +72,12 @@ def add_settings(
 
 class _ListSettings(Action):
     def __call__(self, parser: Any, given: Any, algo: Any, flag: Any = None) -> None:
-        algo = algo if algo in ALGORITHMS else vars(given).get("algo", "nac")
-        others = f"The algorithms are {', '.join(ALGORITHMS)}."
+        algo = algo if algo in ALGORITHMS else vars(given).get("algo", AUTO)
+        algo = "nac" if algo == AUTO else algo
+        others = (
+            f"The algorithms are {', '.join(ALGORITHMS)}. The default, {AUTO}, chooses between "
+            "the first two, and takes nac if you give one of its settings."
+        )
         page = type(parser)(usage=f"{parser.prog} ENV --algo {algo}", add_help=False, epilog=others)
         _add_others(page, listed=parser.prog.endswith("train"))
         flags.add_settings(page, {algo: type(settings_for(algo, {}))})

@@ -27,7 +27,7 @@ class ReturnRange(NamedTuple):
     def empty(cls, envs: int) -> "ReturnRange":
         return cls(np.zeros((2, envs), np.float32), np.float32(0), np.float32(0))
 
-    def updated(self, rewards: Array, terminated: Array, gamma: float) -> "ReturnRange":
+    def updated(self, rewards: Array, terminated: Array, gamma: Array | float) -> "ReturnRange":
         def extend(running: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
             least, most = gamma * running + step[0]
             totals = jnp.stack([jnp.minimum(least, 0), jnp.maximum(most, 0)])

@@ -1,8 +1,9 @@
-"""Two networks for Q(s, a) on one encoder, learned from n-step windows.
+"""A network for Q(s, a), learned from n-step windows.
 
-As in XQC (Palenicek et al., 2025) they have batch normalisation, weights of norm 1 and binned
+As in XQC (Palenicek et al., 2025) it has batch normalisation, weights of norm 1 and binned
 outputs. As in CrossQ (Bhatt et al., 2024) there is no target network: a step and the one that it
-bootstraps from are normalised by the same moments.
+bootstraps from are normalised by the same moments. Both have a second network, against
+overestimates. With one update a step or fewer, its time is better spent on the first.
 """
 
 from collections.abc import Callable
@@ -19,10 +20,10 @@ from natac.neural.bins import BINS, project
 from natac.neural.candidates import Candidates
 from natac.policies.neural.network import Inputs
 
-MEMBERS = 2
 ADAM = optax.scale_by_adam(b1=0.5)
 """CrossQ's short momentum, for targets that move at every step."""
 VARIANCE_FLOOR = 1e-5
+LARGEST_LOGIT = 40
 
 Moments = list[tuple[Array, Array]]
 """The mean and variance of each hidden layer's sums."""
@@ -71,7 +72,7 @@ class Network(NamedTuple):
 
 
 class QCritic(NamedTuple):
-    networks: list[Network]
+    network: Network
     encoder: Any
     optimiser: Any
 
@@ -80,30 +81,22 @@ class QCritic(NamedTuple):
         cls, encoder: np.ndarray, widths: tuple[int, ...], rng: np.random.Generator
     ) -> "QCritic":
         """`widths` are the inputs', then the hidden layers'."""
+        shapes = list(pairwise((*widths, BINS)))
+        network = Network(
+            [rng.standard_normal(shape, np.float32) for shape in shapes],
+            [np.ones(width, np.float32) for width in widths[1:]],
+            [np.zeros(width, np.float32) for _, width in shapes],
+        ).bounded()
+        zeros = jax.tree.map(np.zeros_like, (network, encoder))
+        return cls(network, encoder, optax.ScaleByAdamState(np.int32(0), zeros, zeros))
 
-        def network() -> Network:
-            shapes = list(pairwise((*widths, BINS)))
-            return Network(
-                [rng.standard_normal(shape, np.float32) for shape in shapes],
-                [np.ones(width, np.float32) for width in widths[1:]],
-                [np.zeros(width, np.float32) for _, width in shapes],
-            ).bounded()
+    def probabilities(self, states: Array, actions: Array, moments: Moments) -> Array:
+        """(candidate, row, bin)"""
+        return _softmax(self.network(states, actions, moments)[0]).reshape(*actions.shape[:2], -1)
 
-        networks = [network() for _ in range(MEMBERS)]
-        zeros = jax.tree.map(np.zeros_like, (networks, encoder))
-        return cls(networks, encoder, optax.ScaleByAdamState(np.int32(0), zeros, zeros))
-
-    def probabilities(self, states: Array, actions: Array, moments: list[Moments]) -> list[Array]:
-        """Each network's (candidate, row, bin)."""
-        return [
-            jax.nn.softmax(network(states, actions, own)[0]).reshape(*actions.shape[:2], -1)
-            for network, own in zip(self.networks, moments, strict=True)
-        ]
-
-    def values(self, states: Array, actions: Array, moments: list[Moments], bins: Array) -> Array:
-        """Q, as (network, candidate, row)."""
-        probabilities = self.probabilities(states, actions, moments)
-        return jnp.stack([(own * bins).sum(axis=-1) for own in probabilities])
+    def values(self, states: Array, actions: Array, moments: Moments, bins: Array) -> Array:
+        """Q, as (candidate, row)."""
+        return (self.probabilities(states, actions, moments) * bins).sum(axis=-1)
 
     def step(
         self,
@@ -112,36 +105,32 @@ class QCritic(NamedTuple):
         following: Candidates,
         bins: Array,
         step_size: Array | float,
-    ) -> tuple["QCritic", tuple[list[Moments], Array]]:
+    ) -> tuple["QCritic", tuple[Moments, Array]]:
         """Adam on the cross-entropy to r + γⁿ·Z(s′, a′), with a′ among `following`.
 
         The windows' actions are features. Also returns the moments, and the mean squared TD error.
         """
 
-        def loss(weights: Any) -> tuple[Array, tuple[list[Moments], Array]]:
-            states = encode(weights[1], windows.inputs)
-            passes = [network(states, windows.actions[None]) for network in weights[0]]
-            moments = jax.lax.stop_gradient([moments for _, moments in passes])
-            next_states = encode(self.encoder, windows.next_inputs)
-            ahead = self.probabilities(next_states, following.features, moments)
-            target = project(
-                (following.weights[..., None] * _lower(ahead, bins)).sum(axis=0),
-                windows.rewards[:, None] + windows.discounts[:, None] * bins,
-                bins,
-            )
-            log_p = [jax.nn.log_softmax(logits) for logits, _ in passes]
-            errors = ((target - jnp.exp(log_p[0])) * bins).sum(axis=1)
-            return -(target * sum(log_p)).sum(axis=1).mean(), (moments, (errors**2).mean())
+        def logits_of(weights: Any) -> tuple[Array, Moments]:
+            return weights[0](encode(weights[1], windows.inputs), windows.actions[None])
 
-        weights = self.networks, self.encoder
-        gradient, seen = jax.grad(loss, has_aux=True)(weights)
-        change, optimiser = ADAM.update(gradient, self.optimiser)
-        networks, encoder = jax.tree.map(lambda x, dx: x - step_size * dx, weights, change)
-        return QCritic([network.bounded() for network in networks], encoder, optimiser), seen
+        weights = self.network, self.encoder
+        logits, backward, moments = jax.vjp(logits_of, weights, has_aux=True)
+        next_states = encode(self.encoder, windows.next_inputs)
+        ahead = self.probabilities(next_states, following.features, moments)
+        target = project(
+            (following.weights[..., None] * ahead).sum(axis=0),
+            windows.rewards[:, None] + windows.discounts[:, None] * bins,
+            bins,
+        )
+        slope = _softmax(logits) - target  # The cross-entropy's, in the logits.
+        change, optimiser = ADAM.update(backward(slope / len(slope))[0], self.optimiser)
+        network, encoder = jax.tree.map(lambda x, dx: x - step_size * dx, weights, change)
+        squared_error = ((slope @ bins) ** 2).mean()
+        return QCritic(network.bounded(), encoder, optimiser), (moments, squared_error)
 
 
-def _lower(probabilities: list[Array], bins: Array) -> Array:
-    """From whichever network expects less: the policy seeks out errors that flatter an action,
-    and a target would pass them on."""
-    first, second = probabilities
-    return jnp.where(((first - second) * bins).sum(axis=-1, keepdims=True) < 0, first, second)
+def _softmax(logits: Array) -> Array:
+    """The usual one takes off each row's maximum, which XLA fuses into a far slower product."""
+    odds = jnp.exp(jnp.clip(logits, -LARGEST_LOGIT, LARGEST_LOGIT))
+    return odds * (1 / odds.sum(axis=-1, keepdims=True))

@@ -24,6 +24,8 @@ class Buffer(NamedTuple):
     """How many steps each environment has taken."""
     held: Any
     """How many of the newest are still whole."""
+    rounds: Any = 1
+    """Of learning, that the newest batch pays for."""
 
     def _at(self, times: Array, envs: Array | slice) -> Batch:
         return jax.tree.map(lambda ring: ring[times % len(ring), envs], self.steps)
@@ -32,14 +34,7 @@ class Buffer(NamedTuple):
         return self._at(self.time - length + jnp.arange(length), slice(None))
 
     def draw(
-        self,
-        actor: Actor,
-        weights: Array,
-        key: Array,
-        count: int,
-        n: int,
-        gamma: float,
-        short: Any = False,
+        self, actor: Actor, weights: Array, key: Array, count: int, n: int, gamma: Array | float
     ) -> Windows:
         """At least `count` windows, in the actor's sequences. Their memory is computed again from
         a stored one, as in Kapturowski et al., *Recurrent Experience Replay in Distributed
@@ -49,28 +44,26 @@ class Buffer(NamedTuple):
         last = self.time - 1 - (age**RECENCY * self.held).astype(int)
         envs = (env * self.steps.rewards.shape[1]).astype(int)
         if length == 1:
-            return self.windows(last, envs, n, gamma, short)
+            return self.windows(last, envs, n, gamma)
 
         first = jnp.maximum(last - lead, self.time - self.held)
         times = jnp.minimum(first[:, None] + jnp.arange(lead + n), self.time - 1)
         inputs = self._at(times.ravel(), envs.repeat(lead + n)).inputs
         after = actor.in_sequences(lead + n).recalled(weights, inputs)[2]
         places = jnp.arange(times.size).reshape(times.shape)[:, BURN_IN : lead + 1].ravel()
-        windows = self.windows(times.ravel()[places], envs.repeat(length), n, gamma, short)
+        windows = self.windows(times.ravel()[places], envs.repeat(length), n, gamma)
         begun = inputs.memory[places].any(axis=1, keepdims=True)
         return windows._replace(
             inputs=windows.inputs._replace(memory=begun * after[places - 1]),
             next_inputs=windows.next_inputs._replace(memory=after[places + windows.lengths - 1]),
         )
 
-    def windows(
-        self, starts: Array, envs: Array, n: int, gamma: float, short: Any = False
-    ) -> Windows:
+    def windows(self, starts: Array, envs: Array, n: int, gamma: Array | float) -> Windows:
         """A window stops where its episode ends, and at the seam between the newest step and the
-        oldest. Only termination keeps it from bootstrapping. `short` takes one off n."""
+        oldest. Only termination keeps it from bootstrapping."""
         times = starts[:, None] + jnp.arange(n)
         steps = self._at(times, envs[:, None])
-        stops = steps.ended | (times == self.time - 1) | (jnp.arange(n) == n - 1 - short)
+        stops = steps.ended | (times == self.time - 1) | (jnp.arange(n) == n - 1)
         inside = stops.cumsum(axis=1) - stops == 0
         lengths = inside.sum(axis=1)
         first, last = self._at(starts, envs), self._at(starts + lengths - 1, envs)

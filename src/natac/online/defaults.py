@@ -1,10 +1,10 @@
 """Defaults that follow from the simulator and the length of the run, and never from a name."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from natac.online.settings import BOX_DAMPING, Online
+from natac.online.settings import Online
 
 # For simulators whose steps are cheap, tuned on gymnax's CartPole and Breakout.
 FEWEST_COPIES, UPDATES_WANTED, LARGEST_BATCH = 64, 250, 16_384
@@ -28,21 +28,10 @@ NAC_ON_PICTURES: dict[str, Any] = {
 """Each sample is costly, and a network this large learns the noise of a long horizon by heart.
 Tuned on the benchmarks' Fetch."""
 
-REPLAY_ON_PICTURES: dict[str, Any] = {"critic_minibatch": 32}
-"""Each row is costly."""
-
-FEW_ACTUATORS, MANY_ACTUATORS = 2, 4
-SLOW_NOISE, FALLING_NOISE_BUDGET, MOST_FALLING_NOISE = 0.5, 3.6, 0.6
-POLICY_DECAY, USUAL_INPUTS, MOST_CAUTION = 0.001, 20, 5
-NAC_WITH_FEW_ACTUATORS: dict[str, Any] = {"gamma": 0.999, "first_gamma": 1.0, "weigh_batches": True}
-"""Under a short horizon a swimmer settles for one long glide, and a lander for hovering."""
-NAC_WITH_MANY_ACTUATORS: dict[str, Any] = {
-    "hidden": (128, 128),
-    "gae_lambda": 0.95,
-    "lambda_rise": 0.05,
-    "critic_norm": False,
+ON_PICTURES: dict[str, dict[str, Any]] = {
+    "nac": NAC_ON_PICTURES,
+    "nac-replay": {"critic_minibatch": 32},  # Each row is costly.
 }
-"""Tuned on HalfCheetah, Walker2d and Ant."""
 
 CATCH_UP_FRACTION, LONGEST_CATCH_UP, LONGEST_WITH_REPLAY = 0.1, 40_000, 5000
 FINE_TUNING: dict[str, Any] = {"first_gamma": 1.0, "lambda_rise": 0.0}
@@ -57,17 +46,20 @@ class Situation(NamedTuple):
     """One call steps many copies for about the cost of one."""
     is_compiled: bool
     sees_pictures: bool
-    inputs: int
-    """The numbers in an observation, as a network gets it."""
-    box_entries: int
-    """Of an action."""
+    has_box_actions: bool
+    has_finite_states: bool
+    """An observation is one `Discrete`."""
+    ends_on_time: bool
+    """Then `steps` is an estimate."""
     has_start: bool
     given: Collection[str]
     """The settings that the user chose."""
 
 
 def suited(algo: str, settings: Online, situation: Situation) -> Online:
-    changes = FOR_ALGORITHM[algo](settings, situation) if algo in FOR_ALGORITHM else {}
+    changes: dict[str, Any] = {"limit_horizon": "gamma" not in situation.given}
+    if situation.sees_pictures:
+        changes |= ON_PICTURES.get(algo, {})
     if situation.has_start:
         longest = LONGEST_WITH_REPLAY if settings.replays else LONGEST_CATCH_UP
         changes |= FINE_TUNING | {
@@ -78,7 +70,7 @@ def suited(algo: str, settings: Online, situation: Situation) -> Online:
 
 
 def _with(settings: Online, changes: dict[str, Any]) -> Online:
-    return replace(settings, **{x: value for x, value in changes.items() if x in settings.flags()})
+    return replace(settings, **{x: changes[x] for x in changes.keys() & settings.flags().keys()})
 
 
 def _for_the_batch(algo: str, settings: Any, situation: Situation) -> dict[str, Any]:
@@ -102,40 +94,3 @@ def _for_the_batch(algo: str, settings: Any, situation: Situation) -> dict[str, 
         "critic_epochs": max(round(settings.critic_epochs / growth), 1),
         "critic_minibatch": round(settings.critic_minibatch * growth),
     } | (NAC_ON_LARGE_BATCHES if algo == "nac" and batch_size >= LARGE_BATCH else {})
-
-
-def _for_replay(settings: Online, situation: Situation) -> dict[str, Any]:
-    return dict(REPLAY_ON_PICTURES) if situation.sees_pictures else {}
-
-
-def _for_nac(settings: Online, situation: Situation) -> dict[str, Any]:
-    if situation.sees_pictures:
-        return dict(NAC_ON_PICTURES)
-    entries = situation.box_entries
-    if not entries:
-        return {}
-    changes: dict[str, Any] = {"limit_horizon": "gamma" not in situation.given}
-    if entries >= MANY_ACTUATORS:
-        return changes | _for_many_actuators(situation, settings.learn_std)
-    if entries <= FEW_ACTUATORS:  # Slow noise would throw a robot with more on its back.
-        changes["slow_noise"] = 0.0 if situation.has_start else SLOW_NOISE
-        return changes | NAC_WITH_FEW_ACTUATORS
-    return changes
-
-
-def _for_many_actuators(situation: Situation, learns_std: bool) -> dict[str, Any]:
-    """With more inputs, a step fits more of its batch's noise."""
-    caution = min(max(situation.inputs / USUAL_INPUTS, 1), MOST_CAUTION)
-    changes = NAC_WITH_MANY_ACTUATORS | {"damping": caution * BOX_DAMPING}
-    if situation.has_start:
-        return changes
-    if "initial_std" not in situation.given and learns_std:
-        noise = FALLING_NOISE_BUDGET / situation.box_entries
-        changes["falling_std"] = min(noise, MOST_FALLING_NOISE)
-    return changes | {"policy_decay": caution * POLICY_DECAY}
-
-
-FOR_ALGORITHM: dict[str, Callable[[Online, Situation], dict[str, Any]]] = {
-    "nac": _for_nac,
-    "nac-replay": _for_replay,
-}

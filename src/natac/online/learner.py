@@ -78,7 +78,7 @@ class Learner:
         settings = self._settings
         policy = self.policy
         steps = (iteration - 1) * self.batch_steps
-        sampling = settings.sampling(progress, steps)._replace(signals=self._signals)
+        sampling = settings.sampling(progress)._replace(signals=self._signals)
         entropy = np.uint32(seeds.integer(self._seed, Stream.UPDATE, iteration))
         arguments = self._state, entropy, np.float32(progress)
         done = self._source.round(Request(policy, sampling, iteration), self._update, *arguments)
@@ -103,8 +103,9 @@ class Learner:
         }
 
     def _restore(self, stored: dict[str, np.ndarray]) -> None:
-        arrays = [stored.get(name) if x.size else x for name, x in self.state().items()]
-        for (name, wanted), array in zip(self.state().items(), arrays, strict=True):
+        fresh = self.state()
+        arrays = [stored.get(name) if x.size else x for name, x in fresh.items()]
+        for (name, wanted), array in zip(fresh.items(), arrays, strict=True):
             if array is None or array.shape != wanted.shape:
                 raise NatacError(
                     f"The checkpoint's {name} does not fit: resume with the run's own networks."

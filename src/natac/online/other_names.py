@@ -38,8 +38,12 @@ FOR_ALL = ("steps", "tensorboard")
 
 
 def settings_for(algo: str, given: Mapping[str, Any]) -> Online:
+    if algo not in ALGORITHMS:
+        raise NatacError(
+            f"There is no algorithm {algo!r}: choose from auto, {', '.join(ALGORITHMS)}."
+        )
     for name in given:
-        if name in OURS and algo in ALGORITHMS:
+        if name in OURS:
             ours = [x for x in OURS[name] if x in (*ALGORITHMS[algo].flags(), *FOR_ALL)]
             cure = f"the nearest is {flag_name(ours[0])} ({ours[0]}=)" if ours else "leave it out"
             raise NatacError(f"{name} is a keyword of Stable-Baselines3: for {algo}, {cure}.")

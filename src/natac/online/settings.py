@@ -64,14 +64,19 @@ EntropyCost = Annotated[
     float, Flag(NON_NEGATIVE, "the opposite, rising from 0, so that the policy ends up decided")
 ]
 CgSteps = Annotated[int, Flag(COUNT, "conjugate-gradient steps")]
+LimitHorizon = Annotated[
+    bool, Flag(SWITCH, "1 / (1 − γ) is at most the time limit, unless you give --gamma")
+]
 FisherDrop = Annotated[int, Flag(COUNT, "the Fisher matrix uses one of every M kept samples")]
 
 
 # What `auto` means, tuned on Hopper, HalfCheetah, Walker2d, CartPole and Acrobot.
 NOISE_BUDGET, LEAST_NOISE, MOST_NOISE = 2.4, 0.4, 1.0
 BOX_DAMPING, DISCRETE_DAMPING = 0.2, 0.05
-SLOW_NOISE_UNTIL, SLOW_NOISE_STEPS = 0.1, 20_000
 REPLAYED_SEQUENCE = 16
+CRITIC_STEPS = 3
+"""Of nac-replay, for each step of its policy."""
+EXPLORING_UNTIL = 0.7
 
 
 @dataclass(frozen=True)
@@ -127,8 +132,7 @@ class Online(Settings):
     def with_drop(self, drop: int) -> Self:
         return self
 
-    def sampling(self, progress: float = 0.0, steps: int = 0) -> Sampling:
-        """For the batch that follows so many steps."""
+    def sampling(self, progress: float = 0.0) -> Sampling:
         return Sampling(self.kept_per_env * self.keep_every)
 
 
@@ -204,27 +208,10 @@ class Nac(Dropping, Trpo):
         int, Flag(COUNT_OR_ZERO, "a batch with fewer independent states gets more damping")
     ] = 120
     stagger: Annotated[bool, Flag(SWITCH, "the copies' episodes are put out of step")] = True
-    # The rest are off unless `defaults.py` finds that they suit the task.
-    slow_noise: Annotated[float, Flag(FRACTION, "the share of early Box noise that persists")] = 0.0
-    falling_std: Annotated[
-        float,
-        Flag(NON_NEGATIVE, "the least early Box noise while all episodes fall; 0 is no bounds"),
-    ] = 0.0
-    limit_horizon: Annotated[
-        bool, Flag(SWITCH, "γ is lowered to suit the time limit, though not below 0.99")
-    ] = False
-    weigh_batches: Annotated[
-        bool, Flag(SWITCH, "where every step pays until a fall, a quiet batch steps less")
-    ] = False
-    policy_decay: Annotated[
-        float, Flag(NON_NEGATIVE, "where episodes terminate, the decay of the policy's weights")
-    ] = 0.0
+    limit_horizon: LimitHorizon = True
 
-    def sampling(self, progress: float = 0.0, steps: int = 0) -> Sampling:
-        """Slow noise biases the gradient, so it fades once it has had time to find something."""
-        faded = min(progress / SLOW_NOISE_UNTIL, steps / SLOW_NOISE_STEPS, 1)
-        slow = self.slow_noise * (1 - faded)
-        return super().sampling()._replace(staggered=self.stagger, slow_fraction=slow)
+    def sampling(self, progress: float = 0.0) -> Sampling:
+        return super().sampling()._replace(staggered=self.stagger)
 
 
 @dataclass(frozen=True)
@@ -256,7 +243,7 @@ class Ppo(Pg):
 class TwoPhases(Dropping):
     """A critic phase, then an actor phase under the restart kernel."""
 
-    def sampling(self, progress: float = 0.0, steps: int = 0) -> Sampling:
+    def sampling(self, progress: float = 0.0) -> Sampling:
         return Sampling(2 * self.kept_per_env * self.keep_every, 1 - self.gamma)
 
 
@@ -288,12 +275,14 @@ class NacDdTheory(TwoPhases):
         if self.gamma == 1 or not self.critic_hidden:
             raise NatacError("nac-dd-theory needs a --gamma below 1 and a --critic-hidden layer.")
 
-    def sampling(self, progress: float = 0.0, steps: int = 0) -> Sampling:
+    def sampling(self, progress: float = 0.0) -> Sampling:
         return super().sampling()._replace(send_every=self.keep_every)
 
 
 @dataclass(frozen=True)
 class NacReplay(Online):
+    gamma: Gamma = 0.995
+    limit_horizon: LimitHorizon = True
     envs: Envs = 4
     batch_size: Annotated[int, Flag(COUNT, "steps sampled while the learner updates")] = 100
     critic_hidden: CriticHidden = (128, 128, 128)
@@ -302,27 +291,28 @@ class NacReplay(Online):
     observation_clip: Clip = 5.0
     replays: ClassVar[bool] = True
     updates_per_step: Annotated[
-        float, Flag(POSITIVE, "the critic's steps for each of the simulator's: more learns sooner")
+        float | Literal["auto"],
+        Flag(or_auto(POSITIVE), "the critic's steps for each of the simulator's; auto: by clock"),
     ] = 1.0
     buffer_size: Annotated[
         int | Literal["auto"],
         Flag(or_auto(COUNT), "steps kept to learn from; auto is 1M, or as many as fit in 2 GB"),
     ] = "auto"
-    n_step: Annotated[
-        int | Literal["auto"],
-        Flag(or_auto(COUNT), "rewards in a target; auto is 3 where episodes terminate, else 2"),
-    ] = "auto"
+    n_step: Annotated[int, Flag(COUNT, "rewards in a target")] = 3
     warm_up: Annotated[
         int | Literal["auto"],
-        Flag(or_auto(COUNT_OR_ZERO), "steps before the policy learns; auto is at most 8%"),
+        Flag(or_auto(COUNT_OR_ZERO), "steps before the policy learns; auto is at most 5%"),
     ] = "auto"
     noise: Annotated[float, Flag(POSITIVE, "the noise kept in Box actions, in half-ranges")] = 0.15
+    explorer_noise: Annotated[
+        float, Flag(POSITIVE, "every fourth copy starts with this times the noise; it falls to 1")
+    ] = 6.0
     entropy_share: Annotated[
         float, Flag(FRACTION, "the entropy first kept in discrete actions, as a share of all")
     ] = 0.8
-    critic_step_size: CriticStepSize = 1e-3
+    critic_step_size: CriticStepSize = 3e-3
     critic_minibatch: CriticMinibatch = 128
-    final_share: Annotated[float, Flag(FRACTION, "all steps fall linearly to this share")] = 0.2
+    final_share: Annotated[float, Flag(FRACTION, "all steps fall linearly to this share")] = 0.1
     kl: Annotated[float, Flag(POSITIVE, "KL divergence that sizes a step, per action entry")] = (
         0.015
     )
@@ -333,16 +323,16 @@ class NacReplay(Online):
         super().__post_init__()
         if not self.critic_hidden:
             raise NatacError("nac-replay needs a --critic-hidden layer, such as 128,128.")
-        if max(self.updates_per_step, self.longest_window) > 1000:
+        if self.n_step > 1000 or (self.updates_per_step != "auto" and self.updates_per_step > 1000):
             raise NatacError("--updates-per-step and --n-step go up to 1,000: lower them.")
 
     @property
     def sequence(self) -> int:
         return REPLAYED_SEQUENCE if self.memory else 1
 
-    @property
-    def longest_window(self) -> int:
-        return 3 if self.n_step == "auto" else self.n_step
+    def sampling(self, progress: float = 0.0) -> Sampling:
+        gain = self.explorer_noise ** max(1 - progress / EXPLORING_UNTIL, 0)
+        return Sampling(self.kept_per_env, explorer_gain=gain)
 
 
 ALGORITHMS: dict[str, type[Online]] = {

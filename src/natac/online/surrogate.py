@@ -11,7 +11,6 @@ from natac.neural.distribution import Distribution
 from natac.neural.natural_gradient import fisher_product, natural_gradient, step_of_kl
 from natac.online.samples import Samples
 from natac.online.settings import Natural
-from natac.policies.neural.mlp import weight_count
 
 BACKTRACK = 0.8
 MAX_BACKTRACKS = 10
@@ -21,18 +20,11 @@ STRETCHES, AMPLE_STATES = 16, 2000
 class Surrogate:
     """E[π_new/π_old · A]. Its gradient at the old weights is the policy gradient (Eq. 3).
 
-    `bonus` times the entropy of the discrete choices is added to it. `decay` turns the gradient
-    towards smaller network weights. The Fisher matrix then spares what the batch relies on, and
-    lets the rest shrink: mostly the noise of earlier steps.
+    `bonus` times the entropy of the discrete choices is added to it.
     """
 
     def __init__(
-        self,
-        actor: Actor,
-        weights: Array,
-        samples: Samples,
-        bonus: Array | float = 0.0,
-        decay: Array | float = 0.0,
+        self, actor: Actor, weights: Array, samples: Samples, bonus: Array | float = 0.0
     ) -> None:
         self.actor, self.weights, self.samples, self.bonus = actor, weights, samples, bonus
 
@@ -41,8 +33,7 @@ class Surrogate:
             gain = (distribution.log_density(samples.actions) * samples.advantages).mean()
             return gain + bonus * distribution.choice_entropy(), distribution
 
-        gradient, self.old = jax.grad(objective, has_aux=True)(weights)
-        self.gradient = gradient - decay * weights.at[weight_count(actor.network) :].set(0)
+        self.gradient, self.old = jax.grad(objective, has_aux=True)(weights)
 
     def gain_and_kl(self, weights: Array) -> tuple[Array, Array]:
         samples = self.samples

@@ -15,7 +15,7 @@ from natac.policies.actions import Actions
 
 # In units of the bins' whole range.
 FIRST, LOWEST, HIGHEST = 3e-3, 1e-6, 1.0
-PACE = 2e-3
+PACE = 1e-2
 """How far one step of the policy moves the logarithm, for each nat that an entry is off target."""
 
 

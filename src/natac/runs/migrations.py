@@ -3,16 +3,18 @@
 Each file is migrated by what it holds, since a resumed run has files of several formats.
 """
 
+import re
 from typing import Any
 
 import numpy as np
 
-FORMAT = 4
+FORMAT = 5
 Arrays = dict[str, np.ndarray]
 
 _TRAINING: dict[str, Any] = {"time": None, "start": None, "keep": "last"}
 _TRAINING |= {"track": [], "wrappers": [], "given": []}
 _TRAINING |= {"eval_episodes": 20, "max_steps": None, "solved_at": None, "simulator": None}
+_RETIRED = ("slow_noise", "falling_std", "weigh_batches", "policy_decay")
 _POLICY = {"observes_mask": False, "squash": False, "memory": False, "pictures": False}
 _POLICY |= {"greedy": True, "rounded": True}
 
@@ -23,11 +25,21 @@ def record(stored: dict[str, Any]) -> dict[str, Any]:
         return stored
     if stored["kind"] == "train":
         stored = _TRAINING | stored
-        if stored["algo"] == "nac":  # Its critic's weights are those of tanh layers.
-            stored["settings"].setdefault("critic_norm", False)
+        stored["settings"] = _settings(stored["algo"], stored["settings"])
+        stored["given"] = [name for name in stored["given"] if name not in _RETIRED]
     elif stored["columns"].get("one_step"):  # These had no effect, and are now refused.
         stored["columns"] |= {"terminated": None, "truncated": None}
     return stored | {"format": FORMAT}
+
+
+def _settings(algo: str, stored: dict[str, Any]) -> dict[str, Any]:
+    stored = {name: value for name, value in stored.items() if name not in _RETIRED}
+    if algo == "nac":  # Its critic's weights are those of tanh layers.
+        return {"critic_norm": False, "limit_horizon": False} | stored
+    if algo == "nac-replay":
+        n_step = 3 if stored["n_step"] == "auto" else stored["n_step"]
+        return {"limit_horizon": False} | stored | {"n_step": n_step}
+    return stored
 
 
 def fitted_policy(
@@ -52,17 +64,18 @@ def neural_policy(details: dict[str, Any]) -> dict[str, Any]:
 
 
 def checkpoint(arrays: Arrays, details: dict[str, Any]) -> tuple[Arrays, dict[str, Any]]:
+    """Arrays that today's learner has no use for are passed over."""
+    renamed = {r"experience\.cut_share|statistics\.truncation_rate": "truncations.rate"}
+    renamed |= {r"(experience|statistics)\.batches": "truncations.batches"}
+    if any(".networks." in name for name in arrays):  # Of two Q networks, the first goes on.
+        firsts = r"\.0\.0\." if "hidden" in details["policy"] else r"\.0\."
+        renamed |= {r"networks\.0": "network", rf"(optimiser\.[mn]u){firsts}": r"\1.0."}
+    for old, new in renamed.items():
+        arrays = {re.sub(old, new, name): array for name, array in arrays.items()}
+    for name in ("batches", "rate"):
+        arrays.setdefault(f"learner.truncations.{name}", np.zeros((), np.float32))
     if "hidden" in details["policy"]:
         return arrays, details
-    renamed = {"experience.cut_share": "statistics.truncation_rate", "experience.": "statistics."}
-    if "learner.momentum" in arrays:  # The Q critic had no encoder.
-        renamed = {f"optimiser.{x}.": f"optimiser.{x}.0." for x in ("mu", "nu")}
-    for old, new in renamed.items():
-        arrays = {name.replace(old, new): array for name, array in arrays.items()}
-    for name in ("batches", "truncation_rate", "usual_variance", "has_terminated", "has_lasted"):
-        arrays.setdefault(
-            f"learner.statistics.{name}", np.zeros((), bool if "has" in name else "f")
-        )
     policy = neural_policy(details["policy"])
     if "observes_mask" not in details["policy"] and not policy["masked"]:
         policy["masked"] = policy["observes_mask"] = _observes_mask(policy)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -15,7 +16,7 @@ from natac.seeds import Stream
 from natac.simulators import evaluation
 from natac.simulators.batch import Collected
 from natac.simulators.environment import blame_simulator, close_env, noting_global_draws
-from natac.simulators.exploration import draws
+from natac.simulators.exploration import draws, one_for_all
 from natac.simulators.rollout import Rollout, Step
 from natac.simulators.sampling import Sampling
 from natac.simulators.tracking import tracked_in_batch
@@ -102,9 +103,9 @@ class Batched:
         self._rollout = Rollout(self._envs, self._policy)
 
     def collect(self, policy: NeuralPolicy, sampling: Sampling, number: int) -> Collected:
-        rng = seeds.generator(self._seed, Stream.ACTIONS, number)
+        generators = partial(one_for_all, self._seed)
         sampling = sampling._replace(staggered=sampling.staggered and self._envs.resets_singly)
-        drawn = draws(policy.actions, [rng], self._envs.indices, sampling, number)
+        drawn = draws(policy.actions, generators, self._envs.indices, sampling, number)
         with noting_global_draws() if number == 1 else nullcontext():
             whole = self._rollout.collect(policy, sampling, drawn)
         return whole._replace(batch=whole.batch.thinned(sampling.send_every))

@@ -15,5 +15,7 @@ class Sampling(NamedTuple):
     """Entries of `info` to collect beside the reward."""
     staggered: bool = False
     """Each environment is restarted once, after a batch of its own, where one can be alone."""
-    slow_fraction: float = 0.0
-    """Of the variance of Box actions' noise: so much changes slowly."""
+    colour: float | None = None
+    """If given, the noise persists: its power falls with the frequency to this exponent."""
+    explorer_gain: float = 1.0
+    """With a colour, every fourth environment has twice the exponent, and this times the noise."""

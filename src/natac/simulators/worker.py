@@ -90,12 +90,14 @@ class RolloutWorker:
     ) -> tuple[Collected, list[EnvCheckpoint]]:
         """The checkpoints have only this batch's actions: see `EnvCheckpoint.extended`."""
         policy = replace(self.policy, weights=weights, normaliser=normaliser)
-        rngs = [seeds.generator(self.seed, Stream.ACTIONS, x, number) for x in self.indices]
-        drawn = draws(policy.actions, rngs, self.indices, sampling, number)
+        drawn = draws(policy.actions, self._generators, self.indices, sampling, number)
         with noting_global_draws() if number == 1 else nullcontext():
             whole = self._rollout.collect(policy, sampling, drawn)
         kept = whole._replace(batch=whole.batch.thinned(sampling.send_every))
         return kept, self._checkpoints(whole.batch.actions)
+
+    def _generators(self, number: int) -> list[np.random.Generator]:
+        return [seeds.generator(self.seed, Stream.ACTIONS, x, number) for x in self.indices]
 
     def _checkpoints(self, actions: np.ndarray) -> list[EnvCheckpoint]:
         envs, rollout = self._envs, self._rollout

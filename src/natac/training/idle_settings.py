@@ -9,7 +9,7 @@ from natac.policies.actions import Actions
 from natac.settings import flag_name
 from natac.simulators.simulator import Simulator
 
-OF_BOX_ACTIONS = ("initial_std", "learn_std", "noise", "slow_noise", "falling_std")
+OF_BOX_ACTIONS = ("initial_std", "learn_std", "noise")
 OF_DISCRETE_ACTIONS = ("entropy_bonus", "entropy_cost", "entropy_share")
 OF_THE_CRITIC = ("critic_hidden", "critic_init", "critic_norm")
 
@@ -31,8 +31,6 @@ def _idle(record: dict[str, Any], simulator: Simulator) -> Iterator[tuple[tuple[
         yield OF_DISCRETE_ACTIONS, "without discrete actions"
     if not simulator.resets_singly:
         yield ("stagger",), "on a VectorEnv that can't reset one environment alone"
-    if not settings.learn_std:
-        yield ("falling_std",), "with --learn-std no"
     if "network" in record["own"] and not settings.memory:
         yield ("hidden",), "on your own network"
     if "critic" in record["own"] and not (settings.memory or settings.replays):

@@ -1,42 +1,71 @@
 """What `train` was asked for, as the entries of a run's record."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from natac.online import defaults
+from gymnasium.spaces import Discrete
+
+from natac.online import auto, defaults
 from natac.online.budget import USUAL_STEPS
-from natac.online.settings import ALGORITHMS
+from natac.online.other_names import settings_for
+from natac.online.settings import Online
 from natac.policies.actions import Actions
 from natac.settings import COUNT, DURATION, one_of
+from natac.simulators.hosts.processes import available_cores
 from natac.simulators.recipe import EnvSource, Recipe
 from natac.simulators.simulator import Simulator
+from natac.simulators.step_time import step_seconds
 from natac.training.first_policy import observations_of
+from natac.training.start import inherited
 
 KEEP = one_of("recent", "last", "best")
 
 
 def settle(
-    env: EnvSource, record: dict[str, Any], given: Collection[str]
+    env: EnvSource, record: dict[str, Any], given: Mapping[str, Any], start: Any = None
 ) -> tuple[Simulator, dict[str, Any]]:
-    """The simulator, and the record's settings with those not `given` suited to it."""
-    chosen, steps = ALGORITHMS[record["algo"]](**record["settings"]), record["steps"] or USUAL_STEPS
-    asked = chosen.envs if "envs" in given else None
+    """The simulator; and the record's `algo` and `settings`, with all that was not `given` suited
+    to it. `start` is the run to begin from."""
+
+    def settings_of(algo: str) -> tuple[Online, dict[str, Any]]:
+        fixed = {**inherited(start, algo), **given} if start else dict(given)
+        return settings_for(algo, fixed), fixed
+
+    is_auto, algo = record["algo"] == auto.AUTO, record["algo"]
+    if is_auto:
+        has_modules = bool({"network", "critic"} & {*record.get("own", ())})
+        algo = auto.named_by(given, start and start.config["algo"], has_modules)
+    settings, fixed = settings_of(algo or "nac")
+    asked = settings.envs if "envs" in given else None
     simulator = Simulator(env, recipe_of(env, record), asked, record["seed"])
-    observations = observations_of(simulator, chosen)
+    in_time = _steps_in_time(simulator, record.get("time")) if is_auto else None
     situation = defaults.Situation(
-        steps,
+        min(filter(None, (record["steps"], in_time)), default=USUAL_STEPS),
         simulator.envs,
         simulator.steps_are_cheap,
         simulator.is_compiled,
-        sees_pictures=bool(observations.pictures),
-        inputs=observations.numbers,
-        box_entries=Actions(simulator.action_space).continuous,
-        has_start=bool(record.get("start")),
-        given=given,
+        sees_pictures=bool(observations_of(simulator, settings).pictures),
+        has_box_actions=Actions(simulator.action_space).continuous > 0,
+        has_finite_states=isinstance(simulator.observation_space, Discrete),
+        ends_on_time=bool(in_time and in_time < (record["steps"] or math.inf)),
+        has_start=bool(start),
+        given=fixed,
     )
-    suited = asdict(defaults.suited(record["algo"], chosen, situation))
-    return simulator, suited | {name: record["settings"][name] for name in given}
+    if not algo:
+        settings, fixed = settings_of(algo := auto.learner_for(situation))
+    paced = auto.replay_pace(situation) if is_auto and settings.replays else {}
+    suited = asdict(defaults.suited(algo, settings, situation)) | paced
+    return simulator, {"algo": algo, "settings": suited | {x: vars(settings)[x] for x in fixed}}
+
+
+def _steps_in_time(simulator: Simulator, seconds: float | None) -> int | None:
+    """If sampling had half of the cores."""
+    if not seconds or simulator.steps_are_cheap:
+        return None
+    with simulator.recipe.open() as env:
+        return math.ceil(seconds * max(available_cores() / 2, 1) / step_seconds(env))
 
 
 def read_budget(steps: Any, time: Any) -> dict[str, Any]:

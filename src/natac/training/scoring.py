@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ from natac.runs.metrics import column_for
 from natac.simulators import evaluation, tracking
 from natac.simulators.collector import Collector
 from natac.simulators.evaluation import Score, Trial
+from natac.simulators.sampling import Sampling
 from natac.simulators.simulator import Simulator
+from natac.training import hidden_state
 
 CHECKS = 20
 EPISODES_TO_WATCH, EPISODES_TO_CHOOSE_BY = range(3), range(2**32, 2**32 + 10)
@@ -29,6 +32,7 @@ SHORTFALL = 0.1
 SURE_Z = 2.0
 WIDE_BOUND, LITTLE_REACH = 10, 0.25
 RECENT_STEPS = 10_000
+LOOKING_STEPS, LOOKING_SECONDS = 3000, 3.0
 ACTING_SECONDS, FINISHING_SECONDS = 1e-4, 1.0
 """What one decision takes, and what closing, drawing and saving do."""
 
@@ -100,8 +104,13 @@ class Scorer:
         returns = _returns(scores)
         comparable = None if self.record["max_steps"] else returns
         is_greedy = kept.policy.greedy_by_default
-        words = advice(self.record, history, comparable, self.simulator.time_limit)
-        if words and finished and is_greedy:
+        look = partial(self._past_matters, kept.policy, history)
+        words = (
+            finished
+            and is_greedy
+            and advice(self.record, history, comparable, self.simulator.time_limit, look)
+        )
+        if words:
             warn(words)
         self._note_wide_bounds(kept.policy, scores)
         result: dict[str, Any] = {
@@ -147,6 +156,18 @@ class Scorer:
                 "The policy does clearly better when it samples, so it samples wherever it is used."
             )
         return best
+
+    def _past_matters(self, policy: NeuralPolicy, history: Any) -> bool:
+        """From a few seconds of fresh steps, where that gives enough of them."""
+        each = np.nansum(history["sample_seconds"]) / history["steps"][-1]
+        steps = int(min(LOOKING_STEPS, LOOKING_SECONDS / each if each else np.inf))
+        envs = self.record["settings"]["envs"]
+        if policy.observations.pictures or steps < hidden_state.FEWEST_STEPS or envs > steps / 10:
+            return False
+        self.collector.restore({})
+        batch = self.collector.collect(policy, Sampling(steps // envs), 0).batch
+        self.collector.stop()
+        return hidden_state.past_matters(batch, policy.actions)
 
     def _note_wide_bounds(self, policy: NeuralPolicy, scores: list[Score]) -> None:
         reach = np.max([score.reach for score in scores], axis=0)

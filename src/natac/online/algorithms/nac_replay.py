@@ -19,15 +19,13 @@ from natac.neural.q_critic import Moments, QCritic, Windows
 from natac.online import temperature
 from natac.online.algorithms.common import Algorithm, Metrics, Task
 from natac.online.buffer import Buffer
+from natac.online.horizon import Truncations
 from natac.online.schedules import is_warm, step_factor
-from natac.online.settings import NacReplay
+from natac.online.settings import CRITIC_STEPS, NacReplay
 from natac.policies.neural.encoders import Builder, Encoder, encoder_for
 from natac.policies.neural.mlp import beside
 from natac.policies.neural.network import Inputs
 
-# These and the defaults were chosen on HalfCheetah, Walker2d and Ant.
-CRITIC_STEPS = 5
-"""For each step of the policy."""
 POLICY_MINIBATCHES = 2
 """A step of the policy has the states of so many of the critic's minibatches."""
 MOMENTUM = 0.8
@@ -43,8 +41,7 @@ class State(NamedTuple):
     temperatures: Any
     momentum: Any
     """The policy's."""
-    terminates: Any = np.False_
-    """Whether any episode has."""
+    truncations: Truncations = Truncations()
 
 
 def critic_encoder(settings: NacReplay, actor: Actor, own: Builder | None) -> Encoder:
@@ -76,21 +73,19 @@ def update(
     """All the learning that one batch of new steps pays for."""
     settings, actor, factor = task.settings, task.actor, step_factor(task.settings, progress)
     newest = buffer.newest(settings.kept_per_env)
-    state = state._replace(
-        returns=state.returns.updated(newest.rewards, newest.terminated, settings.gamma),
-        terminates=state.terminates | newest.terminated.any(),
-    )
-    # A longer window is more biased, which pays only where a fall has to be seen coming.
-    short = (settings.n_step == "auto") & ~state.terminates
-    warm = is_warm(settings, progress, buffer.time, state.terminates)
+    truncations = state.truncations.updated(newest)
+    gamma = jnp.minimum(settings.gamma, truncations.highest_gamma if settings.limit_horizon else 1)
+    returns = state.returns.updated(newest.rewards, newest.terminated, gamma)
+    state = state._replace(returns=returns, truncations=truncations)
+    warm = is_warm(settings, progress, buffer.time)
     policy_rows = POLICY_MINIBATCHES * settings.critic_minibatch
     policy_rows += -policy_rows % actor.sequence
 
-    def learn(state: State, key: Array) -> tuple[State, Metrics]:
-        draw_key, critic_key, policy_key = jax.random.split(key, 3)
+    def learn(number: Array, so_far: tuple[State, Metrics]) -> tuple[State, Metrics]:
+        state, sums = so_far
+        draw_key, critic_key, policy_key = jax.random.split(jax.random.fold_in(key, number), 3)
         count = CRITIC_STEPS * settings.critic_minibatch
-        n, gamma = settings.longest_window, settings.gamma
-        windows = buffer.draw(actor, state.actor, draw_key, count, n, gamma, short)
+        windows = buffer.draw(actor, state.actor, draw_key, count, settings.n_step, gamma)
         critic, moments, td_error = fit_critic(task, state, windows, critic_key, factor)
         state = state._replace(critic=critic)
 
@@ -100,18 +95,18 @@ def update(
         temperatures = temperature.adjusted(state.temperatures, actor.actions, warm * shortfall)
         state = policy_step(task, state, inputs, gradient, warm * factor)
         metrics = {"entropy": entropies.sum(), "td_error": td_error}
-        return state._replace(temperatures=temperatures), metrics
+        return state._replace(temperatures=temperatures), jax.tree.map(jnp.add, sums, metrics)
 
-    rounds = max(round(settings.updates_per_step * newest.rewards.size / CRITIC_STEPS), 1)
-    learned, metrics = jax.lax.scan(learn, state, jax.random.split(key, rounds))
-    inputs = buffer.draw(actor, state.actor, key, policy_rows, 1, settings.gamma).inputs
-    old, new = (actor(x.actor, inputs) for x in (state, learned))
-    return learned, {"kl": old.mean_kl(new)} | jax.tree.map(jnp.mean, metrics)
+    zeros = dict.fromkeys(("entropy", "td_error"), jnp.zeros(()))
+    learned, sums = jax.lax.fori_loop(0, buffer.rounds, learn, (state, zeros))
+    inputs = Inputs(*(x.reshape(newest.rewards.size, x.shape[2]) for x in newest.inputs))
+    old, new = (actor.in_sequences(1)(x.actor, inputs) for x in (state, learned))
+    return learned, {"kl": old.mean_kl(new)} | {x: sums[x] / buffer.rounds for x in sums}
 
 
 def fit_critic(
     task: Task[NacReplay], state: State, windows: Windows, key: Array, factor: Array | float
-) -> tuple[QCritic, list[Moments], Array]:
+) -> tuple[QCritic, Moments, Array]:
     """A step for each minibatch. Also returns their mean moments, and the TD error's size."""
     settings, actor, bins = task.settings, task.actor.in_sequences(1), state.returns.bins()
     following, _ = candidates(actor.actions, actor(state.actor, windows.next_inputs), key)
@@ -147,7 +142,7 @@ def fit_critic(
 
 
 def policy_gradient(
-    task: Task[NacReplay], state: State, inputs: Inputs, moments: list[Moments], key: Array
+    task: Task[NacReplay], state: State, inputs: Inputs, moments: Moments, key: Array
 ) -> tuple[Array, Array]:
     """∇(E[Q] + temperatures · bonuses), with Q in units of the bins' range; and the entropies."""
     actions, bins = task.actor.actions, jnp.linspace(0, 1, BINS)
@@ -156,9 +151,7 @@ def policy_gradient(
     def objective(weights: Array) -> tuple[Array, Array]:
         policy = task.actor(weights, inputs)
         tried, box = candidates(actions, policy, key)
-        both = state.critic.values(states, tried.features, moments, bins)
-        # Where no mistake is final, caution would only hold exploring back.
-        q = jnp.where(state.terminates, both.min(axis=0), both.mean(axis=0))
+        q = state.critic.values(states, tried.features, moments, bins)
         advantages = q - jax.lax.stop_gradient((tried.weights * q).sum(axis=0))
         entropies = temperature.entropies(actions, policy, box)
         gain = (tried.weights * advantages).sum(axis=0).mean()

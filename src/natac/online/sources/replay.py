@@ -1,5 +1,6 @@
 """Steps go into a buffer, which the learner draws from while the next batch is sampled."""
 
+import time
 from collections import deque
 from collections.abc import Iterable
 from typing import Any, Protocol
@@ -13,10 +14,12 @@ from natac.online.compiling import CompiledUpdate
 from natac.online.settings import NacReplay
 from natac.online.sources.buffer_size import frames_per_step
 from natac.online.sources.on_policy import padded, sample
+from natac.online.sources.pace import Pace
 from natac.online.sources.source import Request, Round, Steps
 from natac.policies.neural.policy import NeuralPolicy
 from natac.simulators.batch import Batch, mapped
 from natac.simulators.collector import Collector
+from natac.simulators.exploration import colour_for
 
 
 class Store(Protocol):
@@ -45,6 +48,8 @@ class Replay:
         self._collector, self._store, self._length = collector, store, settings.kept_per_env
         steps, self._frames, self._next_frame = store.batches_kept * settings.batch_steps, None, 0
         self._frame_counts: deque[int] = deque(maxlen=store.batches_kept)
+        self._pace, self._colour, observations = Pace(settings), 1.0, policy.observations
+        self._is_quantity = np.zeros(1, bool) if observations.pictures else observations.is_quantity
         try:
             ring = empty(store.step, steps // settings.envs, settings.envs)
             if policy.observations.pictures:
@@ -60,12 +65,15 @@ class Replay:
             self._add(*stored)
 
     def round(self, request: Request, update: CompiledUpdate, *arguments: Any) -> Round:
-        steps, number = Steps(self._buffer, request.policy.scalings, self._frames), request.number
+        began, buffer = time.perf_counter(), self._buffer._replace(rounds=self._pace.rounds)
+        steps, number = Steps(buffer, request.policy.scalings, self._frames), request.number
+        request = request._replace(sampling=request.sampling._replace(colour=self._colour))
         # JAX returns at once, and runs the update on threads of its own.
         under_way = (update if number > 1 else update.skipped)(steps, *arguments)
         (batch, _, frames), sampled = sample(self._collector, request)
         kept = self._as_kept(batch, frames)
         outcome = jax.block_until_ready(under_way)
+        self._pace.adjust(sampled.sample_seconds, time.perf_counter() - began)
         self._add(number, *kept)
         self._store.add(number, *kept)
         return sampled._replace(outcome=outcome)
@@ -82,6 +90,7 @@ class Replay:
     def _add(self, number: int, batch: Batch, frames: Any) -> None:
         """A batch whose frames have been written over is no longer held."""
         counts, length = self._frame_counts, self._length
+        self._colour = colour_for(batch, self._is_quantity)
         counts.append(0 if frames is None else len(frames))
         if self._frames is not None:
             first, room = self._next_frame, len(self._frames)

@@ -23,7 +23,7 @@ from natac.simulators import evaluation
 from natac.simulators.batch import Batch, Collected
 from natac.simulators.compiled.functional import RUN_SELDOM, EnvState, OneByOne
 from natac.simulators.environment import blame_simulator
-from natac.simulators.exploration import draws
+from natac.simulators.exploration import draws, one_for_all
 from natac.simulators.frames import Frames
 from natac.simulators.sampling import Sampling
 from natac.spaces import nest
@@ -74,8 +74,8 @@ class Compiled:
 
     def start_of(self, sampling: Sampling, number: int) -> Any:
         """What `roll` needs for this batch."""
-        rng = seeds.generator(self._seed, Stream.ACTIONS, number)
-        drawn = draws(self._policy.actions, [rng], range(self._envs), sampling, number)
+        generators = partial(one_for_all, self._seed)
+        drawn = draws(self._policy.actions, generators, range(self._envs), sampling, number)
         return self.carried, drawn, self._entropy(Stream.RESET, number)
 
     def _entropy(self, stream: Stream, *position: int) -> np.uint32:
