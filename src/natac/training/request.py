@@ -65,7 +65,8 @@ def _steps_in_time(simulator: Simulator, seconds: float | None) -> int | None:
     if not seconds or simulator.steps_are_cheap:
         return None
     with simulator.recipe.open() as env:
-        return math.ceil(seconds * max(available_cores() / 2, 1) / step_seconds(env))
+        each = step_seconds(env)
+    return math.ceil(seconds * max(available_cores() / 2, 1) / each)
 
 
 def read_budget(steps: Any, time: Any) -> dict[str, Any]:
