@@ -6,6 +6,8 @@ is not told so. Both learners see the same rows, and each learns from a round on
 
 import argparse
 import tempfile
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -13,8 +15,15 @@ import polars as pl
 import natac
 from benchmarks.fit.table_logs import HELD_OUT, TUNED, table
 from benchmarks.runner import Results, markdown
+from natac.logs.columns import Columns
+from natac.logs.read import open_log
+from natac.offline import fit as offline
+from natac.offline.settings import Nac
+from natac.policies.tables.fitted import FittedPolicy
 
-ROUNDS, ROWS, EXPLORE = 10, 1000, 0.1
+ROUNDS, ROWS = 10, 1000
+EXPLORE = 0.05
+"""As Vowpal Wabbit does by default."""
 TABLES = {
     x: (TUNED | HELD_OUT)[x]
     for x in ("diamonds", "working wives", "storms", "hotel bookings", "crashes")
@@ -28,23 +37,34 @@ def rounds_of(task, seed):
     return np.split(order[: ROUNDS * ROWS], ROUNDS)
 
 
-def natac_rounds(task, rounds, seed, pay):
-    """Each round's table with its rewards, and the run that was then fitted, if one was."""
-    parts, run, rng = [], None, np.random.default_rng([seed, 1])
+def fitted(parts):
     with tempfile.TemporaryDirectory() as folder:
-        for number, rows in enumerate(rounds):
-            if run:
-                acted = natac.act(
-                    run, task.states[rows], explore=EXPLORE, seed=seed * ROUNDS + number
-                )
-            else:
-                acted = task.states[rows].with_columns(
-                    action=rng.integers(task.actions, size=len(rows))
-                )
-            parts.append(acted.with_columns(reward=pay(rows, acted["action"].to_numpy())))
-            is_last = number + 1 == len(rounds)
-            run = None if is_last else natac.fit(parts, one_step=True, out=f"{folder}/{number}")
-            yield parts[-1], run
+        return natac.fit(parts, one_step=True, out=folder)
+
+
+def without_verdict(parts):
+    """The very policy that `fit` saves, in a third of the time."""
+    with (
+        open_log(parts, Columns(one_step=True), seed=0) as opened,
+        mock.patch.object(offline, "training_folds", lambda log: [list(log.folds)]),
+    ):
+        learned = offline.fit(opened.log, Nac(), seed=0)
+    model = learned.model.with_gaps(opened.schema.missing_codes, learned.sample.rows.states)
+    return natac.Run(Path(), FittedPolicy(model, opened.schema), {})
+
+
+def natac_rounds(task, rounds, seed, pay, fit):
+    """Each round's table with its rewards, and the run that chose its actions, if one did."""
+    parts, rng = [], np.random.default_rng([seed, 1])
+    for number, rows in enumerate(rounds):
+        if run := fit(parts) if parts else None:
+            acted = natac.act(run, task.states[rows], explore=EXPLORE, seed=seed * ROUNDS + number)
+        else:
+            acted = task.states[rows].with_columns(
+                action=rng.integers(task.actions, size=len(rows))
+            )
+        parts.append(acted.with_columns(reward=pay(rows, acted["action"].to_numpy())))
+        yield parts[-1], run
 
 
 def vowpal_rewards(task, rounds, set_up, seed):
@@ -80,7 +100,7 @@ def measure(name, seed):
     task = TABLES[name]()
     rounds = rounds_of(task, seed)
     played = natac_rounds(
-        task, rounds, seed, lambda rows, action: 1 * (action == task.classes[rows])
+        task, rounds, seed, lambda rows, action: 1 * (action == task.classes[rows]), without_verdict
     )
     peers = {set_up: vowpal_rewards(task, rounds, set_up, seed) for set_up in SET_UPS}
     return {"natac": sum(part["reward"].sum() for part, _ in played), **peers}
@@ -91,14 +111,16 @@ def measure_nothing_to_gain(name, seed):
     task = TABLES[name]()
     is_usual = 1 * (task.classes == np.bincount(task.classes).argmax())
     task.classes = task.classes % 2
-    played = natac_rounds(task, rounds_of(task, seed), seed, lambda rows, _: is_usual[rows])
+    played = natac_rounds(task, rounds_of(task, seed), seed, lambda rows, _: is_usual[rows], fitted)
     verdicts = [run.result["verdict"] for _, run in played if run]
     return {"rounds": len(verdicts), "better": verdicts.count("better")}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="tuning used 1000 and up")
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", default=[1], help="trials used 0, and 1000 up"
+    )
     parser.add_argument("--tables", nargs="+", default=list(TABLES), choices=TABLES)
     parser.add_argument("--nothing-to-gain", action="store_true")
     parser.add_argument("--results")

@@ -55,7 +55,7 @@ def test_exploring_spreads_its_share_over_the_open_actions_and_logs_true_propens
 
 
 def test_the_old_log_beside_the_new_table_is_the_next_log_in_any_form(rounds):
-    old, _, new = rounds
+    old, live, new = rounds
     old.write_excel("old.xlsx")
     new.write_csv("new.csv")
     stacked = pl.concat([old, new.drop("customer_id", "gain")], how="diagonal")
@@ -64,7 +64,9 @@ def test_the_old_log_beside_the_new_table_is_the_next_log_in_any_form(rounds):
         assert (found["rows"], found["rows_without_propensity"]) == (7000, 1000)
         assert (found["quantities"], found["categories"]) == ([], ["segment"])
         assert found["policy"]["low"] < 2 + (2 * 6 - 1) / 21 < found["policy"]["high"]
-    assert natac.score("new.csv", always="call", **ROLES)["logging_policy"] == "distribution"
+    assert natac.evaluate(live, log="new.csv")["logging_policy"] == "distribution"
+    with pytest.raises(natac.NatacError, match="no column 'Offer'"):
+        natac.score("new.csv", always="call", **ROLES)
 
 
 def test_the_old_rows_are_still_adjusted_for_beside_explored_ones():
@@ -102,11 +104,13 @@ def test_a_rival_keeps_its_own_codes_and_columns(rounds):
     log = new.filter(pl.col("segment") != "a").select(
         "segment", "action", "Profit", "propensity", other=1
     )
-    found = natac.score(log, always="none", state="other", against=live, **ROLES)
+    found = natac.score(
+        log, always="none", state="other", against=live, one_step=True, reward="Profit"
+    )
     assert found["against"]["low"] < 3.5 < found["against"]["high"] and found["verdict"] == "worse"
 
 
-def test_two_decisions_share_what_their_parts_know(capfd):
+def test_two_decisions_share_what_their_parts_know():
     """Thirty pairs have 40 rows each, which alone would not show that the channel goes by x."""
     rng = np.random.default_rng(0)
     x, channel, discount = (

@@ -173,6 +173,8 @@ def test_counts_give_the_expanded_log_s_result():
     whole = natac.fit(log, **options).result
     found = natac.fit(pl.concat([short, never]), count="len", **options).result
     assert found["rows"] == 30_000 and found["verdict"] == "better"
+    means = log.group_by("segment", "action").agg(pl.mean("profit"), pl.len())
+    assert "is a mean" in always_call(means, count="len")["notes"][0]
     pairs = [(found[key], whole[key]) for key in ("policy", "logged", "gain")]
     for ours, theirs in [*pairs, (found["groups"][0]["gain"], whole["groups"][0]["gain"])]:
         width = theirs["high"] - theirs["low"]

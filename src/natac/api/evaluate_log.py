@@ -37,7 +37,8 @@ def evaluate_on_log(
     seed = SEED.parse("seed", seed)
     gamma = FRACTION.parse("gamma", run.config["settings"]["gamma"] if gamma is None else gamma)
     policy, live = run.policy.on_tables(), Against(against)
-    earlier = {x: own for x, own in run.config.get("columns", {}).items() if x in WHERE_PRESENT}
+    own = run.config.get("columns", {})
+    earlier = {x: own[x] for x in (*WHERE_PRESENT, "action", "propensity") if own.get(x)}
     with (
         collecting_notes() as notes,
         open_log(

@@ -15,7 +15,7 @@ from natac.offline.limits import Budget, Limits, exceeded, limited
 from natac.offline.outcome_critics import Critics
 from natac.offline.preferences import preferences
 from natac.offline.rules import MAX_DEPTH, as_tree
-from natac.policies.sampling import likeliest
+from natac.policies.sampling import likeliest, softmax
 from natac.policies.tables.constrained import Constrained, TreePolicy
 from natac.policies.tables.fitted import FittedPolicy
 from natac.settings import COUNT, SHARE, Kind
@@ -68,20 +68,31 @@ class Learned:
     def under(self, constraints: "Constraints") -> FittedPolicy:
         return constraints.apply(self)
 
+    @cached_property
+    def priced(self) -> Rows:
+        return self.rows.take(slice(PRICED_ROWS))
+
+    @cached_property
+    def encoded(self) -> Any:
+        """The priced rows' features, which every trial of a price needs."""
+        return self.critics.model.features(self.priced.states)
+
     def account(self, policy: FittedPolicy) -> tuple[np.ndarray, float]:
         """What the critics say that a policy adds to each outcome, and to the reward."""
-        rows = self.rows.take(slice(PRICED_ROWS))
-        added = np.vecdot(policy.model(rows.states, rows.allowed), self._added).mean(axis=1)
+        rows, model = self.priced, policy.model
+        is_same = model.features is self.critics.model.features
+        encoded = self.encoded if is_same else model.features(rows.states)
+        logits = model.heads.within_the_log(
+            model.heads.learned.logits(encoded), encoded, rows.allowed
+        )
+        added = np.vecdot(softmax(logits, rows.allowed), self._added).mean(axis=1)
         return added[:-1], float(added[-1])
 
     @cached_property
     def _added(self) -> np.ndarray:
-        (model, outcomes), rows = self.critics, self.rows.take(slice(PRICED_ROWS))
-        encoded, heads = (
-            model.features(rows.states),
-            [*outcomes, model.heads.critic or preferences(model.heads)],
-        )
-        return np.array([Budget(x, 0).added(model.heads, encoded, rows.allowed) for x in heads])
+        heads, allowed = self.critics.model.heads, self.priced.allowed
+        critics = [*self.critics.outcomes, heads.critic or preferences(heads)]
+        return np.array([Budget(x, 0).added(heads, self.encoded, allowed) for x in critics])
 
 
 @dataclass(frozen=True)
@@ -94,7 +105,7 @@ class Constraints:
     """Each bound's budget, by its critic. With ∞ it has no price."""
 
     def apply(self, learned: Learned) -> FittedPolicy:
-        full, rows = learned.full, learned.rows.take(slice(PRICED_ROWS))
+        full, rows = learned.full, learned.priced
         model, outcomes = learned.critics
         budgets = [x for x in map(Budget, outcomes, self.caps) if x.cap < np.inf]
         if self.depth:
@@ -104,7 +115,8 @@ class Constraints:
             return full
         unseen = [[len(known) for known in full.schema.categories.values()]]
         blank = States(np.full((1, rows.quantities.shape[1]), np.nan), np.array(unseen, np.int32))
-        return Constrained(limited(model, rows, self.limits, budgets, blank), full.schema, full)
+        model = limited(model, rows, learned.encoded, self.limits, budgets, blank)
+        return Constrained(model, full.schema, full)
 
     def check(self, policy: FittedPolicy, rows: Rows) -> dict[int, float]:
         """Each limited action's share of these rows. It refuses limits that can't be met."""

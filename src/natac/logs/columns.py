@@ -87,6 +87,8 @@ class Columns:
             raise NatacError("amount= is True or False: name the amounts' column with action=.")
         if self.one_step + self.continuing + (self.episode is not None) > 1:
             raise NatacError("Give only one of --episode, --one-step and --continuing.")
+        if self.by and self.continuing:
+            raise NatacError("--by groups episodes, and one long trajectory has one: leave it out.")
         if self.unit and self.continuing:
             raise NatacError("One long trajectory has no units: give --episode, or no --unit.")
 

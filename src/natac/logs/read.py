@@ -31,7 +31,7 @@ from natac.logs.spill import Shards, Sorter, check_order
 from natac.logs.state import with_state
 from natac.logs.structure.find import Told, with_structure
 from natac.logs.tables import PLACE, find_column, require
-from natac.logs.weights import without_idle_rows
+from natac.logs.weights import are_perhaps_means, without_idle_rows
 from natac.seeds import Stream, generator
 
 Check = Callable[[np.ndarray, int], None] | None
@@ -75,7 +75,7 @@ def open_log(
     if known and known.grid:
         columns = replace(columns, amount=True)
     with tempfile.TemporaryDirectory(prefix="natac-") as folder:
-        source = Source(source, columns)
+        source = Source(source, columns, earlier or {})
 
         def parse() -> tuple[Sorter, Parser, Schema]:
             sorter = Sorter(Path(folder), in_file_order=columns.continuing or columns.one_step)
@@ -188,6 +188,11 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
     if parser.columns.randomised:
         _check_can_be_randomised(parser, layout, schema)
         log = as_randomised(log)
+    if parser.weights.count and are_perhaps_means(log):
+        warn(
+            "No two rows share a state and an action. If each reward is a mean over its count, the "
+            "intervals are far too narrow: give each value of the reward a row and a count."
+        )
     log, found, gaps = with_structure(log, _told(parser), rng)
     cut = sum(
         int(np.sum(~x.complete & (x.action != NO_ACTION)))

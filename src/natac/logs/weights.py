@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from natac.episodes import MAX_GROUPS, NO_ACTION, PIECES, Rows
+from natac.episodes import MAX_GROUPS, NO_ACTION, PIECES, Log, Rows, hashed
 from natac.errors import NatacError
 from natac.logs.cells import Numbers
 from natac.logs.columns import Columns
@@ -14,6 +14,7 @@ from natac.logs.schema import side_by_side
 from natac.logs.tables import Table, find_column
 
 MOST_DECISIONS = 1e12
+MANY = 10
 
 
 class Weights:
@@ -74,6 +75,14 @@ class Weights:
             rows.take(row), group=group.astype(np.int16), count=1.0 * counts[row, piece, None]
         )
         return pieces.take(rng.permutation(len(pieces)))  # Models may take every nth row.
+
+
+def are_perhaps_means(log: Log) -> bool:
+    """Whether each row counts many decisions, and is the only one of its state and action."""
+    rows = log.shards[-1]
+    kinds = hashed([*np.hstack(rows.covariates).T, rows.action])
+    written = len(np.unique(rows.position))
+    return len(np.unique(kinds)) == written and log.decisions_in(rows).sum() > MANY * written
 
 
 def without_idle_rows(frame: pl.DataFrame) -> pl.DataFrame:

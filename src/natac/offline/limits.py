@@ -48,11 +48,16 @@ def as_bounds(
 
 
 def limited(
-    model: LinearSoftmax, rows: Rows, limits: Limits, budgets: Sequence[Budget], blank: States
+    model: LinearSoftmax,
+    rows: Rows,
+    encoded: Any,
+    limits: Limits,
+    budgets: Sequence[Budget],
+    blank: States,
 ) -> LinearSoftmax:
     """The model as it is, if on these rows it keeps within the bounds and wants no more.
-    `blank` is one state with no usable cell."""
-    head, encoded = preferences(model.heads), model.features(rows.states)
+    `encoded` are their features, and `blank` is one state with no usable cell."""
+    head = preferences(model.heads)
     bounds, usage = as_bounds(model.heads, encoded, rows.allowed, limits, budgets)
     is_open = open_actions(model.heads, encoded, rows.allowed)
     charged = prices(masked(head.logits(encoded), is_open), bounds)
@@ -63,7 +68,7 @@ def limited(
     ):
         # The limits bind the user. The verdict will say how much of this policy the log covers.
         unsupported = model._replace(heads=model.heads._replace(support=None))
-        return limited(unsupported, rows, limits, budgets, blank)
+        return limited(unsupported, rows, encoded, limits, budgets, blank)
     learned, alike = model.heads.learned, np.full(len(rows), 1 / len(rows))
     over = excess(softmax(learned.logits(encoded), is_open), bounds, alike)
     if charged.any() or over.max() > 10 * TOLERANCE:
