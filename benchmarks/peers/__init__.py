@@ -29,6 +29,15 @@ PACKAGES = {
     "d3rlpy": [TORCH, "d3rlpy==2.8.1"],
     "econml": ["econml==0.17.1"],
 }
+SUITE = [
+    "gymnasium[box2d]",
+    "shimmy",
+    "dm_control",
+    "minigrid",
+    "gymnasium-robotics",
+    "highway-env",
+]
+PACKAGES |= {f"{library}-suite": PACKAGES[library] + SUITE for library in ("sb3", "sbx")}
 INSTALLING = threading.Lock()
 
 

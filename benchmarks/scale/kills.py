@@ -42,7 +42,7 @@ def main():
     parser.add_argument("--steps", default="100k")
     parser.add_argument("--kills", type=int, default=20)
     args = parser.parse_args()
-    train = ("train", args.task, "--steps", args.steps, "--workers", 2, "--out")
+    train = ("train", args.task, "--algo", "nac", "--steps", args.steps, "--workers", 2, "--out")
     rng, identical = random.Random(0), 0
     with tempfile.TemporaryDirectory() as folder:
         seconds = natac(*train, Path(folder, "unbroken"))["seconds"]

@@ -34,7 +34,7 @@ def slow_hopper():
 def train(env, steps, ray=ADDRESS, **options):
     """The run, and an update's median seconds of sampling and of learning."""
     with tempfile.TemporaryDirectory() as folder:
-        run = natac.train(env, steps=steps, ray=ray, out=folder, **options)
+        run = natac.train(env, steps=steps, ray=ray, out=folder, **{"algo": "nac"} | options)
         metrics = read_metrics(run.path)
     return run, np.median(metrics["sample_seconds"]), np.median(metrics["update_seconds"])
 

@@ -48,10 +48,14 @@ def main():
     print("|---|---|---|---|---|---|---|")
     for task in args.tasks:
         with tempfile.TemporaryDirectory() as run, ProcessPoolExecutor(2) as pool:
-            natac("train", task, "--steps", 1, "--out", run)  # Fills the compilation cache.
+            natac(
+                "train", task, "--algo", "nac", "--steps", 1, "--out", run
+            )  # Fills the compilation cache.
             flags, bare = ("--steps", args.steps, "--workers", 2, "--out", run, "--overwrite"), []
             in_pauses = partial(measure_bare, pool, task, bare)
-            result, seconds, memory = measured("train", task, *flags, in_pauses=in_pauses)
+            result, seconds, memory = measured(
+                "train", task, "--algo", "nac", *flags, in_pauses=in_pauses
+            )
         rate, quarter = result["steps"] / seconds, len(memory) // 4
         print(
             f"| {task} | {seconds:.0f} | {rate:,.0f} | {mean(bare):,.0f} "

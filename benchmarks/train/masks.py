@@ -11,7 +11,7 @@ from benchmarks.peers.tasks import Strict
 
 def final_return(seed):
     with tempfile.TemporaryDirectory() as folder:
-        options = {"steps": 300_000, "seed": seed, "workers": 1, "out": folder}
+        options = {"algo": "nac", "steps": 300_000, "seed": seed, "workers": 1, "out": folder}
         return natac.train(lambda: Strict(gym.make("Taxi-v4")), **options).result["return_mean"]
 
 

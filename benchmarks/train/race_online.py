@@ -15,8 +15,9 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.command import natac
 from benchmarks.train.race_tables import UNTUNED_PPO
-from natac.online.settings import Nac
+from natac import train
 from natac.runs.metrics import read_metrics
+from natac.training.request import settle
 
 PEERS = {
     "SB3 PPO": ("sb3", "stable_baselines3", "ppo"),
@@ -32,8 +33,10 @@ ROLLOUT = 2048  # A whole number of every on-policy peer's batches on the MuJoCo
 
 def run_natac(task, seed, steps):
     with tempfile.TemporaryDirectory() as run:
-        natac("train", task, "--steps", 1, "--out", run)  # Fills the compilation cache.
-        flags = ("--steps", steps, "--seed", seed, "--eval-every", CHECK_EVERY // Nac.batch_size)
+        train(task, steps=steps, out=run, callback=lambda row: row["iteration"] < 2)  # Compiles.
+        asked = {"algo": "auto", "steps": steps, "seed": seed, "env_kwargs": {}}
+        batch_size = settle(task, asked, {})[1]["settings"]["batch_size"]
+        flags = ("--steps", steps, "--seed", seed, "--eval-every", CHECK_EVERY // batch_size)
         began = time.perf_counter()
         result = natac("train", task, *flags, "--out", run, "--overwrite")
         whole = time.perf_counter() - began

@@ -19,7 +19,7 @@ SCORING = ("--eval-episodes", 100)
 
 
 def lighter_pendulum(folder, seed):
-    trained(folder / "start", "Pendulum-v1", "--steps", "200k", "--seed", seed)
+    trained(folder / "start", "Pendulum-v1", "--algo", "nac", "--steps", "200k", "--seed", seed)
 
 
 def fitted_car(folder, seed):
@@ -38,7 +38,7 @@ TASKS = {
 
 def measure(task, folder, seed):
     env, steps, make_start = TASKS[task]
-    flags = (*env, "--seed", seed, *SCORING)
+    flags = (*env, "--algo", "nac", "--seed", seed, *SCORING)
     from_nothing = trained(folder / "nothing", *flags, "--steps", steps)
     make_start(folder, seed)
     start = natac("eval", folder / "start", "--env", *env, "--episodes", 100, "--seed", seed)

@@ -68,7 +68,7 @@ def test_counts(text, count):
         ("train CartPole-v1 --steps lots", "--steps must be a whole number"),
         ("train CartPole-v1 --steps 1.5", "--steps must be a whole number"),
         ("train CartPole-v1 --gamma 2", "--gamma must be"),
-        ("train CartPole-v1 --algo sac", "choose from nac"),
+        ("train CartPole-v1 --algo sac", "choose from auto, nac"),
         ("train CartPole-v1 --algo ppo --drop 3", "ppo has no setting --drop"),
         ("train CartPole-v1 --env-arg colour=red", "colour"),
         ("train CartPole-v1 --batch-size 1e9", "past the limit"),
@@ -79,7 +79,7 @@ def test_counts(text, count):
         ("fit absent.csv", "Can't read absent.csv"),
         ("eval absent", "no run.json"),
         ("eval absent --one-step", "--one-step needs --log"),
-        ("collect Hopper-v5 --episodes 1 --out log.csv", "one Discrete action"),
+        ("collect Hopper-v5 --episodes 1 --noise 0.1 --out log.csv", "give --policy"),
         ("compare CartPole-v1 --algo nac:3 --out grid", "nac-dd:drop=5"),
         ("report absent --out log.csv", "must end in .html"),
     ],
@@ -179,6 +179,8 @@ def test_compare_runs_a_grid_and_picks_up_where_it_stopped():
         "nac,nac:drop=3",
         "--out",
         "grid",
+        "--track",
+        "distance",
         *SMALL_FLAGS,
     ]
     first = result_of(*line, "--steps", 1200, "--seeds", 1)["results"]
@@ -186,6 +188,7 @@ def test_compare_runs_a_grid_and_picks_up_where_it_stopped():
     second = result_of(*line, "--steps", 1200, "--seeds", 2)["results"]
     assert Path("grid/nac-seed0/run.json").stat().st_mtime_ns == written
     assert [row["returns"][0] for row in second] == [row["return_mean"] for row in first]
+    assert second[0]["distance_total"] == pytest.approx(-second[0]["return_mean"])
     one, other = second[0]["returns"]
     assert second[0]["high"] - second[0]["low"] == pytest.approx(
         12.706 * abs(one - other), rel=1e-4

@@ -61,6 +61,7 @@ def trained_by(algo):
         (lambda: batched(10**4, algo="auto"), "nac"),
         (lambda: settled("Pendulum-v1", 10**6, "auto", gae_lambda=0.9), "nac"),
         (lambda: settled("Pendulum-v1", 10**6, "auto", gamma=0.9), "nac"),
+        (lambda: settled("Pendulum-v1", 10**6, "auto", eval_every=5), "nac-replay"),
         (lambda: settled("Pendulum-v1", 10**6, "auto", own=["critic"]), "nac"),
         (lambda: settled("CartPole-v1", 10**6, "auto", n_step=1, gamma=0.9), "nac-replay"),
         (lambda: settled("CartPole-v1", None, "auto", time=600), "nac"),

@@ -95,7 +95,7 @@ def test_the_result_takes_only_the_steps_that_were_allowed():
             return super().step(action)
 
     run = natac.train(Counted, steps=200, eval_episodes=3, max_steps=7, **SMALL)
-    assert (next(taken), run.result["return_mean"]) == (200 + 3 * 7, 7)
+    assert (next(taken), run.result["return_mean"]) == (200 + 2 * 3 * 7, 7)  # With random play.
 
 
 def test_the_command_says_how_it_scored():

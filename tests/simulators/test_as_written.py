@@ -15,7 +15,7 @@ import pytest
 from gymnasium import spaces, wrappers
 
 import natac
-from natac.training import session as training
+from natac.simulators import watched
 
 from batches import PureDrift
 from support import ENVIRONMENT, SMALL, Drift
@@ -127,15 +127,16 @@ def test_a_batch_gets_a_seed_of_31_bits_and_its_cost_a_total():
     assert result["outcomes"] == {"cost": {"total": 46, "last": 2}}
 
 
-def test_a_simulator_that_hangs_ends_a_timed_run(monkeypatch):
+@pytest.mark.parametrize("options", [SMALL, {}])
+def test_a_simulator_that_hangs_ends_a_timed_run(options, monkeypatch):
     class Hanging(Drift):
         def step(self, action):
             time.sleep(600 * (self.steps > 9))
             return super().step(action)
 
-    monkeypatch.setattr(training, "GRACE_SECONDS", 0.5)
+    monkeypatch.setattr(watched, "GRACE_SECONDS", 0.5)
     with pytest.raises(natac.NatacError, match="see if it hangs"):
-        natac.train(Hanging, time=0.5, **SMALL)
+        natac.train(Hanging, time=0.5, **options)
 
 
 IN_FLOAT64 = """

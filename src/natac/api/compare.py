@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import asdict
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from typing import Any, NamedTuple
 from natac.api.train import resume, train
 from natac.errors import NatacError
 from natac.interrupts import stopped_by
+from natac.online.auto import AUTO
+from natac.online.budget import USUAL_STEPS
 from natac.online.other_names import settings_for
 from natac.runs import folder
 from natac.runs.env_kwargs import from_json, to_json
@@ -24,7 +27,8 @@ from natac.runs.folder import PathLike
 from natac.settings import COUNT
 from natac.simulators.hosts.processes import ChildProcess, available_cores
 from natac.simulators.recipe import EnvSource, Wrappers, is_simulator, wrapper_names
-from natac.training.request import KEEP, settle
+from natac.simulators.tracking import read_keys
+from natac.training.request import KEEP, read_budget, settle
 
 
 class Job(NamedTuple):
@@ -33,14 +37,14 @@ class Job(NamedTuple):
     env: EnvSource
     env_kwargs: dict[str, Any]
     wrappers: list[str]
-    asked: str
     algo: str
-    """What `asked` came to, if that is `auto`."""
     settings: dict[str, Any]
     given: dict[str, Any]
     """Those of them that the user chose."""
     keep: str | None
-    steps: int
+    steps: int | None
+    time: float | None
+    track: list[str]
     seed: int
     path: Path
 
@@ -49,16 +53,18 @@ class Job(NamedTuple):
             folder.check_free(self.path, overwrite=False)
             return False
         record = folder.read_record(self.path)
-        # Today's defaults stand for the settings that came after the run.
-        record["settings"] = asdict(settings_for(record["algo"], record["settings"]))
-        env = self.env if isinstance(self.env, str) else None
+        # Defaults may have changed since, so only what either side chose has to agree.
+        chosen = {*self.given, *record["given"]}
+        stored = asdict(settings_for(record["algo"], record["settings"]))
         as_stored = {
-            "env": env,
+            "env": self.env if isinstance(self.env, str) else None,
+            "algo": record["algo"] if self.algo == AUTO else self.algo,
+            "settings": {name: self.settings.get(name) for name in chosen},
             "path": None,
-            "asked": None,
             "given": record["given"],
             "keep": self.keep or record["keep"],
         }
+        record["settings"] = {name: stored.get(name) for name in chosen}
         for key, wanted in (self._asdict() | as_stored).items():
             if record.get(key) != wanted:
                 raise NatacError(f"{self.path} was run with other {key}: choose another --out.")
@@ -68,8 +74,9 @@ class Job(NamedTuple):
         if (self.path / folder.RECORD).exists():
             resume(self.path, workers=1, env=self.env, trust=True)  # `is_done` has compared it.
         else:
-            options = {"algo": self.asked, "steps": self.steps, "seed": self.seed, **self.given}
+            options = {"algo": self.algo, "steps": self.steps, "seed": self.seed, **self.given}
             options |= {"env_kwargs": self.env_kwargs, "wrapper": self.wrappers}
+            options |= {"time": self.time, "track": self.track}
             train(self.env, workers=1, keep=self.keep or "recent", out=self.path, **options)
 
     def close(self) -> None:
@@ -83,7 +90,9 @@ def compare(
     out: PathLike,
     algo: str | Sequence[str] = "nac,ppo",
     seeds: int = 3,
-    steps: int | float | str = 1_000_000,
+    steps: int | float | str | None = None,
+    time: float | str | timedelta | None = None,
+    track: str | Sequence[str] = (),
     keep: str | None = None,
     workers: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
@@ -97,6 +106,8 @@ def compare(
 
     Args:
         algo: Entries such as "ppo" or "nac-dd:drop=5:steps=2M", in a list or split by commas.
+        steps, time: Each run's budget, as for `train`. A timed run has one core.
+        track: Entries of `info`, whose totals and last values join the results.
         callback: Called after each run with its folder, the runs done, and the runs in all.
         settings: Apply to every entry.
     """
@@ -109,20 +120,15 @@ def compare(
     workers = available_cores() if workers is None else COUNT.parse("workers", workers)
     # A comma before a digit belongs to a setting, as in hidden=64,64.
     entries = re.split(r",(?!\d)", algo if isinstance(algo, str) else ",".join(algo))
-    grid = {}
+    grid, keys = {}, read_keys(track)
     for entry in map(str.strip, entries):
         name, own = _read_entry(entry)
-        total = COUNT.parse("steps", own.pop("steps", steps))
-        asked = {
-            "algo": name,
-            "steps": total,
-            "seed": 0,
-            "env_kwargs": kwargs,
-            "wrappers": wrappers,
-        }
-        algo, chosen = settle(env, asked, settings | own)[1].values()
-        stem = re.sub(r"[^\w.-]+", "_", entry)
-        job = partial(Job, env, kwargs, wrappers, name, algo, chosen, settings | own, keep, total)
+        budget = read_budget(own.pop("steps", steps), own.pop("time", time))
+        budget["steps"] = budget["steps"] or (None if budget["time"] else USUAL_STEPS)
+        asked = {"algo": name, "seed": 0, "env_kwargs": kwargs, "wrappers": wrappers} | budget
+        chosen = settle(env, asked, given := settings | own)[1]["settings"]
+        stem, limits = re.sub(r"[^\w.-]+", "_", entry), (budget["steps"], budget["time"])
+        job = partial(Job, env, kwargs, wrappers, name, chosen, given, keep, *limits, keys)
         grid[entry] = [job(x, out / f"{stem}-seed{x}") for x in range(COUNT.parse("seeds", seeds))]
 
     jobs = sorted((job for row in grid.values() for job in row), key=lambda job: job.seed)

@@ -3,29 +3,32 @@
 from collections.abc import Mapping
 from typing import Any
 
-from natac.api.run import Run, as_run
+from natac.api.player import CONTROLLER, Playing, as_player
 from natac.errors import NatacError
-from natac.runs.folder import PathLike
 from natac.settings import flag_name
 
 
-def evaluate(run: Run | PathLike, *, log: Any = None, **options: Any) -> dict[str, Any]:
+def evaluate(run: Playing, *, log: Any = None, **options: Any) -> dict[str, Any]:
     """Roll a run's policy out, or with `log` estimate its value from past decisions alone.
 
     Args:
+        run: A run or its folder. In a simulator also "random", or your own controller: a function
+            from an observation to an action, or its name as "module:function".
         options: In a simulator: env, env_kwargs, wrapper, episodes, seed, greedy, max_steps,
-            video, and trust, which lets a run from elsewhere import the code that it names.
+            video, track, and trust, which lets a run from elsewhere import the code that it names.
             On a log: seed, gamma, greedy, and the column roles, which default to the run's own.
     """
     if log is None:
         from natac.api.evaluate_env import OPTIONS, evaluate_in_simulator
 
         _check_options(options, OPTIONS, "needs --log")
-        return evaluate_in_simulator(as_run(run), **options)
+        return evaluate_in_simulator(as_player(run), **options)
     from natac.api.evaluate_log import OPTIONS, evaluate_on_log
 
     _check_options(options, OPTIONS, "can't be used with --log")
-    return evaluate_on_log(as_run(run), log, **options)
+    if (player := as_player(run)).config["kind"] == CONTROLLER:
+        raise NatacError("A controller plays only in a simulator: on a log, use natac score.")
+    return evaluate_on_log(player, log, **options)
 
 
 def _check_options(options: Mapping[str, Any], known: tuple[str, ...], problem: str) -> None:

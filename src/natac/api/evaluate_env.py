@@ -1,20 +1,22 @@
 """Rolling a stored policy out in a simulator."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from natac.api.player import CONTROLLER
 from natac.api.run import Run, check_stored
 from natac.errors import NatacError
 from natac.reports.video import check_renders, recording
 from natac.runs.folder import PathLike
 from natac.settings import COUNT, SEED
 from natac.simulators import evaluation
+from natac.simulators.evaluation import Trial
 from natac.simulators.recipe import EnvSource, Recipe, Wrappers
+from natac.simulators.summary import random_return, summary
+from natac.simulators.tracking import read_keys
 
 OPTIONS: tuple[str, ...] = (
     "env",
@@ -25,6 +27,7 @@ OPTIONS: tuple[str, ...] = (
     "greedy",
     "max_steps",
     "video",
+    "track",
     "trust",
 )
 
@@ -39,12 +42,16 @@ def evaluate_in_simulator(
     greedy: bool | None = None,
     max_steps: int | None = None,
     video: PathLike | None = None,
+    track: str | Sequence[str] | None = None,
     trust: bool = False,
 ) -> dict[str, Any]:
     episodes = COUNT.parse("episodes", episodes)
     seed = SEED.parse("seed", run.config["seed"] if seed is None else seed)
     max_steps = None if max_steps is None else COUNT.parse("max_steps", max_steps)
+    track = run.config.get("track", ()) if track is None else track
     own_env = run.config.get("env")
+    if env is None and run.config["kind"] == CONTROLLER:
+        raise NatacError("A controller needs a simulator to play in: give --env (env= in Python).")
     if env is None and own_env is None:
         raise NatacError(
             f"{run.path} names no environment, having come from a log or your own factory: "
@@ -65,16 +72,15 @@ def evaluate_in_simulator(
 
     recipe = Recipe.of(source, kwargs, wrappers).seeded(seed)
     with recipe.open() as simulator, run.policy.in_simulator(simulator) as policy:
-        play = partial(evaluation.play, simulator, policy, greedy)
+        trial = Trial(range(episodes), greedy, max_steps, tuple(read_keys(track)))
         with ExitStack() as stack:
             watch = stack.enter_context(recording(simulator, Path(video))) if video else None
-            scores = list(play(seed, [0], max_steps, watch))
-        scores += play(seed, range(1, episodes), max_steps)
-        cap = evaluation.step_cap(simulator, max_steps)
+            first = evaluation.play(
+                simulator, policy, greedy, seed, [0], max_steps, watch, trial.track
+            )
+            scores = list(first)
+        play = partial(evaluation.play_trial, simulator, policy, seed)
+        scores += play(trial._replace(episodes=trial.episodes[1:]))
+        at_random, cap = random_return(play, trial), evaluation.step_cap(simulator, max_steps)
     evaluation.warn_if_capped(sum(score.capped for score in scores), episodes, cap)
-    returns = np.array([score.total for score in scores])
-    return {
-        "return_mean": float(returns.mean()),
-        "return_std": float(returns.std()),
-        "episodes": episodes,
-    }
+    return summary(scores, trial.track) | {"random_return": at_random, "episodes": episodes}

@@ -8,6 +8,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from natac.api.player import Playing, as_player
 from natac.api.run import Run, check_stored, load
 from natac.errors import NatacError, collecting_notes, import_extra, typed, warn
 from natac.interrupts import stopped_by
@@ -24,13 +25,13 @@ from natac.simulators.evaluation import EPISODES
 from natac.simulators.hosts.cluster import connect
 from natac.simulators.recipe import EnvSource, Wrappers, wrapper_names
 from natac.simulators.simulator import Simulator
+from natac.simulators.tracking import read_keys
 from natac.training.idle_settings import refuse_idle_settings
 from natac.training.request import (
     KEEP,
     facts_of,
     made_with,
     read_budget,
-    read_keys,
     recipe_of,
     settle,
 )
@@ -45,7 +46,7 @@ def train(
     algo: str | None = None,
     steps: int | float | str | None = None,
     time: float | str | timedelta | None = None,
-    start: Run | PathLike | None = None,
+    start: Playing | None = None,
     keep: str = "recent",
     eval_episodes: int | str = EPISODES,
     max_steps: int | str | None = None,
@@ -72,7 +73,7 @@ def train(
             keeps its own.
         steps, time: The run ends at the first of them, such as "200k" or "10m". With neither, it
             takes 1M steps.
-        start: A run of `train` or `fit`, whose policy to begin from.
+        start: A run of `train` or `fit`, whose policy to begin from; or your own controller.
         keep: "recent" saves the last policy, unless it scores below what training did and a
             recent one does better. "last" always saves it, and "best" the best of periodic checks.
         eval_episodes, max_steps: The episodes that score the result, and where each is cut.
@@ -86,7 +87,7 @@ def train(
         settings: The algorithm's settings, such as gamma=0.95 or drop=3.
     """
     began = perf_counter()
-    began_from = start if start is None or isinstance(start, Run) else load(start, network=network)
+    began_from = None if start is None else as_player(start, network)
     its_own = began_from and began_from.config["kind"] == "train" and began_from.config["algo"]
     algo = algo or (its_own if its_own and its_own not in LEARNERS else AUTO)
     record = {
@@ -189,7 +190,7 @@ def resume(
                 f"{env if isinstance(env, str) else 'your own environment'}."
             )
         record |= made_with(source, network, critic)
-        start = load(record["start"], network=network) if not_begun and record["start"] else None
+        start = _start_again(record, network) if not_begun and record["start"] else None
         resumed, earlier = (None, 0.0) if not_begun else load_checkpoint(path, network)
         with connect(ray) if ray else nullcontext() as cluster:
             recipe, envs = recipe_of(source, record), record["settings"]["envs"]
@@ -208,3 +209,13 @@ def resume(
                 resumed,
             )
             return Run(path, *training.run(path, notes))
+
+
+def _start_again(record: dict[str, Any], network: Any) -> Run:
+    """For a run that stopped before its first checkpoint."""
+    if Path(record["start"]).exists():
+        return load(record["start"], network=network)
+    raise NatacError(
+        f"The run stopped before it had taken on its start, {record['start']}: "
+        "train it again with --overwrite."
+    )

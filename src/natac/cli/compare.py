@@ -19,7 +19,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--algo", action="append", help=meaning)
     parser.add_argument("--seeds", help="how many, from 0 (default 3)")
     parser.add_argument("--steps", help="environment steps per run (default 1M)")
-    parser.add_argument("--keep", **OTHERS["--keep"])
+    parser.add_argument("--time", help="or a time for each run, such as 2m")
+    for flag in ("--keep", "--track"):
+        parser.add_argument(flag, **OTHERS[flag])
     parser.add_argument("--workers", help="runs at a time (default: all cores)")
     parser.add_argument("--out", required=True, metavar="DIR", help="name it again to carry on")
     flags.add_env_kwargs(parser)
@@ -40,6 +42,12 @@ def compare(as_json: bool = False, **options: Any) -> str:
         interval = "" if row["low"] is None else f"{row['low']:,.1f} to {row['high']:,.1f}"
         numbers = "{steps:11,}  {seconds:7,.0f}  {return_mean:9,.1f}".format(**row)
         lines.append(f"{row['entry']:{width}}  {numbers}  {interval}")
+        if tracked := [
+            (x, row[x]) for x in row if x.endswith(("_total", "_last")) and row[x] is not None
+        ]:
+            lines.append(
+                f"{'':{width}}  {printable(', '.join(f'{x} {y:,.3g}' for x, y in tracked))}"
+            )
     return "\n".join([*lines, f"results.csv and curves.png are in {result['out']}", ""])
 
 

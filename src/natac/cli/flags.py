@@ -65,7 +65,7 @@ def add_env_kwargs(parser: ArgumentParser) -> None:
         "--wrapper",
         action="append",
         metavar="NAME",
-        help="a module:Class to wrap it in; repeatable",
+        help="module:Class or Class(size=4); repeatable",
     )
 
 

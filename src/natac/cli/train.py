@@ -13,6 +13,7 @@ from natac.reports import text
 from natac.settings import flag_name
 
 ENV_HELP = "a Gymnasium id, module:Id or module:function"
+CONTROLLER_HELP = "module:function, or random"
 OTHERS: dict[str, dict[str, Any]] = {
     "--keep": {"metavar": "recent|last|best", "help": "which policy to save (default recent)"},
     "--track": {"metavar": "KEY", "action": "append", "help": "add info[KEY] to the metrics"},
@@ -32,7 +33,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--algo", help="auto (default), nac, nac-replay, or see --settings")
     parser.add_argument("--steps", help="environment steps, such as 200k (default 1M)")
     parser.add_argument("--time", help="or end on time, such as 10m")
-    parser.add_argument("--start", metavar="RUN", help="begin from a run of train or fit")
+    parser.add_argument("--start", metavar="RUN", help="begin from a run, or module:function")
     flags.add_seed(parser)
     flags.add_run_folder(parser)
     flags.add_env_kwargs(parser)

@@ -8,14 +8,14 @@ from typing import Any
 import natac
 from natac.cli import flags
 from natac.cli.fit import add_column_flags, add_outcome_flags, add_spelling_flags
-from natac.cli.train import ENV_HELP
+from natac.cli.train import CONTROLLER_HELP, ENV_HELP
 from natac.reports import text
 
 
 def add_commands(commands: Any) -> None:
     examples = "natac eval runs/hopper --episodes 100\n  natac eval runs/visits --log march.csv"
     parser = flags.add_command(commands, "eval", evaluate, examples)
-    flags.add_operand(parser, "run", "the run folder")
+    flags.add_operand(parser, "run", f"the run folder; in a simulator also {CONTROLLER_HELP}")
     flags.add_seed(parser, "the run's own in a simulator, 0 on a log")
     _add_greedy(parser)
     flags.add_json(parser)
@@ -25,6 +25,8 @@ def add_commands(commands: Any) -> None:
     flags.add_trust(group)
     group.add_argument("--episodes", help="how many to play (default 20)")
     _add_max_steps(group)
+    meaning = "report info[KEY]; repeatable (default: what the run tracked)"
+    group.add_argument("--track", metavar="KEY", action="append", help=meaning)
     group.add_argument("--video", metavar="FILE", help="film the first episode as .mp4 or .gif")
     group = add_column_flags(parser, "on a log (the roles default to those of the run's own log)")
     group.add_argument(
@@ -52,8 +54,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--episodes", required=True, help="how many to play")
     parser.add_argument("--out", required=True, metavar="LOG", help=".csv, .tsv, .parquet, .jsonl")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing file")
-    parser.add_argument("--policy", metavar="RUN", help="who plays (default: a random policy)")
+    parser.add_argument("--policy", metavar="RUN", help=f"a run, {CONTROLLER_HELP} (the default)")
     parser.add_argument("--epsilon", help="share of random actions mixed in (default 0)")
+    parser.add_argument("--noise", help="on Box actions, in half-ranges, such as 0.1 (default 0)")
     _add_greedy(parser)
     flags.add_seed(parser)
     _add_max_steps(parser)
@@ -87,11 +90,7 @@ def evaluate(as_json: bool = False, **options: Any) -> str:
         result = natac.evaluate(**flags.with_env_kwargs(options))
     if as_json:
         return json.dumps(result) + "\n"
-    if "verdict" in result:
-        return text.verdict(result)
-    return "Return {return_mean:,.6g} ± {return_std:,.3g} on {episodes:,} episodes.\n".format(
-        **result
-    )
+    return text.verdict(result) if "verdict" in result else text.evaluation(result)
 
 
 def act(run: str, **options: Any) -> str:

@@ -20,7 +20,8 @@ STEPS_FOR_A_LARGER_BATCH, LARGEST_GROWTH = 100_000, 4
 
 def named_by(given: Collection[str], start: str | None, has_modules: bool) -> str | None:
     """The learner that the given settings or networks, or the start's own algorithm, ask for."""
-    foreign_to_nac, foreign_to_replay = (set(given) - x.flags().keys() for x in (Nac, NacReplay))
+    given = set(given) - {"eval_every"}  # Watching a run never changes its policy.
+    foreign_to_nac, foreign_to_replay = (given - x.flags().keys() for x in (Nac, NacReplay))
     if bool(foreign_to_nac) != bool(foreign_to_replay):
         return "nac-replay" if foreign_to_nac else "nac"
     if start in LEARNERS:

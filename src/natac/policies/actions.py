@@ -28,6 +28,7 @@ class BoxPart(NamedTuple):
     high: np.ndarray
     squashed: np.ndarray | None
     """The entries that go through tanh first, if any may."""
+    is_bounded: np.ndarray
 
     def decode(self, samples: np.ndarray) -> np.ndarray:
         values = samples[:, self.columns]
@@ -173,5 +174,5 @@ def _box_part(leaf: Leaf, column: int, squash: bool) -> BoxPart:
     bottom = np.where(has_low, low, np.where(has_high, high - 2.0, -1.0)).astype(float)
     top = np.where(has_high, high, bottom + 2.0).astype(float)
     centre, half_range = np.array([(top + bottom) / 2, (top - bottom) / 2], np.float32)
-    squashed = has_low & has_high if squash else None
-    return BoxPart(slice(column, column + leaf.size), centre, half_range, low, high, squashed)
+    columns, bounded = slice(column, column + leaf.size), has_low & has_high
+    return BoxPart(columns, centre, half_range, low, high, bounded if squash else None, bounded)

@@ -27,15 +27,20 @@ def summarise(entry: str, runs: Sequence[Path]) -> dict[str, Any]:
     results = [read_record(run)["result"] for run in runs]
     returns = [result["return_mean"] for result in results]
     mean, margin = map(float, mean_and_margin(returns))
-    return {
+    row = {
         "entry": entry,
-        "steps": results[0]["steps"],
+        "steps": round(np.mean([result["steps"] for result in results])),
         "seconds": float(np.mean([result["seconds"] for result in results])),
         "return_mean": mean,
         "low": mean - margin if len(runs) > 1 else None,
         "high": mean + margin if len(runs) > 1 else None,
         "returns": returns,
     }
+    for key in results[0].get("outcomes", ()):
+        for figure in ("total", "last"):
+            known = [x for result in results if (x := result["outcomes"][key][figure]) is not None]
+            row[f"{key}_{figure}"] = float(np.mean(known)) if known else None
+    return row
 
 
 def mean_curve(runs: Sequence[dict[str, np.ndarray]], against: str) -> tuple[Any, Any, Any]:

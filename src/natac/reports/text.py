@@ -16,16 +16,36 @@ def training(record: dict[str, Any], path: Path) -> str:
         f"Return {result['return_mean']:,.1f} ± {result['return_std']:,.1f} on {played}, "
         f"after {result['steps']:,} steps of {result['algo']} in {result['seconds']:,.0f} s."
     ]
-    for key, last in result.get("tracked", {}).items():
-        total = result.get("outcomes", {}).get(key, {}).get("total")
-        means = {"at the last step": last, "in total over an episode": total}
-        if known := [f"{mean:.3g} {when}" for when, mean in means.items() if mean is not None]:
-            lines.append(f"Their mean {key} is {', and '.join(known)}.")
+    lines += _episodes(result)
     if "kept_steps" in result:
         lines.append(f"--keep {record['keep']} chose the policy of step {result['kept_steps']:,}.")
     if record["settings"].get("drop") == "auto":
         lines.append(f"--drop auto chose M = {result['drop']}.")
     return "\n".join([*lines, f"The policy and its learning curve are in {path}\n"])
+
+
+def evaluation(result: dict[str, Any]) -> str:
+    first = "Return {return_mean:,.6g} ± {return_std:,.3g} on {episodes:,} episodes."
+    return "\n".join([first.format(**result), *_episodes(result), ""])
+
+
+def _episodes(result: dict[str, Any]) -> list[str]:
+    """A return alone can flatter a policy that ends its episodes at once."""
+    lines = []
+    if "length_mean" in result:
+        share, length = result["terminated_share"], result["length_mean"]
+        ending = {0: "all ran out of time", 1: "the simulator ended all of them"}.get(
+            share, f"the simulator ended {share:.0%} of them, and the rest ran out of time"
+        )
+        lines.append(f"They last {length:,.{int(length < 100)}f} steps on average: {ending}.")
+    for key, last in result.get("tracked", {}).items():
+        total = result.get("outcomes", {}).get(key, {}).get("total")
+        means = {"at the last step": last, "in total over an episode": total}
+        if known := [f"{mean:.3g} {when}" for when, mean in means.items() if mean is not None]:
+            lines.append(f"Their mean {key} is {', and '.join(known)}.")
+    if (at_random := result.get("random_return")) is not None:
+        lines.append(f"Random play gets {at_random:,.{1 if abs(at_random) >= 10 else 3}f}.")
+    return lines
 
 
 def verdict(result: dict[str, Any]) -> str:

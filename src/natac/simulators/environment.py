@@ -101,20 +101,20 @@ def reward_threshold(env: gym.Env) -> float | None:
 
 
 @contextmanager
-def blame_simulator() -> Iterator[None]:
+def blame_simulator(culprit: str = "environment") -> Iterator[None]:
     """Report an environment's own error in a form that can cross between processes."""
     try:
         yield
     except NatacError:
         raise
     except Exception as error:
-        raise _as_simulator_error(error) from error
+        raise _as_simulator_error(error, culprit) from error
 
 
-def _as_simulator_error(error: Exception) -> SimulatorError:
+def _as_simulator_error(error: Exception, culprit: str) -> SimulatorError:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return SimulatorError(
-        f"The environment raised {type(error).__name__}: {error} "
+        f"The {culprit} raised {type(error).__name__}: {error} "
         f"({frame.filename}, line {frame.lineno}, in {frame.name}).",
         "".join(traceback.format_exception(error)),
     )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ from natac.errors import SimulatorError, warn
 from natac.policies import masks
 from natac.policies.actions import Actions
 from natac.policies.contract import Policy
+from natac.policies.controller import RandomPlay
 from natac.seeds import Stream
 from natac.simulators.environment import as_reward, blame_simulator, close_env, time_limit
 from natac.simulators.mask_sources import mask_reader
@@ -26,6 +28,8 @@ STEP_CAP = 10_000
 class Score(NamedTuple):
     total: float
     capped: bool
+    length: int
+    terminated: bool
     tracked: tuple[float, ...] = ()
     tracked_totals: tuple[float, ...] = ()
     reach: tuple[float, ...] = ()
@@ -36,9 +40,11 @@ class Trial(NamedTuple):
     """Which episodes to play, by their numbers, and how."""
 
     episodes: Sequence[int]
-    greedy: bool = True
+    greedy: bool | None = True
     max_steps: int | None = None
     track: tuple[str, ...] = ()
+    at_random: bool = False
+    """Random play takes the policy's place."""
 
 
 def step_cap(env: gym.Env, max_steps: int | None) -> int:
@@ -116,17 +122,25 @@ def play(
             reach = np.maximum(reach, abs(sample))
             totals = added(totals, episode.info, track) if track else totals
         last = tracked(episode.info, track)
-        yield Score(total, episode.capped, last, tuple(totals), tuple(np.ravel(reach).tolist()))
+        ending = episode.capped, episode.steps, bool(episode.terminated)
+        yield Score(total, *ending, last, tuple(totals), tuple(np.ravel(reach).tolist()))
 
 
 def score(env: gym.Env, policy: Policy, seed: int, trial: Trial) -> list[Score]:
     """Play its episodes, and close the environment."""
-    episodes, greedy, max_steps, track = trial
     try:
-        with without_profiler():
-            return list(play(env, policy, greedy, seed, episodes, max_steps, track=track))
+        return play_trial(env, policy, seed, trial)
     finally:
         close_env(env)
+
+
+def play_trial(env: gym.Env, policy: Policy, seed: int, trial: Trial) -> list[Score]:
+    episodes, greedy, max_steps, track, at_random = trial
+    with (
+        RandomPlay().in_simulator(env) if at_random else nullcontext(policy) as player,
+        without_profiler(),
+    ):
+        return list(play(env, player, greedy, seed, episodes, max_steps, track=track))
 
 
 def warn_if_capped(capped: int, episodes: int, cap: int) -> None:

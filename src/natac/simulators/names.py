@@ -1,9 +1,11 @@
-"""From the text that names a simulator or a wrapper to the function that makes it."""
+"""From the text that names a simulator, a wrapper or a controller to its function."""
 
+import ast
 import importlib
 import pkgutil
 import sys
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -27,14 +29,39 @@ def find_maker(name: str) -> Callable[..., Any]:
 
 
 def find_wrapper(name: str) -> Callable[..., Any]:
-    module_name, _, last = name.rpartition(":")
-    wrapper = module_name and _attribute(_imported(module_name, name), last)
-    if not callable(wrapper):
+    """module:Class, with any literal arguments that follow the environment, as in Class(size=4)."""
+    path, bracket, arguments = (part.strip() for part in name.partition("("))
+    wrapper = _find(path, "wrapper", "module:Class, such as gymnasium.wrappers:FlattenObservation")
+    if not bracket:
+        return wrapper
+    try:
+        call: Any = ast.parse(f"wrapper({arguments}", mode="eval").body
+        if not isinstance(call.func, ast.Name):
+            raise ValueError(name)
+        values = [ast.literal_eval(x) for x in call.args]
+        keywords = {x.arg: ast.literal_eval(x.value) for x in call.keywords}
+    except (SyntaxError, ValueError, AttributeError, TypeError):
         raise NatacError(
-            f"Can't find the wrapper {name}: write it as module:Class, "
-            "such as gymnasium.wrappers:FlattenObservation."
-        )
-    return wrapper
+            f"Can't read the arguments of the wrapper {name}: write plain values, "
+            "as in Class(size=4, mode='last')."
+        ) from None
+    return partial(_wrapped, wrapper, values, keywords)
+
+
+def _wrapped(wrapper: Callable[..., Any], values: Any, keywords: Any, env: Any) -> Any:
+    return wrapper(env, *deepcopy(values), **deepcopy(keywords))
+
+
+def find_controller(name: str) -> Callable[..., Any]:
+    return _find(name, "controller", "module:function")
+
+
+def _find(name: str, kind: str, form: str) -> Callable[..., Any]:
+    module_name, _, last = name.rpartition(":")
+    found = module_name and _attribute(_imported(module_name, name), last)
+    if not callable(found):
+        raise NatacError(f"Can't find the {kind} {name}: write it as {form}.")
+    return found
 
 
 def name_of(wrapper: Any) -> str:
@@ -46,7 +73,7 @@ def name_of(wrapper: Any) -> str:
         return f"{module.__name__}:{wrapper.__qualname__}"
     raise NatacError(
         "A wrapper is stored by name, and this one has none: pass a module's own class or "
-        "function, or wrap the environment inside your factory."
+        "function, or write its arguments as in 'module:Class(size=4)'."
     )
 
 

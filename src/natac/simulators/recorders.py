@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -11,11 +11,13 @@ import polars as pl
 from natac import seeds
 from natac.errors import NatacError
 from natac.logs.observations import ObservationColumns
-from natac.policies.actions import WIDEST_BOUND, Actions, discrete_actions
+from natac.policies.actions import Actions, BoxPart, discrete_actions
 from natac.policies.contract import Policy
+from natac.policies.controller import Uniform
 from natac.policies.sampling import Categorical, Distribution
 from natac.seeds import Stream
 from natac.simulators import evaluation
+from natac.spaces import Leaf
 
 ROWS_AT_ONCE = 20_000
 
@@ -28,7 +30,7 @@ class Row(NamedTuple):
     observed: Any
     allowed: np.ndarray
     probabilities: np.ndarray
-    action: float | None = None
+    action: Any = None
     reward: float | None = None
     propensity: float | None = None
     terminated: bool = False
@@ -40,10 +42,16 @@ class Recorder(ABC):
     choices: Sequence[int] = ()
 
     def __init__(
-        self, env: gym.Env, policy: Policy | None, greedy: bool | None, epsilon: float, cap: int
+        self,
+        env: gym.Env,
+        policy: Policy | None,
+        greedy: bool | None,
+        epsilon: float,
+        noise: float,
+        cap: int,
     ) -> None:
         self.env, self.policy, self.greedy = env, policy, greedy
-        self.epsilon, self.cap = epsilon, cap
+        self.epsilon, self.noise, self.cap = epsilon, noise, cap
         self.actions = Actions(env.action_space)
         self.layout = ObservationColumns(env.observation_space)
         self.masked, self.capped = False, 0
@@ -54,12 +62,12 @@ class Recorder(ABC):
 
     @abstractmethod
     def _choose(
-        self, row: Row, own: Distribution | None, rng: np.random.Generator
+        self, row: Row, own: Distribution | None, mask: Any, rng: np.random.Generator
     ) -> tuple[Any, Row]:
         """The environment's action, and the row with it filled in. `own` is the policy's."""
 
     @abstractmethod
-    def _action_column(self, actions: Sequence[Any]) -> pl.Series: ...
+    def _action_columns(self, actions: Sequence[Any]) -> dict[str, pl.Series]: ...
 
     def play(self, episodes: int, seed: int) -> Iterator[pl.DataFrame]:
         rng = seeds.generator(seed, Stream.LOG_ACTIONS)
@@ -81,7 +89,7 @@ class Recorder(ABC):
         memory = None
         while not episode.terminated:
             observed, mask = self.layout.flatten(episode.observation), episode.mask
-            if self.masked:
+            if self.masked and self.choices:
                 flags = self.actions.read_mask(mask)[0]
             row = Row(number, episode.steps, observed, flags, probabilities=unknown)
             if episode.over:
@@ -91,7 +99,7 @@ class Recorder(ABC):
             own = None
             if self.policy:
                 own, memory, _ = self.policy.decide(episode.observation, mask, memory)
-            action, row = self._choose(row, own, rng)
+            action, row = self._choose(row, own, mask, rng)
             reward = episode.step(action)
             yield row._replace(reward=reward, terminated=bool(episode.terminated))
 
@@ -101,7 +109,7 @@ class Recorder(ABC):
             "episode": each["episode"],
             "step": each["step"],
             **self.layout.columns(list(zip(*each["observed"], strict=True))),
-            "action": self._action_column(each["action"]),
+            **self._action_columns(each["action"]),
             "reward": pl.Series(each["reward"], dtype=pl.Float64),
             "terminated": each["terminated"],
             "truncated": [action is None for action in each["action"]],
@@ -110,7 +118,7 @@ class Recorder(ABC):
             columns["propensity"] = pl.Series(each["propensity"], dtype=pl.Float64)
         for choice, column in zip(self.choices, np.transpose(each["probabilities"]), strict=True):
             columns[f"p_{choice}"] = pl.Series(column, nan_to_null=True)
-        if self.masked:
+        if self.masked and self.choices:
             for choice, column in zip(self.choices, np.transpose(each["allowed"]), strict=True):
                 columns[f"allowed_{choice}"] = column
         return pl.DataFrame(columns)
@@ -121,7 +129,7 @@ class ChoiceRecorder(Recorder):
         self.choices = discrete_actions(self.env.action_space, "A log")
 
     def _choose(
-        self, row: Row, own: Distribution | None, rng: np.random.Generator
+        self, row: Row, own: Distribution | None, mask: Any, rng: np.random.Generator
     ) -> tuple[Any, Row]:
         probabilities = row.allowed / row.allowed.sum()
         if self.policy and own:
@@ -133,34 +141,52 @@ class ChoiceRecorder(Recorder):
             probabilities=probabilities, action=action, propensity=float(probabilities[index])
         )
 
-    def _action_column(self, actions: Sequence[Any]) -> pl.Series:
-        return pl.Series(actions, dtype=pl.Int64)
+    def _action_columns(self, actions: Sequence[Any]) -> dict[str, pl.Series]:
+        return {"action": pl.Series(actions, dtype=pl.Int64)}
 
 
-class AmountRecorder(Recorder):
-    """A random amount is uniform between the Box's bounds."""
+class EntryRecorder(Recorder):
+    """Any other action, with a column for each entry and no propensities."""
 
     def _read_space(self) -> None:
-        self.box = cast(gym.spaces.Box, self.env.action_space)
-        self.bounds = float(self.box.low.item()), float(self.box.high.item())
-        if max(map(abs, self.bounds)) > WIDEST_BOUND and (self.epsilon or not self.policy):
+        boxes = (part for part in self.actions.parts if isinstance(part, BoxPart))
+        if not all(part.is_bounded.all() for part in boxes) and (self.epsilon or not self.policy):
             raise NatacError(
-                f"A random amount needs bounds, and {self.box} lacks them: bound the space, or "
-                "give --policy with --sample and no --epsilon."
+                f"A random amount needs bounds, and {self.env.action_space} lacks them: bound the "
+                "space, or give --policy with --noise and no --epsilon."
             )
 
     def _choose(
-        self, row: Row, own: Distribution | None, rng: np.random.Generator
+        self, row: Row, own: Distribution | None, mask: Any, rng: np.random.Generator
     ) -> tuple[Any, Row]:
+        actions, boxes = self.actions, self.actions.continuous
         if self.policy and own and rng.random() >= self.epsilon:
             action = self.policy.decode(own.sample(rng, self.policy.is_greedy(self.greedy)), True)
+            if self.noise:
+                sample = actions.sample_of(action)
+                sample[:boxes] += self.noise * rng.standard_normal(boxes)
+                action = actions.each(sample[None])[0]
         else:
-            low, high = self.bounds
-            whole = self.box.low.dtype.kind != "f"
-            drawn = rng.integers(int(low), int(high) + 1) if whole else rng.uniform(low, high)
-            action = np.full(self.box.shape, drawn, self.box.dtype)
-        return action, row._replace(action=action.item())
+            flags = actions.read_given_mask(mask if actions.logits else None, 1)
+            action = actions.each(Uniform(actions, flags).sample(rng))[0]
+        entries = [x for leaf in actions.leaves for x in np.ravel(leaf.pick(action)).tolist()]
+        return action, row._replace(action=entries)
 
-    def _action_column(self, actions: Sequence[Any]) -> pl.Series:
-        kind = pl.Float32 if self.box.dtype == np.float32 else pl.Float64
-        return pl.Series(actions, dtype=kind if self.box.low.dtype.kind == "f" else pl.Int64)
+    def _action_columns(self, actions: Sequence[Any]) -> dict[str, pl.Series]:
+        kinds = {x: _kind(leaf) for leaf in self.actions.leaves for x in _names(leaf)}
+        return {
+            name: pl.Series([row and row[place] for row in actions], dtype=kind)
+            for place, (name, kind) in enumerate(kinds.items())
+        }
+
+
+def _names(leaf: Leaf) -> list[str]:
+    stem = leaf.name("action")
+    return [stem] if leaf.size == 1 else [f"{stem}_{entry}" for entry in range(leaf.size)]
+
+
+def _kind(leaf: Leaf) -> Any:
+    dtype = leaf.space.dtype
+    return {"f": pl.Float32 if dtype == np.float32 else pl.Float64, "b": pl.Boolean}.get(
+        dtype.kind, pl.Int64
+    )

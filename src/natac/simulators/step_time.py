@@ -1,12 +1,11 @@
 """How long a simulator's step takes, for a run that ends on time."""
 
-from itertools import count
 from time import perf_counter
 
 import gymnasium as gym
 import numpy as np
 
-from natac.policies.actions import Actions
+from natac.policies.controller import RandomPlay
 from natac.simulators.evaluation import Episode, step_cap
 
 TIMED_SECONDS = 0.2
@@ -14,13 +13,11 @@ TIMED_SECONDS = 0.2
 
 def step_seconds(env: gym.Env) -> float:
     """Of random play, with its resets."""
-    actions, rng = Actions(env.action_space), np.random.default_rng(0)
-    episode, began = Episode(env, 0, step_cap(env, None)), perf_counter()
-    for steps in count(1):
-        mask = actions.read_given_mask(episode.mask if actions.logits else None, 1)
-        episode.step(actions.each(actions.plain(mask).sample(rng))[0])
-        if (seconds := perf_counter() - began) >= TIMED_SECONDS:
-            break
-        if episode.over:
-            episode = Episode(env, steps, episode.cap)
-    return seconds / steps
+    rng, steps, began = np.random.default_rng(0), 0, perf_counter()
+    with RandomPlay().in_simulator(env) as player:
+        while not steps or perf_counter() - began < TIMED_SECONDS:
+            episode = Episode(env, steps, step_cap(env, None))
+            while not episode.over and (not steps or perf_counter() - began < TIMED_SECONDS):
+                episode.step(player.act(episode.observation, mask=episode.mask, rng=rng))
+                steps += 1
+    return (perf_counter() - began) / steps

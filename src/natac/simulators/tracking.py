@@ -10,6 +10,11 @@ import numpy as np
 from natac.errors import SimulatorError
 
 
+def read_keys(track: str | Sequence[str]) -> list[str]:
+    given = ",".join([track] if isinstance(track, str) else track)
+    return list(dict.fromkeys(filter(None, map(str.strip, given.split(",")))))
+
+
 def tracked(info: Mapping[str, Any], keys: Sequence[str]) -> tuple[float, ...]:
     """NaN for one that is missing."""
     return tuple(math.nan if info.get(x) is None else _as_number(x, info[x]) for x in keys)

@@ -15,9 +15,17 @@ from natac.simulators.collector import Collector
 from natac.simulators.evaluation import Score, Trial
 from natac.simulators.sampling import Sampling
 
+GRACE_SECONDS = 20.0
+"""A simulator may overrun --time by this, or by as much again."""
+
 
 class _Overdue(BaseException):
     """An environment's `except Exception` must not swallow it."""
+
+
+def patience(seconds: float, spent: float = 0.0) -> float:
+    """How long a call may take, in a run of so many seconds."""
+    return max(seconds - spent, 0) + max(seconds, GRACE_SECONDS)
 
 
 class Watched:
@@ -26,15 +34,15 @@ class Watched:
         self._collector, self._patience = collector, patience
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        with _limited(self._patience()):
+        with limited(self._patience()):
             self._collector.restore(state)
 
     def collect(self, policy: NeuralPolicy, sampling: Sampling, number: int) -> Collected:
-        with _limited(self._patience()):
+        with limited(self._patience()):
             return self._collector.collect(policy, sampling, number)
 
     def score(self, policy: NeuralPolicy, trial: Trial) -> list[Score]:
-        with _limited(self._patience()):
+        with limited(self._patience()):
             return self._collector.score(policy, trial)
 
     def state(self) -> dict[str, np.ndarray]:
@@ -48,7 +56,7 @@ class Watched:
 
 
 @contextmanager
-def _limited(seconds: float) -> Iterator[None]:
+def limited(seconds: float) -> Iterator[None]:
     """Only the main thread can have an alarm, and a program's own stays."""
     in_main = threading.current_thread() is threading.main_thread()
     if not (in_main and hasattr(signal, "setitimer")) or signal.getitimer(signal.ITIMER_REAL)[0]:

@@ -1,7 +1,7 @@
 """What `train` was asked for, as the entries of a run's record."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -17,6 +17,7 @@ from natac.simulators.hosts.processes import available_cores
 from natac.simulators.recipe import EnvSource, Recipe
 from natac.simulators.simulator import Simulator
 from natac.simulators.step_time import step_seconds
+from natac.simulators.watched import limited, patience
 from natac.training.first_policy import observations_of
 from natac.training.start import inherited
 
@@ -40,7 +41,7 @@ def settle(
     settings, fixed = settings_of(algo or "nac")
     asked = settings.envs if "envs" in given else None
     simulator = Simulator(env, recipe_of(env, record), asked, record["seed"])
-    in_time = _steps_in_time(simulator, record.get("time")) if is_auto else None
+    in_time = _steps_in_time(simulator, record.get("time")) if is_auto and algo != "nac" else None
     situation = defaults.Situation(
         min(filter(None, (record["steps"], in_time)), default=USUAL_STEPS),
         simulator.envs,
@@ -64,7 +65,7 @@ def _steps_in_time(simulator: Simulator, seconds: float | None) -> int | None:
     """If sampling had half of the cores."""
     if not seconds or simulator.steps_are_cheap:
         return None
-    with simulator.recipe.open() as env:
+    with simulator.recipe.open_another() as env, limited(patience(seconds)):
         each = step_seconds(env)
     return math.ceil(seconds * max(available_cores() / 2, 1) / each)
 
@@ -74,11 +75,6 @@ def read_budget(steps: Any, time: Any) -> dict[str, Any]:
         "steps": None if steps is None else COUNT.parse("steps", steps),
         "time": None if time is None else DURATION.parse("time", time),
     }
-
-
-def read_keys(track: str | Sequence[str]) -> list[str]:
-    given = ",".join([track] if isinstance(track, str) else track)
-    return list(dict.fromkeys(filter(None, map(str.strip, given.split(",")))))
 
 
 def facts_of(simulator: Simulator) -> dict[str, Any]:

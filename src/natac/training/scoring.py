@@ -20,6 +20,7 @@ from natac.simulators.collector import Collector
 from natac.simulators.evaluation import Score, Trial
 from natac.simulators.sampling import Sampling
 from natac.simulators.simulator import Simulator
+from natac.simulators.summary import random_return, summary
 from natac.training import hidden_state
 
 CHECKS = 20
@@ -76,6 +77,7 @@ class Scorer:
         calls = batch_steps / (self.record["settings"]["envs"] if self.simulator.in_batches else 1)
         each = np.nan_to_num(row["sample_seconds"]) / calls + ACTING_SECONDS
         episodes = len(self.trial.episodes) + self.keeps_best * len(EPISODES_TO_CHOOSE_BY)
+        episodes += len(self.trial.episodes[: evaluation.EPISODES])  # Of random play.
         return FINISHING_SECONDS + episodes * min(length, self.cap) * float(each)
 
     def recent(self, before: Snapshot | None, now: Snapshot, span: tuple[float, float]) -> Snapshot:
@@ -113,19 +115,12 @@ class Scorer:
         if words:
             warn(words)
         self._note_wide_bounds(kept.policy, scores)
-        result: dict[str, Any] = {
-            "return_mean": float(returns.mean()),
-            "return_std": float(returns.std()),
-            "greedy": is_greedy,
-        }
+        result = summary(scores, self.trial.track) | {"greedy": is_greedy}
+        result["random_return"] = random_return(
+            partial(self.collector.score, kept.policy), self.trial
+        )
         if final.best or kept.steps != final.steps:
             result["kept_steps"] = kept.steps
-        if keys := self.trial.track:
-            result["tracked"] = _by_key(keys, [x.tracked for x in scores])
-            totals = _by_key(keys, [x.tracked_totals for x in scores])
-            result["outcomes"] = {
-                x: {"total": totals[x], "last": result["tracked"][x]} for x in keys
-            }
         return kept.policy, result
 
     def _play(self, kept: Best, trial: Trial) -> list[Score]:
@@ -160,7 +155,8 @@ class Scorer:
     def _past_matters(self, policy: NeuralPolicy, history: Any) -> bool:
         """From a few seconds of fresh steps, where that gives enough of them."""
         each = np.nansum(history["sample_seconds"]) / history["steps"][-1]
-        steps = int(min(LOOKING_STEPS, LOOKING_SECONDS / each if each else np.inf))
+        in_time = LOOKING_SECONDS / each if each else np.inf
+        steps = int(min(LOOKING_STEPS, in_time, history["steps"][-1] / 2))
         envs = self.record["settings"]["envs"]
         if policy.observations.pictures or steps < hidden_state.FEWEST_STEPS or envs > steps / 10:
             return False
@@ -198,11 +194,6 @@ def _returns(scores: list[Score]) -> np.ndarray:
 
 def _plus_margin(value: float) -> float:
     return value + SHORTFALL * abs(value)
-
-
-def _by_key(keys: Sequence[str], rows: list[tuple[float, ...]]) -> dict[str, float | None]:
-    means = zip(keys, tracking.means(rows, len(keys)), strict=True)
-    return {key: None if math.isnan(mean) else mean for key, mean in means}
 
 
 def _trained_return(history: dict[str, Any], step_cap: int) -> float:

@@ -28,15 +28,13 @@ from natac.simulators.collector import Collector
 from natac.simulators.hosts.cluster import Cluster
 from natac.simulators.hosts.processes import available_cores
 from natac.simulators.simulator import Simulator
-from natac.simulators.watched import Watched
+from natac.simulators.watched import Watched, patience
 from natac.training.first_policy import check_can_go_on, first_policy
 from natac.training.scoring import Scorer
 from natac.training.start import Start
 
 Callback = Callable[[dict[str, float]], Any]
 CHECKPOINT_SECONDS = 10.0
-GRACE_SECONDS = 20.0
-"""A simulator may overrun --time by this, or by as much again."""
 MAX_BATCH_NUMBERS = 250_000_000
 SLOW_STEP_SECONDS = 5e-4
 """A quarter of what nac-replay spends on a step. It needs a tenth of nac's steps, or fewer."""
@@ -124,9 +122,7 @@ class Training:
     def _watched(self, collector: Collector) -> Collector:
         if not (seconds := self.budget.seconds) or self.simulator.is_compiled:
             return collector
-        return Watched(
-            collector, lambda: max(seconds - self._seconds(), 0) + max(seconds, GRACE_SECONDS)
-        )
+        return Watched(collector, lambda: patience(seconds, self._seconds()))
 
     def _update_record(self, path: Path, result: Any, finished: bool) -> dict[str, Any]:
         facts = {name: self.record[name] for name in ("env", "own", "simulator", "solved_at")}

@@ -1,4 +1,4 @@
-"""`--start`: the first policy is a stored one, or imitates it."""
+"""`--start`: the first policy is a stored one, or imitates that or the user's controller."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -33,7 +33,8 @@ class Start:
     def __init__(self, run: Any, fresh: NeuralPolicy, simulator: Simulator) -> None:
         self.run, self.fresh, self.simulator = run, fresh, simulator
         with run.policy.in_simulator(simulator.sample):
-            theirs, ours = run.policy.details(), fresh.details()
+            is_neural, ours = isinstance(run.policy, NeuralPolicy), fresh.details()
+            theirs = run.policy.details() if is_neural else {}
         self.is_same_form = all(theirs.get(key) == ours[key] for key in FORM)
 
     def policy(self, steps: int, seed: int, noise_is_given: bool) -> tuple[int, NeuralPolicy]:
