@@ -119,7 +119,7 @@ def measure_nothing_to_gain(name, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--seeds", type=int, nargs="+", default=[1], help="trials used 0, and 1000 up"
+        "--seeds", type=int, nargs="+", default=[2], help="trials used 0, 1 and 1000 up"
     )
     parser.add_argument("--tables", nargs="+", default=list(TABLES), choices=TABLES)
     parser.add_argument("--nothing-to-gain", action="store_true")

@@ -9,6 +9,9 @@ from numpy.testing import assert_allclose
 
 import natac
 from natac.cli.main import main
+from natac.models.stack import Examples
+from natac.offline.advantage import action_coding
+from natac.offline.direct import direct_regressions, is_mostly_exploiting
 
 from support import read_log
 
@@ -108,6 +111,18 @@ def test_a_rival_keeps_its_own_codes_and_columns(rounds):
         log, always="none", state="other", against=live, one_step=True, reward="Profit"
     )
     assert found["against"]["low"] < 3.5 < found["against"]["high"] and found["verdict"] == "worse"
+
+
+def test_each_action_s_own_rows_give_its_regression_where_the_log_mostly_exploits():
+    rng = np.random.default_rng(0)
+    x, action = rng.normal(size=1000), rng.random(1000) < 0.1
+    reward, chance = np.where(action, 1.0, 2 * x), np.where(action, 0.1, 0.9)
+    log = pl.DataFrame({"x": x, "action": action, "reward": reward, "propensity": chance})
+    rows, matrix = read_log(log, one_step=True)[1], np.column_stack([x**0, x])
+    assert is_mostly_exploiting(rows) and not is_mostly_exploiting(rows.take(action))
+    examples = Examples.of(matrix, np.arange(1000) % 5)
+    for fitted in direct_regressions(examples, rows, action_coding(2, None)):
+        assert abs(fitted.mean()(matrix)[:, 0] - (1 - 2 * x)).mean() < 0.05
 
 
 def test_two_decisions_share_what_their_parts_know():

@@ -43,7 +43,10 @@ class Joint:
         joint = parts.select(pl.concat_str(pl.all(), separator=JOINT)).to_series()
         decided = parts.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         for part in parts:
-            problem = "{} leaves a part of the action unsaid; write it in, such as none or 0"
+            problem = (
+                "{} leaves a part of the action unsaid; write it in, such as none or 0, or delete "
+                "the row if it is no decision"
+            )
             table.refuse(part.is_null() & decided, part.name, problem)
         for own in parts.drop_nulls().unique().sort(pl.all()).iter_rows():
             self._parts.setdefault(label_key(JOINT.join(own)), own)

@@ -80,11 +80,11 @@ def fit_advantage(
     blocks: Sequence[Contrasts],
     residuals: np.ndarray,
     styles: Sequence[Any],
-    rivals: Sequence[np.ndarray],
+    rivals: Sequence[Ensemble],
 ) -> Advantage:
     """`residuals` are target − m(s). Each action first gets one effect for all states. Candidates
     for what that leaves are trees in each of the `styles` and ridge regression, for each block of
-    contrasts; and the `rivals`, which are weights (columns, contrasts) from other rows."""
+    contrasts; and the `rivals`, which are whole models of the advantage."""
     centred, own = np.hstack([x.centred for x in blocks]), examples.held_out
     starts, mass = np.cumsum([0, *(x.taken.shape[1] for x in blocks)]), examples.mass[own]
     columns, ones = examples.matrix.shape[1], np.ones(len(residuals))
@@ -102,11 +102,7 @@ def fit_advantage(
     if len(blocks) > 1:
         kinds.append([blended(x, [1] * len(x)) for x in zip(*by_block[1:], strict=True)])
     probes, trees = [kind[0] for kind in kinds], [x for kind in kinds for x in kind[1:-1]]
-    linear = [kind[-1] for kind in kinds]
-    for weights in rivals:
-        linear.append(
-            blended([examples.linear([padded(weights, columns)] * examples.members), main], [1, -1])
-        )
+    linear = [kind[-1] for kind in kinds] + [blended([x, main], [1, -1]) for x in rivals]
     probed, by_trees, by_lines = (
         [np.vecdot(examples.held_out_answers(x), centred[own]) for x in candidates]
         for candidates in (probes, trees, linear)

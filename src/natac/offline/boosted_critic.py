@@ -7,7 +7,7 @@ import numpy as np
 from natac.episodes import CHUNK_ROWS, Chunk, Log, Rows
 from natac.models.boosting import ALL_COLUMNS, CAREFUL, RANDOM_CUTS, Binned
 from natac.models.moments import mean_of
-from natac.models.stack import INNER_FOLDS, Ensemble, Examples, inner_folds
+from natac.models.stack import INNER_FOLDS, Ensemble, Examples, inner_folds, padded
 from natac.offline import baseline
 from natac.offline.advantage import (
     Advantage,
@@ -20,6 +20,7 @@ from natac.offline.advantage import (
 from natac.offline.baseline import Sides
 from natac.offline.cloning import clone_behaviour
 from natac.offline.covariates import covariates, lateness
+from natac.offline.direct import direct_regressions, is_mostly_exploiting
 from natac.offline.interactions import with_telling_pairs
 from natac.policies.sampling import softmax
 from natac.policies.tables.features import OneHot, Radial
@@ -39,6 +40,7 @@ class BoostedCritic:
         self._gamma, self._turn, self._folds = gamma, 0, inner_folds(self.rows.inner_group)
         # Sweeps give a blend its variety. One step has time for a second kind of trees instead.
         self._styles = [ALL_COLUMNS, RANDOM_CUTS] if log.one_step else [CAREFUL]
+        self._is_direct = log.one_step and log.amounts is None and is_mostly_exploiting(self.rows)
         self._members = self._affordable_members(features, effort)
 
         sample = Chunk(self.rows, self._following)
@@ -71,7 +73,11 @@ class BoostedCritic:
         """`rivals` are more candidates for the blend: weights (features, actions)."""
         linear = [(q - q[:, :1]) @ np.linalg.pinv(self.coding).T for q in rivals]
         examples, residuals = self._state_examples.in_turn(self._turn), self._baseline.residuals
-        return fit_advantage(examples, self._contrasts, residuals, self._styles, linear)
+        size = examples.matrix.shape[1]
+        others = [examples.linear([padded(x, size)] * examples.members) for x in linear]
+        if self._is_direct:
+            others += direct_regressions(examples, self.rows, self.coding)
+        return fit_advantage(examples, self._contrasts, residuals, self._styles, others)
 
     def noise_of_counts(self, table: OneHot) -> float:
         examples, states = self._state_examples.in_turn(self._turn), table.index(self.rows.states)
