@@ -146,6 +146,7 @@ def _against(
         "run": rival.name,
         **theirs,
         "rows": rival.log.rows,
+        "has_propensities": not compared[0].setting.estimated_behaviour,
         "policy": ours,
         "gain_over_logged": answer.policy.gain_over(answer.logged),
         **rival.moves_to(policy, answer.weighted.rows),

@@ -1,7 +1,7 @@
 """Each action's reward, regressed on its own rows (the T-learner).
 
-The R-learner learns only from the rows where the action was in doubt. A policy that mostly exploits
-leaves few of those, and many that tell just what its own choice earns. This candidate uses them all.
+The R-learner learns only from the rows where the action was in doubt. A policy that mostly
+exploits leaves few of those, and many that tell just what its own choice earns. This uses them all.
 """
 
 import numpy as np

@@ -79,6 +79,8 @@ def actions(result: Result) -> Table | None:
     ]
     notes = ["* The log has too few rows like it for this figure to be relied on."]
     notes = notes * (not all(x["well_founded"] for x in valued))
+    if result.get("limits") or result["bounds"]:
+        notes.append("These keep to no limit or bound.")
     if left := len(result["actions"]) - len(valued):
         notes.append(f"{left:,} more are not shown.")
     header = [result.get("action_column", "action"), measure.title]

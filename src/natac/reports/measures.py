@@ -93,7 +93,8 @@ def action_name(result: Result, label: Any, quoted: bool = False) -> str:
     """A bare number or flag means little without its column."""
     if isinstance(label, str) and not re.fullmatch(r"(?i)[-\d.,]+|true|false|yes|no", label):
         return f"“{label}”" if quoted else label
-    return f"{result.get('action_column', 'action')} = {shown(label)}"
+    column = result.get("action_column", "action")
+    return f"{column} {'= ' * (column != 'action')}{shown(label)}"
 
 
 def negated(interval: Interval) -> Interval:

@@ -107,7 +107,7 @@ def chief_risk(result: Result) -> str:
         return f"By this log, {bound['outcome']} is more likely than not to end up past its bound."
     if harmed := effects.harmed_groups(result):
         return harmed
-    if result["logging_policy"] == "estimated":
+    if wording.rests_on_estimates(result):
         text = (
             "Nothing says that the logged actions were drawn at random. If they followed something "
             "that the log lacks, the figures are off."
@@ -120,7 +120,4 @@ def chief_risk(result: Result) -> str:
         )
     if result["thin_share"] > NOTABLY_THIN:
         return f"The log barely has {percent(result['thin_share'])} of the new policy's choices."
-    return (
-        "The figures are for people and times like the log's. Keep a small random share on other "
-        "actions, so that a change would show."
-    )
+    return "The figures are for people and times like the log's. Check them on later results."

@@ -14,7 +14,8 @@ def are_amounts(result: Result) -> bool:
 
 def introduction(result: Result) -> str:
     explanation, near = result["explanation"], ", to within one level," * are_amounts(result)
-    text = f"About {result['changed_share']:.0%} of decisions change. "
+    since = " from the log's" * bool(result.get("against"))
+    text = f"About {result['changed_share']:.0%} of decisions change{since}. "
     if not result.get("depth"):
         share = percent(explanation["agreement"])
         return f"{text}This tree gives the policy's likeliest action{near} in {share} of rows:"

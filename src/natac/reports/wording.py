@@ -66,10 +66,16 @@ def _picks(result: Result) -> list[Any]:
     return list(dict.fromkeys([single["action"], *single.get("by_fold", [])]))
 
 
+def rests_on_estimates(result: Result) -> bool:
+    """Of the propensities. With --against, only the rows that its run has not seen count."""
+    against = result.get("against") or {}
+    return result["logging_policy"] == "estimated" and not against.get("has_propensities")
+
+
 def hidden_cause(result: Result) -> str:
     if result["logging_policy"] == "randomised":
         return "The verdict rests on the actions having been drawn with fixed probabilities."
-    if result["logging_policy"] != "estimated" and result["setting"] == "one-step":
+    if not rests_on_estimates(result) and result["setting"] == "one-step":
         return "The verdict rests on the log's propensities being the true ones."
     if not result.get("hidden_cause"):
         return "No log can rule out a cause of the logged actions that is missing from it."
@@ -97,7 +103,9 @@ def estimates(result: Result) -> list[Figures]:
     elif result.get("single_action"):
         first, *others = _picks(result)
         names["single_action"] = (
-            "best single action" if others else f"always {action_name(result, first)[:40]}"
+            "best single action"
+            if others
+            else f"always {action_name(result, first)[:40].removeprefix('action ')}"
         )
         names["gain_over_single_action"] = f"gain over {names['single_action']}"
         found |= {key: result[key] for key in ("single_action", "gain_over_single_action")}
