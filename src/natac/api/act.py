@@ -89,7 +89,7 @@ def label_rows(
 def _exploring(own: np.ndarray, mask: np.ndarray, share: float) -> Categorical:
     is_open = mask if mask.shape[1] else np.ones_like(own)
     mixed = (1 - share) * own + share * is_open / is_open.sum(axis=1, keepdims=True)
-    return Categorical(mixed.clip(max=1))
+    return Categorical(mixed.round(12))
 
 
 def _check_limit(limit: dict[str, Any], taken: float, rows: float) -> None:
