@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 
 import natac
 from natac.online.settings import ALGORITHMS
+from natac.runs.checkpoint import load_checkpoint
+from natac.runs.files import read_arrays
 from natac.runs.metrics import read_metrics
 from natac.runs.migrations import FORMAT
 from natac.simulators.recipe import Recipe
@@ -122,10 +124,25 @@ def test_a_later_fit_acts_as_it_did(name):
 
 @pytest.mark.filterwarnings("ignore::natac.NatacWarning")
 @pytest.mark.parametrize(
-    ("name", "steps"), [("format-3/train-recent", 1200), ("format-4/train-sequences", 120)]
+    ("name", "steps"),
+    [
+        ("format-3/train-recent", 1200),
+        ("format-4/train-sequences", 120),
+        ("format-5/train-paced", 120),
+    ],
 )
 def test_a_later_training_scores_as_it_did_and_carries_on(name, steps):
     then = natac.load(shutil.copytree(STORED.parent / name, "run"))
     again = natac.evaluate(then, episodes=then.config["eval_episodes"], trust=True)
     assert again["return_mean"] == pytest.approx(then.result["return_mean"], rel=1e-4)
     assert natac.resume("run", steps=steps, workers=1, trust=True).result["steps"] == steps
+
+
+@pytest.mark.parametrize(
+    ("name", "moment"), [("format-2/train-replay", "mu.0"), ("format-4/train-sequences", "mu.0.0")]
+)
+def test_of_two_q_networks_the_first_goes_on_with_its_own_moments(name, moment):
+    stored = read_arrays(STORED.parent / name / "checkpoint.safetensors")[0]
+    now = load_checkpoint(STORED.parent / name, None)[0].learner
+    for old, new in (("networks.0", "network"), (f"optimiser.{moment}", "optimiser.mu.0")):
+        assert_allclose(now[f"critic.{new}.matrices.0"], stored[f"learner.critic.{old}.matrices.0"])

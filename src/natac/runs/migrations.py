@@ -68,8 +68,7 @@ def checkpoint(arrays: Arrays, details: dict[str, Any]) -> tuple[Arrays, dict[st
     renamed = {r"experience\.cut_share|statistics\.truncation_rate": "truncations.rate"}
     renamed |= {r"(experience|statistics)\.batches": "truncations.batches"}
     if any(".networks." in name for name in arrays):  # Of two Q networks, the first goes on.
-        firsts = r"\.0\.0\." if "hidden" in details["policy"] else r"\.0\."
-        renamed |= {r"networks\.0": "network", rf"(optimiser\.[mn]u){firsts}": r"\1.0."}
+        renamed |= {r"networks\.0": "network", r"(optimiser\.[mn]u\.0)\.0": r"\1"}
     for old, new in renamed.items():
         arrays = {re.sub(old, new, name): array for name, array in arrays.items()}
     for name in ("batches", "rate"):
