@@ -26,7 +26,7 @@ def evaluate(run: Playing, *, log: Any = None, **options: Any) -> dict[str, Any]
     from natac.api.evaluate_log import OPTIONS, evaluate_on_log
 
     _check_options(options, OPTIONS, "can't be used with --log")
-    if (player := as_player(run)).config["kind"] == CONTROLLER:
+    if (player := as_player(run)).config.get("kind") == CONTROLLER:
         raise NatacError("A controller plays only in a simulator: on a log, use natac score.")
     return evaluate_on_log(player, log, **options)
 

@@ -50,7 +50,7 @@ def evaluate_in_simulator(
     max_steps = None if max_steps is None else COUNT.parse("max_steps", max_steps)
     track = run.config.get("track", ()) if track is None else track
     own_env = run.config.get("env")
-    if env is None and run.config["kind"] == CONTROLLER:
+    if env is None and run.config.get("kind") == CONTROLLER:
         raise NatacError("A controller needs a simulator to play in: give --env (env= in Python).")
     if env is None and own_env is None:
         raise NatacError(
