@@ -92,7 +92,8 @@ def show():
     behind = [
         x for x in ours if any(y.get(x, -math.inf) > ours[x] + BEHIND for y in shares.values())
     ]
-    print(f"It is behind the best by over a tenth on {len(behind)} of {len(ours)}:", *behind)
+    if ours:
+        print(f"It is behind the best by over a tenth on {len(behind)} of {len(ours)}:", *behind)
 
 
 def main():
