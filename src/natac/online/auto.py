@@ -1,6 +1,6 @@
 """`--algo auto`: which learner, and how much it learns from each step.
 
-docs/training.md has the suite's evidence for each choice.
+docs/training.md gives the reason for each choice.
 """
 
 from collections.abc import Collection
