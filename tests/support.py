@@ -206,7 +206,7 @@ class Glimpse(gym.Env):
 def neural_policy(env, weights=None, hidden=(), gain=1.0, masked=False, squash=False, **parts):
     """For the spaces of `env`. With `weights`, it is one matrix and the noise."""
     from natac.policies.actions import Actions
-    from natac.policies.neural.mlp import Mlp
+    from natac.policies.mlp import Mlp
     from natac.policies.neural.network import Network
     from natac.policies.neural.normaliser import Normaliser
     from natac.policies.neural.observations import Observations

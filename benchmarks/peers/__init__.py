@@ -26,7 +26,7 @@ PACKAGES = {
         "-e",
         f"{PROJECT}[mujoco]",
     ],
-    "d3rlpy": [TORCH, "d3rlpy==2.8.1"],
+    "d3rlpy": [TORCH, "d3rlpy==2.8.1", SIMULATORS[1], "imageio"],
     "econml": ["econml==0.17.1"],
 }
 SUITE = [

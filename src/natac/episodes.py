@@ -52,7 +52,8 @@ class Rows:
     action: np.ndarray
     """`NO_ACTION` in the closing observation of an episode that was cut short."""
     amount: np.ndarray
-    """(rows, 1): the exact amount, where the action is its level. NaN where there is no action."""
+    """(rows, amounts), exactly. One has its level as the action, and several all have action 0. NaN
+    where there is no action."""
     reward: np.ndarray
     """Higher is better, and any cost is taken off."""
     outcomes: np.ndarray
@@ -104,6 +105,11 @@ class Rows:
         )
 
     @property
+    def decided(self) -> list[np.ndarray]:
+        """The columns that tell one decision from another."""
+        return list(self.amount.T) if self.amount.shape[1] > 1 else [self.action]
+
+    @property
     def complete(self) -> np.ndarray:
         """The rows whose outcome is known, which a critic can learn from."""
         return self.terminal | self.linked
@@ -135,6 +141,23 @@ class Rows:
             return self.mass
         signs = 1 - 2.0 * (hashed([self.position, self.group]) >> np.uint64(63))
         return signs * self.mass / np.sqrt(self.count[:, 0])
+
+    @property
+    def has_horizon(self) -> bool:
+        """Whether many episodes end because their steps have run out, so that the step is state."""
+        last = self.step.max(initial=0)
+        run_out = np.sum(self.terminal & (self.step == last))
+        return bool(last > 0 and run_out > max(2, 0.1 * np.sum(self.step == 0)))
+
+    def returns_to_go(self, gamma: float = 0.9, horizon: float = 10.0) -> np.ndarray:
+        """Each row's discounted future. A cut pays the mean reward, for `horizon` steps."""
+        known = self.complete
+        returns = np.where(known, self.reward, self.reward @ known / max(known.sum(), 1) * horizon)
+        carry, reach = gamma * self.linked, 1
+        while carry.max(initial=0) > 1e-3:  # Each round doubles how far the sums look.
+            returns = returns + carry * np.roll(returns, -reach)
+            carry, reach = carry * np.roll(carry, -reach), 2 * reach
+        return returns
 
     def sums_by_group(self, values: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
         """(columns, MAX_GROUPS) from (columns, rows): Σ mass·value. Counted decisions are summed as
@@ -207,6 +230,7 @@ class Log:
     """Where an action is several decisions: (actions, decisions) of each one's codes."""
     pieces: int | None = None
     """Where rows have counts: how many rows hold the decisions."""
+    has_several_amounts: bool = False
 
     @property
     def stored_rows(self) -> int:

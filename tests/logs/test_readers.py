@@ -223,6 +223,23 @@ def test_minari_datasets_with_text_and_masks(minari_folders):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_minari_dataset_with_box_actions_is_of_amounts(minari_folders):
+    import minari
+    from gymnasium import spaces
+    from minari.data_collector import EpisodeBuffer
+
+    amounts, box = np.float32([[0.1, -1], [0.5, 0.3]]), spaces.Box(-1, 1, (2,))
+    ends = {"terminations": [False, False], "truncations": [False, True]}
+    episode = EpisodeBuffer(
+        observations=np.eye(3, 2, dtype="f") / 2, actions=amounts, rewards=[0.0, 1.0], **ends
+    )
+    minari.create_dataset_from_buffers("box-v0", [episode], observation_space=box, action_space=box)
+    opened, rows, _ = read_log("box-v0")
+    assert list(opened.schema.amounts) == ["action_0", "action_1"]
+    assert rows.amount[:2].tolist() == [[0.1, -1], [0.5, 0.3]]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_minari_dataset_that_does_not_open_says_why(minari_folders):
     arrays = minari_folders[0] / "data/main_data.hdf5"
     record = minari_folders[1] / "data/metadata.json"

@@ -11,7 +11,7 @@ from natac.neural.natural_gradient import conjugate_gradient, fisher_product, st
 from natac.online.samples import Samples
 from natac.online.settings import Nac
 from natac.online.surrogate import Surrogate, line_search
-from natac.policies.neural.mlp import weight_count
+from natac.policies.mlp import weight_count
 from natac.policies.neural.network import Inputs
 
 from support import neural_policy, with_spaces

@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import natac
 from natac.neural.view import ROWS_HELD, View
 from natac.online.settings import Nac
+from natac.policies.mlp import weight_count
 from natac.policies.neural.convolutional import Convolutional
-from natac.policies.neural.mlp import weight_count
 from natac.policies.neural.normaliser import Scaling
 from natac.policies.neural.observations import Observations
 from natac.policies.neural.pictures import pictures_in

@@ -147,7 +147,7 @@ def test_a_file_that_cannot_grow(line):
 
 CACHED = """
 import jax, numpy
-from natac.online.compiling import mending_cache
+from natac.online.cache import mending_cache
 with mending_cache():
     print(jax.jit(lambda x: x + 1)(numpy.int32(1)))
 """

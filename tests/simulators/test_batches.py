@@ -50,7 +50,7 @@ def test_no_reset_is_a_step_and_a_time_limit_has_its_true_last_observation_and_m
         batch.next_inputs.masks[~batch.terminated],
         batch.next_inputs.observations[~batch.terminated],
     )
-    assert set(episodes) == {(length, length) for length in (1, 2, 3, 4)}
+    assert {x[:2] for x in episodes} == {(length, length) for length in (1, 2, 3, 4)}
 
 
 def test_steps_dropped_to_wait_for_a_reset_leave_a_mark_for_a_learner_that_reads_on():

@@ -80,7 +80,9 @@ def test_a_batch_holds_real_steps_from_separate_streams_in_raw_units(collector):
     carried_on = (batch.inputs.observations[1:] == batch.next_inputs.observations[:-1])[..., 0]
     assert_array_equal(carried_on, ~batch.ended[:-1])
     totals = batch.rewards[:46].reshape(2, 23, ENVS).sum(axis=1).ravel()
-    assert_allclose(sorted(episodes), [(total, 23) for total in sorted(totals)], rtol=1e-5)
+    assert_allclose(
+        sorted(x[:2] for x in episodes), [(total, 23) for total in sorted(totals)], rtol=1e-5
+    )
 
 
 def test_actions_follow_the_policy_that_is_passed(collector):
@@ -108,7 +110,9 @@ def test_signals_come_beside_the_reward(collector):
     batch, episodes, _ = collector.collect(POLICY, Sampling(23, signals=("distance", "absent")), 1)
     assert_allclose(batch.signals["distance"], -batch.rewards)
     assert np.isnan(batch.signals["absent"]).all()
-    assert_allclose([episode[2] for episode in episodes], -batch.rewards[-1])
+    assert_allclose([episode.tracked[0] for episode in episodes], -batch.rewards[-1])
+    totals = [episode.tracked_totals for episode in episodes]
+    assert_allclose(totals, [(-episode.total, 0) for episode in episodes], rtol=1e-5)
 
 
 def test_another_carries_on_from_its_state_and_scoring_changes_nothing(collector, pair):

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from natac.api.run import Run, as_run
-from natac.errors import warn
+from natac.errors import NatacError, warn
 from natac.logs.cells import Numbers
 from natac.logs.columns import Columns
 from natac.logs.readers import read_tables
@@ -53,7 +53,12 @@ def label_rows(
         rng = generator(SEED.parse("seed", seed), Stream.ACT)
     wanted = dict.fromkeys(policy.state_columns if gains else policy.needed_columns, NEEDED)
     labels, numbers, counts = policy.actions, None, np.zeros(len(policy.actions))
-    memory = None
+    memory, amounts = None, policy.exact_amounts(greedy, rng)
+    if amounts and (probabilities or gains or share is not None):
+        raise NatacError(
+            "This policy's amounts vary freely, so they have no probabilities, gains or "
+            "propensities: leave that flag out, and to explore say --sample."
+        )
     with policy.noting() as note:
         for table in read_tables(source, wanted, columns.encoding, keep_empty=True):
             if total := table.total_row():
@@ -61,6 +66,11 @@ def label_rows(
             numbers = numbers or Numbers(table, columns.decimal, policy.schema.spelling)
             states, mask = policy.read_table(table, numbers)
             note(states, mask)
+            if amounts:
+                names = policy.schema.amounts or ["action"]
+                columns_of = amounts(states).reshape(len(mask), -1).T
+                yield _beside(table, dict(zip(names, map(pl.Series, columns_of), strict=True)), [])
+                continue
             distribution, memory = policy.step_table(memory, table, states, mask)
             is_greedy = policy.is_greedy(greedy)
             codes = distribution.sample(rng, is_greedy)

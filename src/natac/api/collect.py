@@ -20,6 +20,7 @@ from natac.settings import COUNT, FRACTION, NON_NEGATIVE, SEED
 from natac.simulators import evaluation
 from natac.simulators.recipe import EnvSource, Recipe, Wrappers
 from natac.simulators.recorders import ChoiceRecorder, EntryRecorder
+from natac.simulators.team import Team
 
 
 def collect(
@@ -71,6 +72,8 @@ def collect(
 
     with Recipe.of(env, env_kwargs, wrapper).seeded(seed).open() as simulator:
         space = simulator.action_space
+        if isinstance(simulator, Team):
+            raise NatacError("A log is of one agent, and this is a team: use natac eval or train.")
         if noise and not Actions(space).continuous:
             raise NatacError("--noise is for Box actions: for choices, give --epsilon.")
         kind = ChoiceRecorder if isinstance(space, Discrete) else EntryRecorder

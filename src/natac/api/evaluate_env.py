@@ -17,6 +17,7 @@ from natac.simulators.evaluation import Trial
 from natac.simulators.recipe import EnvSource, Recipe, Wrappers
 from natac.simulators.summary import random_return, summary
 from natac.simulators.tracking import read_keys
+from natac.training.bounds import bounds_of, verdicts
 
 OPTIONS: tuple[str, ...] = (
     "env",
@@ -48,7 +49,11 @@ def evaluate_in_simulator(
     episodes = COUNT.parse("episodes", episodes)
     seed = SEED.parse("seed", run.config["seed"] if seed is None else seed)
     max_steps = None if max_steps is None else COUNT.parse("max_steps", max_steps)
-    track = run.config.get("track", ()) if track is None else track
+    bounds, keys = (
+        bounds_of(run.config),
+        read_keys(run.config.get("track", ()) if track is None else track),
+    )
+    keys += [x.name for x in bounds]
     own_env = run.config.get("env")
     if env is None and run.config.get("kind") == CONTROLLER:
         raise NatacError("A controller needs a simulator to play in: give --env (env= in Python).")
@@ -72,7 +77,7 @@ def evaluate_in_simulator(
 
     recipe = Recipe.of(source, kwargs, wrappers).seeded(seed)
     with recipe.open() as simulator, run.policy.in_simulator(simulator) as policy:
-        trial = Trial(range(episodes), greedy, max_steps, tuple(read_keys(track)))
+        trial = Trial(range(episodes), greedy, max_steps, tuple(dict.fromkeys(keys)))
         with ExitStack() as stack:
             watch = stack.enter_context(recording(simulator, Path(video))) if video else None
             first = evaluation.play(
@@ -83,4 +88,5 @@ def evaluate_in_simulator(
         scores += play(trial._replace(episodes=trial.episodes[1:]))
         at_random, cap = random_return(play, trial), evaluation.step_cap(simulator, max_steps)
     evaluation.warn_if_capped(sum(score.capped for score in scores), episodes, cap)
-    return summary(scores, trial.track) | {"random_return": at_random, "episodes": episodes}
+    result = summary(scores, trial.track) | {"random_return": at_random, "episodes": episodes}
+    return result | ({"bounds": verdicts(bounds, scores, trial.track)} if bounds else {})

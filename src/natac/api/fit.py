@@ -10,15 +10,18 @@ from typing import Any
 from natac.api.against import Against
 from natac.api.run import Run
 from natac.errors import NatacError, collecting_notes
+from natac.fitting.amounts import decide_amounts
 from natac.fitting.bounds import read_bounds, with_bounded
 from natac.fitting.constraints import DEPTH, Constraints, limits_on, read_limits
 from natac.fitting.decision import decide
 from natac.fitting.hearing import Hearing
+from natac.judge.unmodelled import is_past_reach
 from natac.logs.columns import Columns
 from natac.logs.read import open_log
 from natac.offline import fit as offline
 from natac.offline.feature_choice import check_first_rows
 from natac.offline.settings import ALGORITHMS
+from natac.policies.tables.fitted import FittedPolicy
 from natac.reports.notebook import showing_progress
 from natac.runs import folder, metrics
 from natac.runs.folder import PathLike
@@ -74,10 +77,18 @@ def fit(
         open_log(log, columns, seed, check=check, rival=live.schema) as opened,
     ):
         hearing, rival = Hearing(opened, settings.gamma, seed), live.on(opened)
-        constraints = Constraints(limits_on(opened.schema, limits), depth)
-        function = features and opened.schema.feeding(features)
-        learned = offline.fit(opened.log, settings, seed, function)
-        policy, found = decide(hearing, learned, constraints, bounds, rival)
+        policy: FittedPolicy
+        if opened.schema.amounts:
+            given = {"--limit": limits, "--depth": depth, "a bound": bounds, "features=": features}
+            _refuse_with_amounts(given | {f"--algo {algo}": algo != "nac"})
+            is_judged = not is_past_reach(opened.log, settings.gamma)
+            learned = offline.fit(opened.log, settings, seed, by_fold=is_judged)
+            policy, found = decide_amounts(hearing, learned, rival)
+        else:
+            constraints = Constraints(limits_on(opened.schema, limits), depth)
+            function = features and opened.schema.feeding(features)
+            learned = offline.fit(opened.log, settings, seed, function)
+            policy, found = decide(hearing, learned, constraints, bounds, rival)
 
     policy.fingerprint, basis = opened.fingerprint.to_json(), learned.model.features
     result = {
@@ -103,6 +114,14 @@ def fit(
         for row in learned.history:
             metrics.append_row(path, row)
         return Run(path, policy, folder.update_record(path, result=result))
+
+
+def _refuse_with_amounts(given: Mapping[str, Any]) -> None:
+    for name in (name for name, value in given.items() if value):
+        raise NatacError(
+            f"Several amounts can't be fitted with {name}: leave it out, or round each amount to a "
+            "few values and leave out --amount."
+        )
 
 
 def _name_of(log: Any) -> str | None:

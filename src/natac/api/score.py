@@ -1,7 +1,7 @@
 """`score`: a verdict on the user's own rule or model."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import polars as pl
@@ -12,13 +12,16 @@ from natac.errors import NatacError, collecting_notes
 from natac.fitting.hearing import Hearing, check_unseen
 from natac.fitting.verdict import judged
 from natac.logs.columns import Columns
+from natac.logs.joint import split_names
 from natac.logs.read import open_log
 from natac.policies.contract import Policy
 from natac.policies.tables.rule import (
     Proposal,
     ProposedAmount,
+    ProposedAmounts,
     action_codes,
     always_amount,
+    always_amounts,
     always_rule,
     function_rule,
 )
@@ -47,7 +50,7 @@ def score(
         policy: A function from a frame of states to an action for each row, or to probabilities:
             a column for each action, by name or in sorted order. The frame is of pandas if the
             log is, and otherwise of Polars. A run's `policy` will do too. With amount=True, the
-            function gives each row a number.
+            function gives each row a number, or one for each of several amounts.
         against: A run. The gain is then over its policy, on the rows that it has not seen.
         options: How to read the log, as for `fit`.
     """
@@ -65,6 +68,8 @@ def score(
         raise NatacError(f"score has no {flag_name(name)}: see `natac score --help`.")
     gamma, seed = FRACTION.parse("gamma", gamma), SEED.parse("seed", seed)
     columns = Columns(proposed=proposed, **options)
+    if several := split_names(columns.proposed) if columns.amount else []:
+        columns = replace(columns, proposed=None, adjust=[*columns.adjust, *several])
     known, live = stored and stored.schema, Against(against)
     with (
         collecting_notes() as notes,
@@ -74,6 +79,10 @@ def score(
         if callable(policy):
             order = list(opened.columns.state or opened.layout.spare)
             own = function_rule(schema, policy, order, type(log).__module__.startswith("pandas"))
+        elif several or (schema.amounts and columns.proposed):
+            own = ProposedAmounts(schema, several, opened.log.names.quantities)
+        elif always is not None and schema.amounts:
+            own, always = always_amounts(schema, always)
         elif always is not None and schema.grid:
             own, always = always_amount(schema, always)
         elif always is not None:

@@ -26,9 +26,11 @@ from natac.simulators.hosts.cluster import connect
 from natac.simulators.recipe import EnvSource, Wrappers, wrapper_names
 from natac.simulators.simulator import Simulator
 from natac.simulators.tracking import read_keys
+from natac.training.bounds import read_bounds
 from natac.training.idle_settings import refuse_idle_settings
 from natac.training.request import (
     KEEP,
+    LogReader,
     facts_of,
     made_with,
     read_budget,
@@ -36,6 +38,32 @@ from natac.training.request import (
     settle,
 )
 from natac.training.session import Callback, Training
+
+Bounds = Mapping[str, float] | Sequence[str] | str | None
+LOG_FLAGS = (
+    *(
+        "action",
+        "reward",
+        "episode",
+        "step",
+        "propensity",
+        "terminated",
+        "truncated",
+        "state",
+        "ignore",
+    ),
+    *(
+        "categorical",
+        "quantity",
+        "amount",
+        "minimize",
+        "one_step",
+        "continuing",
+        "encoding",
+        "decimal",
+        "date_order",
+    ),
+)
 
 
 @stopped_by(signal.SIGINT)
@@ -47,8 +75,11 @@ def train(
     steps: int | float | str | None = None,
     time: float | str | timedelta | None = None,
     start: Playing | None = None,
+    log: Any = None,
+    at_most: Bounds = None,
+    at_least: Bounds = None,
     keep: str = "recent",
-    eval_episodes: int | str = EPISODES,
+    eval_episodes: int | str | None = None,
     max_steps: int | str | None = None,
     track: str | Sequence[str] = (),
     seed: int = 0,
@@ -68,15 +99,20 @@ def train(
 
     Args:
         env: An id, module:name, a simulator, or a function that makes one. A simulator is a
-            `gymnasium.Env`, a `VectorEnv` or a gymnax environment.
+            `gymnasium.Env`, a `VectorEnv`, a gymnax environment, or a PettingZoo `ParallelEnv`.
         algo: "auto" by default, which chooses between "nac" and "nac-replay". A trained `start`
             keeps its own.
         steps, time: The run ends at the first of them, such as "200k" or "10m". With neither, it
             takes 1M steps.
         start: A run of `train` or `fit`, whose policy to begin from; or your own controller.
+        log: Past steps to learn from as well, in any form that `fit` takes, and with its options
+            for the columns. The learner is then "nac-replay".
+        at_most, at_least: Bounds on the mean of an episode's total of an entry of `info`, as in
+            {"cost": 25} or "cost=25".
         keep: "recent" saves the last policy, unless it scores below what training did and a
             recent one does better. "last" always saves it, and "best" the best of periodic checks.
-        eval_episodes, max_steps: The episodes that score the result, and where each is cut.
+        eval_episodes, max_steps: The episodes that score the result, and where each is cut. There
+            are 20 by default, and with bounds up to 1,000.
         track: Entries of `info` to report, such as "is_success" or "cost".
         wrapper: "module:Class" or the class, or a list of them, innermost first.
         workers: Processes that step environments; one per core by default. The policy is the
@@ -90,6 +126,15 @@ def train(
     began_from = None if start is None else as_player(start, network)
     its_own = began_from and began_from.config["kind"] == "train" and began_from.config["algo"]
     algo = algo or (its_own if its_own and its_own not in LEARNERS else AUTO)
+    bounds, columns = (
+        read_bounds(at_most, at_least),
+        {x: settings.pop(x) for x in LOG_FLAGS if x in settings},
+    )
+    for name in columns if log is None else ():
+        raise NatacError(
+            f"{flag_name(name)} is about a log's columns: give --log, or leave it out."
+        )
+    episodes = eval_episodes if eval_episodes is not None or bounds else EPISODES
     record = {
         "kind": "train",
         "algo": algo,
@@ -99,9 +144,11 @@ def train(
         **read_budget(USUAL_STEPS if steps is None and time is None else steps, time),
         "start": began_from and str(began_from.path),
         "keep": KEEP.parse("keep", keep),
-        "eval_episodes": COUNT.parse("eval_episodes", eval_episodes),
+        "eval_episodes": None if episodes is None else COUNT.parse("eval_episodes", episodes),
         "max_steps": None if max_steps is None else COUNT.parse("max_steps", max_steps),
-        "track": read_keys(track),
+        "bounds": bounds,
+        "log": log is not None,
+        "track": list(dict.fromkeys([*read_keys(track), *(name for name, *_ in bounds)])),
         "seed": SEED.parse("seed", seed),
         "given": sorted(settings),
         "tensorboard": tensorboard,
@@ -109,14 +156,25 @@ def train(
     if tensorboard:
         import_extra("tensorboardX", "tensorboard")
     with collecting_notes() as notes, connect(ray) if ray else nullcontext() as cluster:
-        simulator, settled = settle(env, record, settings, began_from)
+        reader = None if log is None else LogReader(log, columns, record, network)
+        simulator, settled = settle(env, record, settings, began_from, reader)
         record |= settled
         refuse_idle_settings(record, simulator)
         simulator.check_new_run()
         record |= facts_of(simulator)
         training = Training(
-            record, simulator, workers, cluster, network, critic, callback, began, began_from
+            record,
+            simulator,
+            workers,
+            cluster,
+            network,
+            critic,
+            callback,
+            began,
+            began_from,
+            logged=reader.steps if reader else None,
         )
+        del reader  # Its steps are freed once they are stored.
         remember(env, record["env_kwargs"], record["wrappers"])
         with folder.new_run(out, record["env"] or "train", overwrite, record) as path:
             return Run(path, *training.run(path, notes))
@@ -194,7 +252,9 @@ def resume(
         resumed, earlier = (None, 0.0) if not_begun else load_checkpoint(path, network)
         with connect(ray) if ray else nullcontext() as cluster:
             recipe, envs = recipe_of(source, record), record["settings"]["envs"]
-            simulator = Simulator(source, recipe, envs, record["seed"])
+            simulator = Simulator(
+                source, recipe, envs // (record.get("agents") or 1), record["seed"]
+            )
             record |= facts_of(simulator)
             training = Training(
                 record,

@@ -82,14 +82,16 @@ def add_outcome_flags(parser: ArgumentParser, may_maximize: bool = False) -> Non
 
 def add_column_flags(parser: ArgumentParser, title: str) -> Any:
     group = parser.add_argument_group(title)
-    meaning = "what was decided: labels, in one column or several; or with --amount a number"
+    meaning = "what was decided: in one column or several: labels, or with --amount numbers"
     group.add_argument("--action", action="append", metavar="COLUMN", help=meaning)
     for role, meaning in ROLES.items():
         group.add_argument(f"--{role}", metavar="COLUMN", help=meaning)
     for flag, (form, meaning) in CONTEXT.items():
         group.add_argument(f"--{flag}", **form, help=meaning)
     group.add_argument("--quantity", **NAMES, help="whole numbers that are amounts, not ids")
-    group.add_argument("--amount", action="store_true", help="the action is a dose or a price")
+    group.add_argument(
+        "--amount", action="store_true", help="the action is a dose, a price, or several"
+    )
     meaning = "rows may lack a reward, at random given the state and the action"
     group.add_argument("--incomplete", action="store_true", help=meaning)
     meaning = "the actions were drawn with fixed probabilities, which their shares give"

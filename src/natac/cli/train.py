@@ -15,9 +15,23 @@ from natac.settings import flag_name
 ENV_HELP = "a Gymnasium id, module:Id or module:function"
 CONTROLLER_HELP = "module:function, or random"
 OTHERS: dict[str, dict[str, Any]] = {
+    "--log": {
+        "nargs": "+",
+        "action": "extend",
+        "help": "past steps to learn from too, with fit's flags for their columns",
+    },
+    "--at-most": {
+        "metavar": "KEY=X",
+        "action": "append",
+        "help": "bound the mean of an episode's total of info[KEY]; repeatable",
+    },
+    "--at-least": {"metavar": "KEY=X", "action": "append", "help": "the same, from below"},
     "--keep": {"metavar": "recent|last|best", "help": "which policy to save (default recent)"},
     "--track": {"metavar": "KEY", "action": "append", "help": "add info[KEY] to the metrics"},
-    "--eval-episodes": {"metavar": "N", "help": "episodes that score the result (default 20)"},
+    "--eval-episodes": {
+        "metavar": "N",
+        "help": "episodes that score the result (default 20; more with bounds)",
+    },
     "--max-steps": {"metavar": "N", "help": "where to cut each of those episodes"},
     "--workers": {"help": "sampling processes (default: one per core)"},
     "--ray": {"metavar": "ADDRESS", "help": "run them on the Ray cluster at HOST:PORT"},
@@ -25,6 +39,27 @@ OTHERS: dict[str, dict[str, Any]] = {
     "--tensorboard": {"action": "store_true", "help": "also log to RUN/tensorboard"},
 }
 """Only named in `--help`, which fits one screen. `--settings` explains them."""
+
+
+LOG_COLUMNS: dict[str, dict[str, Any]] = {
+    **{
+        x: {}
+        for x in (
+            "reward",
+            "episode",
+            "step",
+            "propensity",
+            "terminated",
+            "truncated",
+            "encoding",
+            "decimal",
+            "date_order",
+        )
+    },
+    **{x: {"action": "append"} for x in ("action", "state", "ignore", "categorical", "quantity")},
+    **{x: {"action": "store_true"} for x in ("amount", "minimize", "one_step", "continuing")},
+}
+"""Those of fit's flags that say how to read --log."""
 
 
 def add_commands(commands: Any) -> None:
@@ -38,6 +73,8 @@ def add_commands(commands: Any) -> None:
     flags.add_run_folder(parser)
     flags.add_env_kwargs(parser)
     _add_others(parser, listed=False)
+    for name, options in LOG_COLUMNS.items():
+        parser.add_argument(flag_name(name), help=SUPPRESS, **options)
     flags.add_json(parser)
     add_settings(parser, f"explain the algorithm's flags, and {', '.join(OTHERS)}")
 

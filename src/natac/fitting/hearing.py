@@ -47,7 +47,7 @@ class Hearing:
 
     def on_rows(self, policy: TablePolicy) -> Policy:
         grid, amounts = self.opened.schema.grid, policy.exact_amounts(self.greedy)
-        if grid and amounts and between_levels(self.log):
+        if amounts and between_levels(self.log):
             return Exact(lambda rows: amounts(policy.states_in(rows)), grid)
         return partial(_on_rows, policy, self.log.actions, self.greedy)
 

@@ -35,13 +35,15 @@ class Rival:
 
     def on_rows(self, log: Log) -> Policy:
         grid, amounts = self._opened.schema.grid, self._policy.exact_amounts(None)
-        if grid and amounts and between_levels(log):
+        if amounts and between_levels(log):
             return Exact(lambda rows: amounts(self._states(log, rows)), grid)
         return lambda rows: self._probabilities(log, rows)
 
     def moves_to(self, policy: Policy, rows: Rows) -> dict[str, Any]:
         """The fewest decisions that must change to turn it into the policy, and the commonest."""
         log, labels = self._opened.log, self._opened.schema.actions.labels
+        if log.has_several_amounts:
+            return {"moved_share": 1.0, "moves": []}
         change = policy(rows) - self.on_rows(log)(rows)
         lost, won = np.maximum(-change, 0), np.maximum(change, 0)
         moved = won.sum(axis=1)

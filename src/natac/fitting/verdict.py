@@ -38,9 +38,11 @@ def judged(
     whole = hearing.on_rows(saved) if saved else None
     own = Question(on_rows, hearing.gamma, saved=whole)
     own = own._replace(by_segment=scored_with_the_rest(hearing, rival.log if rival else log))
-    first = own._replace(
-        barred=barred if len(barred) < log.actions else None, actions=_valued(hearing)
-    )
+    first = own
+    if not log.has_several_amounts:
+        first = own._replace(
+            barred=barred if len(barred) < log.actions else None, actions=_valued(hearing)
+        )
     further = [hearing.about_outcome(n, on_rows, whole) for n in range(len(log.outcomes))]
     answer, *outcomes = hearing.bench.answers([first, *further])
 
@@ -79,7 +81,7 @@ def _facts(hearing: Hearing) -> dict[str, Any]:
         "categories": layout.categories,
         "action_column": layout.roles["action"],
         "costs": [{"action": label, "cost": cost} for label, cost in opened.columns.cost],
-        "amount": log.amounts is not None,
+        "amount": opened.columns.amount,
         "logging_policy": "randomised" if log.randomised else given,
     }
 
@@ -94,7 +96,7 @@ def _valued(hearing: Hearing) -> list[int]:
 
 def _single_actions(hearing: Hearing, answer: Answer) -> dict[str, Any]:
     labels, actions = hearing.opened.schema.actions.labels, []
-    for code, label in enumerate(labels):
+    for code, label in enumerate(labels if len(labels) > 1 else ()):
         figures: dict[str, Any] = {"value": None, "low": None, "high": None, "well_founded": False}
         if code in answer.question.actions:
             is_best = set(answer.chosen) == {code} and answer.question.barred is not None

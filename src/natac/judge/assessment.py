@@ -9,6 +9,7 @@ from natac.judge import widening
 from natac.judge.counted import LARGEST_GAMMA
 from natac.judge.intervals import Estimate
 from natac.judge.scores import Tally
+from natac.judge.unmodelled import is_past_reach
 from natac.judge.widening import Terms
 
 POOR_OVERLAP = 0.2
@@ -35,7 +36,12 @@ class Setting(NamedTuple):
 
     @property
     def weights_are_fitted(self) -> bool:
-        return not self.counted and (self.estimated_behaviour or not self.log.one_step)
+        is_modelled = not (self.counted or self.is_past_reach)
+        return is_modelled and (self.estimated_behaviour or not self.log.one_step)
+
+    @property
+    def is_past_reach(self) -> bool:
+        return is_past_reach(self.log, self.gamma)
 
 
 class Refit(NamedTuple):
@@ -83,6 +89,8 @@ class Assessment:
             smoothing=widening.smoothing(tally),
             rounding=rounding,
         )
+        if logged and setting.is_past_reach:
+            self._own = Terms(unseen=float(np.ptp(setting.possible_values)) * 2)
 
     def _estimate(self, other: "Assessment | None" = None, grouping: int = 0) -> Estimate:
         own = self.tally.estimate(self.window, grouping)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from natac.episodes import Rows
-from natac.judge.parts import has_horizon, returns_to_go
 from natac.models.ridge import ridge_on_all
 from natac.models.stack import Examples, Regression
 
@@ -31,9 +30,9 @@ class Basis:
         gamma: float,
     ) -> None:
         """`covariates` are columns of the `features`. `contrasts` (rows, a few) average 0."""
-        self._step_knots = _knots(rows.step, STEP_KNOTS) if has_horizon(rows) else np.zeros(0)
+        self._step_knots = _knots(rows.step, STEP_KNOTS) if rows.has_horizon else np.zeros(0)
         self._steps_left = np.cumsum(gamma ** np.arange(rows.step.max() + 1))[::-1]
-        targets = np.column_stack([rows.reward, returns_to_go(rows)])[rows.complete]
+        targets = np.column_stack([rows.reward, rows.returns_to_go()])[rows.complete]
         if len(self._step_knots):
             step = rows.step[rows.complete]
             targets -= np.column_stack([_mean_by(step, target) for target in targets.T])

@@ -16,6 +16,7 @@ from natac.judge.checks import MIN_GROUPS
 from natac.judge.models import FoldModel, Policy, Predictions, WithRegressionsOf
 from natac.judge.sample import Weighted
 from natac.judge.scores import WINDOWS, Tally
+from natac.judge.unmodelled import Unmodelled
 from natac.judge.widening import REFIT
 from natac.logs.structure.amend import amended
 from natac.seeds import Stream, generator
@@ -158,6 +159,8 @@ class Bench:
         log, barred = setting.log, None
         if question.barred is not None:
             barred = np.isin(range(log.actions), list(question.barred))
+        if setting.is_past_reach:
+            return [Unmodelled(log, setting.gamma)] * len(log.folds)
         if self._states:
             return choice.counted_models(
                 log, self._states, question.policies, setting.gamma, barred
@@ -181,9 +184,7 @@ class Bench:
 
         if poorer not in self._behaviours:
             rows = parts.part(self.sample, self.sample.group % 4 == 0) if poorer else self.sample
-            covariates = Covariates(
-                self.log, rows, question.policies[0], choice.between_levels(log)
-            )
+            covariates = Covariates(self.log, rows, question.policies, choice.between_levels(log))
             others = (parts.part(rows, rows.fold != fold) for fold in log.folds)
             self._behaviours[poorer] = [Behaviour(self.log, own, covariates) for own in others]
         models: list[FoldModel] = []

@@ -26,9 +26,15 @@ def reason_to_hold_back(
     setting, log = policy.setting, policy.setting.log
     if not all(model.converged for model in models):
         return "the solve for the policy's value did not converge: lower --gamma"
+    if setting.is_past_reach:
+        return (
+            f"changes to several amounts add up over {log.horizon(setting.gamma):,.0f} steps, "
+            "and no log shows to what: try the policy in a simulator or on a few real episodes, or "
+            "if their effects fade within ten steps, say --gamma 0.9"
+        )
     if policy.overlap_is_poor:
         reason = f"the log barely has {policy.thin_share:.0%} of the policy's choices"
-        if log.amounts is not None and policy.thin_share > NOWHERE:
+        if log.has_several_amounts or (log.amounts is not None and policy.thin_share > NOWHERE):
             reason += ", since no logged amounts in such states are near them"
         elif column := _cause(log, sample, covered=1.0):
             reason += f", since its actions follow {column!r} closely"

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 
 from natac.episodes import NO_ACTION, Log, Rows
-from natac.judge import parts
 from natac.judge.balance import binned_columns, imbalances
 from natac.judge.counted import Counted, CountedModel, Valued, rank_actions
 from natac.judge.counts import MAX_STATE_ACTIONS, Key, States, sums_by_fold, total
@@ -22,7 +21,9 @@ TELLING_Z = 4.0
 def between_levels(log: Log) -> bool:
     """Whether any logged amount is not its level. If none is, the levels can be taken as labels."""
     levels = log.amounts
-    return levels is not None and any(
+    if levels is None:
+        return log.has_several_amounts
+    return any(
         ((x.amount[:, 0] != levels[x.action]) & (x.action != NO_ACTION)).any() for x in log.shards
     )
 
@@ -43,7 +44,7 @@ def few_states(log: Log, sample: Rows) -> States | None:
     if log.one_step:
         trees_add_nothing = is_state_id and not has_context and not sample.propensity.size
         return count(Key(context=True, step=False), most if trees_add_nothing else limit)
-    if parts.has_horizon(sample):
+    if sample.has_horizon:
         # Trees are poor at a state's id, so there even thin counts, or none by step, do better.
         thinnest = min(log.rows // log.actions, most) if is_state_id else limit
         states = count(Key(context=True, step=True), thinnest)

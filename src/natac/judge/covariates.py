@@ -1,5 +1,6 @@
 """Everything that was known at a decision, and the balancing scores that sum it up."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from natac.episodes import FOLDS, Log, Rows
 from natac.judge.cells import CELLS, Cells
 from natac.judge.models import Exact, Policy
-from natac.judge.parts import returns_to_go
 from natac.models.balancing import BalancingScores, Scores
 from natac.models.boosting import Binned
 from natac.models.design import Design, Scaling
@@ -33,11 +33,14 @@ class Features(NamedTuple):
 class Covariates:
     """It serves every fold, since no row's features come from a model that saw its group."""
 
-    def __init__(self, log: Log, rows: Rows, policy: Policy, exact_amounts: bool) -> None:
-        rows, returns = rows.take(rows.complete), returns_to_go(rows)[rows.complete]
-        self.cells = Cells(rows.amount[:, 0]) if exact_amounts else None
-        self._policy, self._members = (
-            policy,
+    def __init__(
+        self, log: Log, rows: Rows, policies: Sequence[Policy], exact_amounts: bool
+    ) -> None:
+        """`policies` are the folds', each of which has not seen its own."""
+        rows, returns = rows.take(rows.complete), rows.returns_to_go()[rows.complete]
+        self.cells = Cells(rows.amount[:, 0]) if exact_amounts and log.amounts is not None else None
+        self._policies, self._members = (
+            [x for x in policies if isinstance(x, Exact)],
             INNER_FOLDS if rows.count.prod(axis=1).sum() < AMPLE_ROWS else FOLDS,
         )
         labels = self.labels(rows)
@@ -80,6 +83,9 @@ class Covariates:
         if self.cells:
             targets.append(place := _standardised(self.cells.place(rows.amount[:, 0])))
             treatments = np.column_stack([treatments, place, place**2 / 2])
+        elif rows.amount.shape[1] > 1:
+            amounts = np.column_stack(list(map(_standardised, rows.amount.T)))
+            targets, treatments = [*targets, *amounts.T], np.hstack([amounts, amounts**2 / 2])
         is_modelled = labels.shape[1] > 1 and not rows.propensity.size
         if rows.is_explored.any():  # Only the other rows' actions are to be predicted.
             usual = mean_of(labels, rows.mass * ~rows.is_explored)
@@ -91,11 +97,13 @@ class Covariates:
         )
 
     def _raw(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """A user's rule may know the behaviour policy better than any model can learn it, so its
-        amount is a column. A fitted policy's is not: it has seen the rows that these learn from."""
+        """A policy may know the behaviour policy better than any model here can learn it, so its
+        exact amounts are columns."""
         quantities, categories = rows.covariates
-        if self.cells and isinstance(self._policy, Exact):
-            own = self.cells.place(self._policy.amounts(rows)) / CELLS
+        if self._policies:
+            by_policy = {policy: policy.amounts(rows) for policy in set(self._policies)}
+            own = np.array([by_policy[x] for x in self._policies])[rows.fold, np.arange(len(rows))]
+            own = self.cells.place(own) / CELLS if self.cells else own
             quantities = np.column_stack([quantities, own])
         return quantities, categories
 

@@ -6,13 +6,14 @@ Here the models of a few sweeps join the features of a Bellman equation, which i
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from natac.episodes import Log, Rows
 from natac.judge import parts
 from natac.judge.amounts.decisions import AmountBehaviour
+from natac.judge.amounts.joint import JointBehaviour
 from natac.judge.basis import Basis
 from natac.judge.bellman import Bellman, Solution
 from natac.judge.covariates import Covariates
@@ -54,7 +55,8 @@ class Behaviour:
         self.rows, self.covariates, features = rows, covariates, covariates(rows)
         complete = rows.take(rows.complete), features.take(rows.complete)
         self.examples = covariates.examples(*complete)
-        kind = AmountBehaviour if covariates.cells else LabelBehaviour
+        kind: Any = AmountBehaviour if covariates.cells else LabelBehaviour
+        kind = JointBehaviour if log.has_several_amounts else kind
         self._model = kind(log, covariates, self.examples, *complete)
         self.decisions = self._model(rows, features)
         some = slice(None, None, len(rows) // RANKING_ROWS + 1)

@@ -13,14 +13,17 @@ Policy = Callable[[Rows], np.ndarray]
 """From rows to probabilities (rows, actions). It may look only at what was known before acting."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Exact:
-    """A policy that gives each row an amount, on a level or not. The nearest has probability 1."""
+    """A policy that gives each row an amount, on a level or not. The nearest has probability 1.
+    Without a grid it gives several, as (rows, amounts)."""
 
     amounts: Callable[[Rows], np.ndarray]
-    grid: Grid
+    grid: Grid | None
 
     def __call__(self, rows: Rows) -> np.ndarray:
+        if not self.grid:
+            return np.ones((len(rows), 1))
         return np.eye(len(self.grid.levels))[self.grid.codes(self.amounts(rows))]
 
 

@@ -51,21 +51,3 @@ def starts(log: Log, rows: Rows) -> np.ndarray:
 def logged_visits(log: Log, rows: Rows, gamma: float) -> np.ndarray:
     """How much each row counts in the logged policy's own discounted return."""
     return np.full(len(rows), 1 / (1 - gamma)) if log.continuing else gamma**rows.step
-
-
-def has_horizon(rows: Rows) -> bool:
-    """Whether many episodes end because their steps have run out, so that the step is state."""
-    last = rows.step.max(initial=0)
-    run_out = np.sum(rows.terminal & (rows.step == last))
-    return bool(last > 0 and run_out > max(2, 0.1 * np.sum(rows.step == 0)))
-
-
-def returns_to_go(rows: Rows, gamma: float = 0.9) -> np.ndarray:
-    """Each row's near future in one number, for features to be chosen by. A cut pays the mean."""
-    known = rows.complete
-    returns = np.where(known, rows.reward, rows.reward @ known / max(known.sum(), 1) / (1 - gamma))
-    carry, reach = gamma * rows.linked, 1
-    while carry.max(initial=0) > 1e-3:  # Each round doubles how far the sums look.
-        returns = returns + carry * np.roll(returns, -reach)
-        carry, reach = carry * np.roll(carry, -reach), 2 * reach
-    return returns

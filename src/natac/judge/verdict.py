@@ -39,7 +39,7 @@ def verdict_on(answer: Answer, rival: Answer | None = None) -> dict[str, Any]:
         reason = checks.reason_to_hold_back(other, rival.weighted, rival.models, bool(verdict))
         held_back = reason and f"for the run in --against, {reason}"
     verdict = verdict if verdict and not held_back else "undecided"
-    open_to_hidden_causes = log.one_step and setting.estimated_behaviour
+    open_to_hidden_causes = log.one_step and setting.estimated_behaviour and log.actions > 1
     hidden_cause = column = None
     if open_to_hidden_causes:
         rows = weighted.rows.take(~weighted.rows.is_explored)
@@ -56,6 +56,7 @@ def verdict_on(answer: Answer, rival: Answer | None = None) -> dict[str, Any]:
         "strongest_column": column,
         "estimator": "doubly robust",
         "models": "counts" if setting.counted else "stacked regressions",
+        "is_estimated": not setting.is_past_reach,
         "window": policy.window,
         "widening": policy.terms(other)._asdict(),
         "cross_fitted": answer.question.saved is not None,

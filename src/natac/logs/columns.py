@@ -159,18 +159,23 @@ class Layout:
     """The columns that no flag names and that have no role, in the state or not."""
     quantities: list[str]
     categories: list[str]
+    amounts: list[str]
+    """Where the action is several."""
 
     def without_propensities(self) -> "Layout":
         roles = {role: name for role, name in self.roles.items() if role != "propensity"}
         return replace(self, roles=roles, probabilities={})
 
 
-def find_layout(table: Table, columns: Columns, numbers: Numbers) -> Layout:
+def find_layout(table: Table, columns: Columns, numbers: Numbers, amounts: list[str]) -> Layout:
     """As yet with no state. `columns` are `among` the table's."""
     roles = _find_roles(table, columns)
+    amounts = [require(table, name, "named by --action") for name in amounts]
+    for name in {*amounts} & {*roles.values(), *columns.ignore, *columns.adjust, *columns.outcomes}:
+        raise NatacError(f"Column {name!r} is an amount, and another flag names it: take it out.")
     distinct = table.frame[roles["action"]].drop_nulls().unique()
     actions = set(map(label_key, distinct.head(MATCHED_ACTIONS)))
-    free = [name for name in table.names if name not in roles.values()]
+    free = [name for name in table.names if name not in (*roles.values(), *amounts)]
     allowed = allowed_columns(free, actions)
     probabilities = prefixed_columns(free, "p")
     if len(actions & set(map(label_key, probabilities))) * 2 <= len(actions):
@@ -182,7 +187,7 @@ def find_layout(table: Table, columns: Columns, numbers: Numbers) -> Layout:
     claimed += [*columns.adjust, *columns.outcomes]
     taken = {find_column(table.names, name) for name in claimed if name}
     free = [name for name in free if name not in {*taken, *columns.ignore}]
-    return Layout(roles, probabilities, allowed, free, [], [])
+    return Layout(roles, probabilities, allowed, free, [], [], amounts)
 
 
 def prefixed_columns(names: list[str], prefix: str) -> dict[str, str]:

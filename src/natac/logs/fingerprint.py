@@ -125,7 +125,7 @@ def stretch_of(stored: dict[str, Any], hashes: np.ndarray) -> slice | None:
 
 
 def _bits(rows: Rows, outcomes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    for column in (*rows.quantities.T, *rows.categories.T, rows.action, *outcomes):
+    for column in (*rows.quantities.T, *rows.categories.T, *rows.decided, *outcomes):
         yield np.nan_to_num(column + 0.0, nan=np.inf).astype(np.float32).view(np.uint32)
 
 

@@ -1,6 +1,7 @@
 """Several decisions at once, such as a channel and a discount, as one action."""
 
 from dataclasses import replace
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
@@ -20,25 +21,42 @@ def split_names(given: str | None) -> list[str]:
     return names if len(names) > 1 else []
 
 
+def numbered_names(stem: str, names: list[str]) -> list[str]:
+    """`action_0`, `action_1`, …, as `collect` and lists give them."""
+    found = takewhile(bool, (find_column(names, f"{stem}_{n}") for n in count()))
+    return list(map(str, found))
+
+
+def parts_named(given: str, names: list[str]) -> list[str]:
+    """The columns that together are what a flag names, if there are several."""
+    if listed := [find_column(names, name) for name in split_names(given)]:
+        return [] if None in listed else list(map(str, listed))
+    return numbered_names(given, names)
+
+
 class Joint:
-    """Puts one column, named as the flag's whole text, in place of the columns that it lists."""
+    """Puts one column, named as the flag's whole text, in place of the columns that it lists.
+    Amounts keep their own columns beside it, and it repeats the first."""
 
     def __init__(self, given: str | None, is_amount: bool) -> None:
-        self._given, self._is_amount, self.names = str(given), is_amount, split_names(given)
+        self._given, self._is_amount = given, is_amount
+        self.names: list[str] = []
+        """Of the parts, once a table has had them."""
         self._parts: dict[str, tuple[str, ...]] = {}
 
     def __call__(self, table: Table) -> Table:
-        found = [find_column(table.names, name) for name in self.names]
-        if not found or None in found or find_column(table.names, self._given):
+        if not self._given or find_column(table.names, self._given):
             return table
-        if self._is_amount:
-            raise NatacError(
-                "--amount takes one column: to choose several amounts at once, round each to a few "
-                "values and leave out --amount."
-            )
+        if not (found := parts_named(self._given, table.names)):
+            return table
         if len(set(found)) < len(found):
             raise NatacError(f"{self._given} names one column twice: name each decision once.")
-        self.names = list(map(str, found))
+        if len(found) == 1:
+            return replace(table, frame=table.frame.rename({found[0]: self._given}))
+        self.names = found
+        if self._is_amount:
+            first = table.frame[found[0]].alias(self._given)
+            return replace(table, frame=table.frame.with_columns(first))
         parts = pl.DataFrame([_as_part(table.frame[name]) for name in self.names])
         joint = parts.select(pl.concat_str(pl.all(), separator=JOINT)).to_series()
         decided = parts.select(pl.any_horizontal(pl.all().is_not_null())).to_series()

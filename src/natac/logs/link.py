@@ -53,7 +53,10 @@ def link(frame: pl.DataFrame, schema: Schema, parser: Parser, has_propensities: 
     terminal = terminal & ~closing
 
     amount = [frame["action"].to_numpy()] if schema.grid else []
-    codes = schema.grid.codes(*amount) if schema.grid else schema.actions.codes(frame["action"])
+    if schema.amounts:
+        amount, codes = [frame[f"amount:{x}"].to_numpy() for x in schema.amounts], np.zeros(count)
+    else:
+        codes = schema.grid.codes(*amount) if schema.grid else schema.actions.codes(frame["action"])
     action = np.where(closing, NO_ACTION, codes).astype(np.int16)
     allowed = _allowed(table, schema, action)
     absent = [np.zeros((count, 0))] * 2

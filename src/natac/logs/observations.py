@@ -46,6 +46,12 @@ class ObservationColumns:
         return nest(self.space, stacked)
 
 
+def action_columns(space: spaces.Space) -> list[str]:
+    """`action` for one number, and otherwise a column for each entry."""
+    stems = [(leaf.name("action"), leaf.size) for leaf in leaves(space, "action")]
+    return [x if size == 1 else f"{x}_{entry}" for x, size in stems for entry in range(size)]
+
+
 def _leaf_columns(leaf: Leaf) -> list[str]:
     stem = "_".join(map(str, leaf.path))
     taken = same_name(stem) in (*ROLES, *RESERVED)

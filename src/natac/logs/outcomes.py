@@ -88,7 +88,7 @@ class Outcomes:
 
 def prices_of(given: list[list[Any]], schema: Schema) -> np.ndarray:
     """Each action's cost. Where it is several decisions, those of its parts add up."""
-    if schema.grid and len(schema.grid.masses) < len(schema.grid.levels):
+    if schema.amounts or (schema.grid and len(schema.grid.masses) < len(schema.grid.levels)):
         raise NatacError(
             "--cost prices single actions, and these amounts vary freely: take their cost off the "
             "reward's column, and name a column of costs in --outcomes."

@@ -13,6 +13,7 @@ from natac.logs.columns import Columns, Layout
 from natac.logs.context import Context
 from natac.logs.labels import (
     FLAGS,
+    JOINT,
     Label,
     count_labels,
     id_text,
@@ -23,6 +24,7 @@ from natac.logs.labels import (
 from natac.logs.outcomes import Outcomes
 from natac.logs.schema import amount_cells, category_cells, open_flags
 from natac.logs.segments import Segments
+from natac.logs.several import SeveralAmounts
 from natac.logs.state import quantity_cure
 from natac.logs.tables import LINE, PLACE, Table
 from natac.logs.times import Times, looks_like_time
@@ -38,7 +40,8 @@ DAY_AND_MONTH = r"^([0-3]\d\.(0[1-9]|[1-3]\d)\.?|[0-3]\d(0[1-9]|[1-3]\d)((19|20)
 
 class Parser:
     """Its frames have the columns `position`, `episode`, `order`, `action`, `terminated`,
-    `truncated`, `propensity`, and numbered `q`, `c`, `p:`, `allowed:` and `outcome:` columns."""
+    `truncated`, `propensity`, numbered `q` and `c` columns, and those that begin with `amount:`,
+    `p:`, `allowed:` or `outcome:`."""
 
     def __init__(
         self, first: Table, columns: Columns, layout: Layout, numbers: Numbers, seed: int
@@ -56,6 +59,7 @@ class Parser:
         self._decimals: dict[str, dict[str, set[Label]]] = {}
         """By column and by file, the labels that look like 1.10."""
         self.amounts = Counts()
+        self.several = SeveralAmounts(layout.amounts, numbers) if layout.amounts else None
         self._inverse_propensities, self._largest_propensity = np.zeros(2), 0.0
         self.missing: Counter[str] = Counter()
         self.rows = self._flagged_ends = 0
@@ -67,9 +71,10 @@ class Parser:
         roles, layout, numbers = self.layout.roles, self.layout, self.numbers
         if total := table.total_row():
             raise NatacError(f"{total}; delete that row.")
-        action, reward = self._action_and_reward(table)
-        decided = action.is_not_null().to_numpy()
-        parsed: dict[str, Any] = {"action": action, **self.outcomes.parse(table, reward, decided)}
+        reward = numbers.read(table, roles["reward"], "mend the cell", FLAGS)
+        parsed = (self.several.parse if self.several else self._action)(table, ~np.isnan(reward))
+        decided = parsed["action"].is_not_null().to_numpy()
+        parsed |= self.outcomes.parse(table, reward, decided)
         parsed |= self.weights.parse(table, decided)
         parsed |= self.segments.parse(table) if self.segments else {}
         for role in ("terminated", "truncated"):
@@ -97,14 +102,12 @@ class Parser:
             self._count_labels(table, cells, name)
         timed = {roles["step"]: parsed["order"]} if self._timed and "step" in parsed else {}
         parsed |= self.context.parse(table, decided, timed)
-        parsed["position"] = np.arange(self.rows, self.rows + len(action), dtype=np.uint32)
-        self.rows += len(action)
+        parsed["position"] = np.arange(self.rows, self.rows + len(decided), dtype=np.uint32)
+        self.rows += len(decided)
         return pl.DataFrame(parsed).with_columns(table.frame[PLACE], table.frame[LINE])
 
-    def _action_and_reward(self, table: Table) -> tuple[pl.Series, np.ndarray]:
-        action_name, reward_name = self.layout.roles["action"], self.layout.roles["reward"]
-        reward = self.numbers.read(table, reward_name, "mend the cell", FLAGS)
-        no_reward = pl.Series(np.isnan(reward))
+    def _action(self, table: Table, has_reward: np.ndarray) -> dict[str, Any]:
+        action_name, no_reward = self.layout.roles["action"], pl.Series(~has_reward)
         if self.columns.amount:
             cure = "write the number alone, 0 for none, or leave out --amount"
             amounts = amount_cells(table, action_name, self.numbers, cure)
@@ -125,7 +128,7 @@ class Parser:
             self.amounts = self.amounts.including(action.drop_nulls().to_numpy())
         else:
             self._count_actions(table, action, action_name)
-        return action, reward
+        return {"action": action}
 
     def _count_actions(self, table: Table, actions: pl.Series, name: str) -> None:
         if (distinct := actions.drop_nulls().n_unique()) <= 10 * MAX_ACTIONS:
@@ -133,7 +136,7 @@ class Parser:
             del self.label_counts[name][None]
             distinct = len(set(map(label_key, self.label_counts[name])))
         if distinct > MAX_ACTIONS:
-            numeric = number_share(actions) >= 0.5
+            numeric = number_share(actions.cast(pl.String).str.split(JOINT).list.first()) >= 0.5
             cure = "say --amount if it is a dose or a price" if numeric else "merge some of them"
             raise NatacError(
                 f"Column {name!r} has {distinct:,} distinct values, but actions are labels "
@@ -230,11 +233,11 @@ class Parser:
         self._largest_propensity = max(self._largest_propensity, values.max())
         return values
 
-    def propensities_fit(self, grid: Grid) -> bool:
+    def propensities_fit(self, grid: Grid | None) -> bool:
         """Whether the propensities and p_ columns are the probabilities of the grid's levels. If
         they are, 1/p averages the number of levels that were open."""
         name = self.layout.roles.get("propensity")
-        fit = grid.holds(self.amounts.values)
+        fit = bool(grid and grid.holds(self.amounts.values))
         if fit and name and not self.layout.probabilities:
             total, squares = self._inverse_propensities
             rows = self.amounts.rows.sum() - self.unexplored

@@ -24,13 +24,16 @@ from natac.logs.labels import Label, Labels, label_key
 from natac.logs.link import link
 from natac.logs.parse import Parser
 from natac.logs.propensities import as_randomised, disagreement
+from natac.logs.readers import minari
 from natac.logs.readers.batches import UnlikeParts
 from natac.logs.schema import Schema
+from natac.logs.several import LABEL
 from natac.logs.source import Source
 from natac.logs.spill import Shards, Sorter, check_order
 from natac.logs.state import with_state
 from natac.logs.structure.find import Told, with_structure
 from natac.logs.tables import PLACE, find_column, require
+from natac.logs.times import holds_times
 from natac.logs.weights import are_perhaps_means, without_idle_rows
 from natac.seeds import Stream, generator
 
@@ -65,14 +68,16 @@ def open_log(
     check: Check = None,
     earlier: Mapping[str, Any] | None = None,
     rival: Schema | None = None,
+    is_judged: bool = True,
 ) -> Iterator[OpenLog]:
     """Read a log. With a policy's `known` schema, its state columns and codes are kept.
 
     `check` sees the first rows' quantities and the count of actions, and may refuse the log early.
     `earlier` has a run's flags, which hold for the columns that this log has.
-    The columns of a `rival` policy that are not state join the context.
+    The columns of a `rival` policy that are not state join the context. A log that is not
+    judged is not searched for what would bias a verdict.
     """
-    if known and known.grid:
+    if (known and (known.grid or known.amounts)) or minari.has_amounts(source):
         columns = replace(columns, amount=True)
     with tempfile.TemporaryDirectory(prefix="natac-") as folder:
         source = Source(source, columns, earlier or {})
@@ -89,13 +94,22 @@ def open_log(
                 if not source.align_rounds():
                     raise
                 sorter, parser, schema = parse()
-            opened = _link_all(sorter, Shards(Path(folder)), parser, schema, seed)
+            opened = _link_all(sorter, Shards(Path(folder)), parser, schema, seed, is_judged)
         except OSError as error:
             raise NatacError(
                 f"Can't keep the log's shards in {folder} ({error}): "
                 "set TMPDIR to a folder with more room."
             ) from error
         yield opened
+
+
+def spare_columns(given: Any, columns: Columns) -> list[str]:
+    """Those in --state; or else those that have no other part, and might be state."""
+    source = Source(given, columns, {})
+    first = next(source.batches())
+    columns, amounts = columns.among(first, {}), source.action.names if columns.amount else []
+    spare = find_layout(first, columns, Numbers(first, columns.decimal), amounts).spare
+    return list(columns.state or (x for x in spare if not holds_times(first.frame[x])))
 
 
 def _parse_all(
@@ -113,7 +127,10 @@ def _parse_all(
     numbers = Numbers(first, columns.decimal, known.spelling if known else None)
     known_state = (known.quantities, list(known.categories)) if known else None
     columns = columns.among(first, before)
-    layout = with_state(first, columns, find_layout(first, columns, numbers), numbers, known_state)
+    layout = find_layout(first, columns, numbers, source.action.names if columns.amount else [])
+    layout = with_state(first, columns, layout, numbers, known_state)
+    for schema in filter(None, [known, rival]):
+        _check_amounts(schema, layout)
     asked = columns
     if rival:
         needed = [require(first, x, "the run in --against acts on it") for x in rival.state_columns]
@@ -141,13 +158,15 @@ def _parse_all(
     clocks = [parser.times, *parser.context.clocks.values()]
     earlier = known.categories if known else dict.fromkeys(layout.categories)
     pairs = zip(layout.categories, earlier.items(), strict=True)
-    grid = (
-        _grid(parser, known or (rival if rival and rival.grid else None))
-        if columns.amount
-        else None
-    )
-    earlier_actions = known.actions if known else None
-    actions = Labels(grid.labels) if grid else labels(layout.roles["action"], earlier_actions)
+    grid, amounts = None, {}
+    if parser.several:
+        policy = known or rival
+        actions, amounts = Labels([LABEL]), parser.several.ranges(policy.amounts if policy else {})
+    elif columns.amount:
+        grid = _grid(parser, known or (rival if rival and rival.grid else None))
+        actions = Labels(grid.labels)
+    else:
+        actions = labels(layout.roles["action"], known.actions if known else None)
     return parser, Schema(
         known.quantities if known else layout.quantities,
         {name: labels(column, vocabulary) for column, (name, vocabulary) in pairs},
@@ -156,7 +175,17 @@ def _parse_all(
         spelling=numbers.spelling(next((x.order for x in clocks if x.order), None)),
         grid=grid,
         parts=source.action.parts_of(actions, known.parts if known else {}),
+        amounts=amounts,
     )
+
+
+def _check_amounts(policy: Schema, layout: Layout) -> None:
+    if len(policy.amounts) != len(layout.amounts):
+        ours, theirs = (", ".join(x) or "one action" for x in (policy.amounts, layout.amounts))
+        raise NatacError(
+            f"The policy gives {ours}, and the log has {theirs}: name the same decisions with "
+            "--action, and say --amount if they are numbers."
+        )
 
 
 def _grid(parser: Parser, known: Schema | None) -> Grid:
@@ -174,14 +203,16 @@ def _grid(parser: Parser, known: Schema | None) -> Grid:
     return grid
 
 
-def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, seed: int) -> OpenLog:
-    if len(schema.actions) < 2:
+def _link_all(
+    sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, seed: int, is_judged: bool
+) -> OpenLog:
+    if len(schema.actions) < 2 and not schema.amounts:
         raise NatacError(
             f"Column {parser.layout.roles['action']!r} holds fewer than two actions, so there is "
             "no choice to learn: check --action, or log more."
         )
     rng, context, outcomes = generator(seed, Stream.FOLDS), parser.context, parser.outcomes
-    has_propensities = not schema.grid or parser.propensities_fit(schema.grid)
+    has_propensities = not parser.columns.amount or parser.propensities_fit(schema.grid)
     layout = parser.layout if has_propensities else parser.layout.without_propensities()
     log, fingerprint, closing_rows = _linked(sorter, shards, parser, schema, has_propensities, rng)
     objection, before = disagreement(log, schema.actions), log.names.quantities
@@ -193,7 +224,7 @@ def _link_all(sorter: Sorter, shards: Shards, parser: Parser, schema: Schema, se
             "No two rows share a state and an action. If each reward is a mean over its count, the "
             "intervals are far too narrow: give each value of the reward a row and a count."
         )
-    log, found, gaps = with_structure(log, _told(parser), rng)
+    log, found, gaps = with_structure(log, _told(parser), rng) if is_judged else (log, [], None)
     cut = sum(
         int(np.sum(~x.complete & (x.action != NO_ACTION)))
         for x in (log.shards if "cut episodes" in found else shards)
@@ -297,6 +328,7 @@ def _linked(
         amounts=np.array(schema.grid.levels) if schema.grid else None,
         outcomes=outcomes,
         parts=part_codes(schema.parts),
+        has_several_amounts=bool(schema.amounts),
         pieces=sums["stored"] if weights.count else None,
     )
     return log, fingerprint, sums["closing"]
@@ -308,10 +340,10 @@ def _check_can_be_randomised(parser: Parser, layout: Layout, schema: Schema) -> 
             "The log has propensities, and --randomised would put its shares in their place: "
             "leave out --randomised, or --ignore their columns."
         )
-    if schema.grid and not schema.grid.holds(parser.amounts.values):
+    if schema.amounts or (schema.grid and not schema.grid.holds(parser.amounts.values)):
         raise NatacError(
-            f"--randomised needs a log of at most {MOST_LEVELS} amounts, whose shares it takes: "
-            "leave it out, and the logging policy is estimated."
+            f"--randomised needs one amount of at most {MOST_LEVELS} values, whose shares it "
+            "takes: leave it out, and the logging policy is estimated."
         )
 
 

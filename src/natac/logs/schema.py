@@ -27,6 +27,8 @@ class Schema:
     """Where the action is an amount. The actions' labels are then its levels."""
     parts: dict[str, list[str]] = field(default_factory=dict)
     """Where an action is several decisions: by column, each action's label there."""
+    amounts: dict[str, list[float]] = field(default_factory=dict)
+    """Where it is several amounts: by column, the lowest and the highest. All share one label."""
 
     @property
     def state_columns(self) -> list[str]:
@@ -80,6 +82,7 @@ class Schema:
             "spelling": self.spelling._asdict(),
             **({"grid": asdict(self.grid)} if self.grid else {}),
             **({"parts": self.parts} if self.parts else {}),
+            **({"amounts": self.amounts} if self.amounts else {}),
         }
 
     @classmethod
@@ -87,8 +90,10 @@ class Schema:
         categories = {name: Labels(labels) for name, labels in stored["categories"].items()}
         actions, spelling = Labels(stored["actions"]), Spelling(**stored["spelling"])
         grid = Grid(**stored["grid"]) if "grid" in stored else None
-        quantities, parts = stored["quantities"], stored.get("parts", {})
-        return cls(quantities, categories, actions, stored["masked"], spelling, grid, parts)
+        several = (stored.get(key, {}) for key in ("parts", "amounts"))
+        return cls(
+            stored["quantities"], categories, actions, stored["masked"], spelling, grid, *several
+        )
 
 
 def side_by_side(columns: list[Any], rows: int, dtype: Any) -> np.ndarray:

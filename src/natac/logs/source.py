@@ -5,7 +5,7 @@ from typing import Any
 
 from natac.logs import rounds
 from natac.logs.columns import Columns
-from natac.logs.joint import Joint
+from natac.logs.joint import Joint, split_names
 from natac.logs.readers.batches import in_batches, read_parts
 from natac.logs.readers.header import Request
 from natac.logs.tables import Table, find_column, missing_columns
@@ -16,12 +16,10 @@ class Source:
         """`earlier` has a run's flags, whose columns its own log had."""
         self._given, self._columns = given, columns
         self._names: list[str] | None = None
-        self.action = Joint(columns.action, columns.amount)
+        self.action = Joint(stem := columns.action or "action", columns.amount)
         self._proposed = Joint(columns.proposed, columns.amount)
-        stand_ins = filter(None, [self.action.names, rounds.WRITTEN]) if columns.action else []
-        self._request = Request(
-            columns.wanted(), columns.encoding, [(str(columns.action), x) for x in stand_ins]
-        )
+        stand_ins = filter(None, [split_names(stem), [f"{stem}_0"], rounds.WRITTEN])
+        self._request = Request(columns.wanted(), columns.encoding, [(stem, x) for x in stand_ins])
         named = {role: getattr(columns, role) for role in rounds.WRITTEN}
         self._unproven = {
             name: f"name the right one with --{role}"

@@ -10,7 +10,7 @@ from natac.errors import NatacError, typed, warn
 from natac.logs.cells import Numbers, is_missing, number_share
 from natac.logs.columns import MAX_COLUMNS, Columns, Layout
 from natac.logs.labels import told_apart
-from natac.logs.leaks import Decisions, leak_by_name, leaks_by_content, refuse_two_readings
+from natac.logs.leaks import Decisions, Leak, leak_by_name, leaks_by_content, refuse_two_readings
 from natac.logs.tables import Table, find_column, require, same_name
 from natac.logs.times import holds_times
 
@@ -54,6 +54,7 @@ def with_state(
         "categorical": [*categories, *columns.adjust, columns.unit, by],
     }
     obeyed["quantity" if columns.amount else "categorical"].append(layout.roles["action"])
+    obeyed["quantity"] += layout.amounts
     for flag, names in obeyed.items():
         for name in (x for x in getattr(columns, flag) if x not in names):
             cure = "say --amount" if name == layout.roles["action"] else "take it out of one"
@@ -73,12 +74,12 @@ def _state(table: Table, columns: Columns, layout: Layout, numbers: Numbers) -> 
             f"The state has {len(candidates):,} columns, past the limit of {MAX_COLUMNS}: "
             "name those that matter with --state."
         )
-    for name in {roles["action"], roles["reward"]} & {*candidates}:
+    for name in {roles["action"], roles["reward"], *layout.amounts} & {*candidates}:
         raise NatacError(f"Column {name!r} is not known before acting: take it out of --state.")
     if not named:
         claimed = {*columns.categorical, *columns.quantity}
         candidates = [x for x in candidates if x in claimed or _is_state(table, x, roles["action"])]
-    state = _without_leaks(table, candidates, columns, numbers, roles)
+    state = _without_leaks(table, candidates, columns, numbers, layout)
     if not state:
         warn("The log has no state columns, so the policy acts alike on every row.")
     return state
@@ -114,12 +115,15 @@ def _holds_versions(column: pl.Series) -> bool:
 
 
 def _without_leaks(
-    table: Table, names: list[str], columns: Columns, numbers: Numbers, roles: dict[str, str]
+    table: Table, names: list[str], columns: Columns, numbers: Numbers, layout: Layout
 ) -> list[str]:
     leaks = {name: leak for name in names if (leak := leak_by_name(table.frame[name]))}
     rest = [name for name in names if name not in leaks]
-    sample = Decisions(table, roles, numbers, len(rest), columns.randomised)
-    found = leaks_by_content(sample, rest, columns.one_step)
+    found: dict[str, Leak] = {}
+    for action in (actions := layout.amounts or [layout.roles["action"]]):
+        roles, width = layout.roles | {"action": action}, len(rest) * len(actions)
+        sample = Decisions(table, roles, numbers, width, columns.randomised)
+        found = leaks_by_content(sample, rest, columns.one_step) | found
     if not (columns.one_step or len(rest) > 1):  # A lone state is meant to tell everything.
         found = {name: leak for name, leak in found.items() if leak.certain}
     leaks |= found

@@ -10,8 +10,8 @@ from jax import Array
 from natac.neural.distribution import Distribution
 from natac.neural.view import View
 from natac.policies.actions import Actions
+from natac.policies.mlp import beside, weight_count
 from natac.policies.neural.cores import PAIRS, Recurrent
-from natac.policies.neural.mlp import beside, weight_count
 from natac.policies.neural.network import Inputs, Network
 from natac.policies.neural.policy import NeuralPolicy
 

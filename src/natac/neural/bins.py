@@ -37,6 +37,13 @@ class ReturnRange(NamedTuple):
         low, high = jnp.minimum(self.low, totals.min()), jnp.maximum(self.high, totals.max())
         return ReturnRange(running, low, high)
 
+    def covering(self, rewards: Array, ended: Array, gamma: Array | float) -> "ReturnRange":
+        """Widened by steps from elsewhere."""
+        theirs = self._replace(running=jnp.zeros((2, rewards.shape[1]))).updated(
+            rewards, ended, gamma
+        )
+        return theirs._replace(running=self.running)
+
     def bins(self) -> Array:
         """The return that each bin stands for."""
         high = jnp.where(self.high > self.low, self.high, 1)

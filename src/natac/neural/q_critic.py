@@ -3,7 +3,7 @@
 As in XQC (Palenicek et al., 2025) it has batch normalisation, weights of norm 1 and binned
 outputs. As in CrossQ (Bhatt et al., 2024) there is no target network: a step and the one that it
 bootstraps from are normalised by the same moments. Both have a second network, against
-overestimates. With one update a step or fewer, its time is better spent on the first.
+overestimates, which this one does without.
 """
 
 from collections.abc import Callable
@@ -41,6 +41,8 @@ class Windows(NamedTuple):
     """γ to the power of the window's length, or 0 where the episode terminated"""
     next_inputs: Inputs
     lengths: Array
+    signals: Any = None
+    """By name, summed as the rewards are."""
 
 
 class Network(NamedTuple):

@@ -122,6 +122,14 @@ def radial_features(log: Log, sample: States, rng: np.random.Generator) -> Radia
     return _balanced(basis, _blocks(basis, budget), sample.take(slice(PLACING_ROWS)))
 
 
+def plain_features(log: Log, sample: States) -> Radial:
+    """For networks: a constant, the flags and the standardised quantities."""
+    basis = replace(_scaling(log, sample), levels=_common_levels(sample.categories, MOST_FLAGS))
+    basis = replace(basis, centres=np.zeros((0, len(basis.mean))))
+    basis = _balanced(basis, _blocks(basis, budget=0), sample.take(slice(PLACING_ROWS)))
+    return replace(basis, gains=np.ones(basis.size))
+
+
 def _bump_count(budget: int, required: int, levels: int, dimensions: int) -> int:
     """Leave room to cross the bumps with the categories, unless that would leave too few."""
     count = budget // (1 + levels) - required

@@ -56,14 +56,11 @@ class BoostedLearner:
     def __call__(self, folds: Folds) -> Learned:
         from natac.offline.algorithms import nac_boosted  # LightGBM takes a while to load.
 
-        chunk, critics, move = self.sample.complete_in(folds), [], None
-        if self.linear and _has_long_horizon(self.log, self.settings):
-            heads = self.linear(folds)[0].heads
-            move = heads.learned.weights - heads.behaviour.weights
-        if self.linear and _outgrows(self.log, self.sample):
+        chunk, critics = self.sample.complete_in(folds), []
+        if self.linear:
             critics.append(_logged_q(self.linear.statistics, folds, chunk, self.settings))
         table = self.counts.statistics.features if self.counts else None
-        leads = nac_boosted.Leads(critics, move, table)
+        leads = nac_boosted.Leads(critics, table)
         is_saved = len(folds) == len(self.log.folds)
         effort = SAVED_EFFORT if is_saved and self.log.one_step else EFFORT
         learned = nac_boosted.learn(self.log, chunk, self.features, leads, self.settings, effort)
@@ -79,31 +76,38 @@ def learner_for(
     settings: Offline,
     function: FeatureFunction | None,
     rng: np.random.Generator,
-) -> LinearLearner | BoostedLearner:
+) -> Callable[[Folds], Learned]:
     def linear(kind: type[Statistics], features: Any) -> LinearLearner:
         return LinearLearner(kind(log, features, sample), settings, rng)
 
-    states, is_long = sample.rows.states, _has_long_horizon(log, settings)
+    states, is_long = sample.rows.states, log.horizon(settings.gamma) > LONG_HORIZON
     if function is not None:
         own = Custom.scaled_to(function, states)
         feature_choice.check_dense_size(own.size, log.actions)
         return linear(Products, own)
-    table = feature_choice.one_hot_features(log, states)
+    table = None if log.has_several_amounts else feature_choice.one_hot_features(log, states)
     choice = feature_choice.trees_or_counts(log, table, is_long) if table else "trees"
     if table and (choice == "counts" or not isinstance(settings, Nac)):
         return linear(Counts, table)
+    if isinstance(settings, Nac) and (is_long or log.has_several_amounts):
+        _refuse_ridge(settings, "networks")
+        from natac.offline.neural.learner import NeuralLearner  # It loads JAX.
+
+        features = feature_choice.plain_features(log, states)
+        return NeuralLearner(log, sample.rows, features, settings, rng)
     radial = feature_choice.radial_features(log, states, rng)
     if not isinstance(settings, Nac):
         return linear(Products, radial)
-    dense = linear(Products, radial) if is_long or _outgrows(log, sample) else None
+    dense = linear(Products, radial) if _outgrows(log, sample) else None
     counts = linear(Counts, table) if choice == "try" else None
-    if settings.ridge != Nac.ridge and not (dense or counts):
-        raise NatacError("This log's critic is of trees, which take no --ridge: leave it out.")
+    if not (dense or counts):
+        _refuse_ridge(settings, "trees")
     return BoostedLearner(log, sample, radial, settings, dense, counts)
 
 
-def _has_long_horizon(log: Log, settings: Offline) -> bool:
-    return log.horizon(settings.gamma) > LONG_HORIZON
+def _refuse_ridge(settings: Nac, models: str) -> None:
+    if settings.ridge != Nac.ridge:
+        raise NatacError(f"This log's critic is of {models}, which take no --ridge: leave it out.")
 
 
 def _outgrows(log: Log, sample: Chunk) -> bool:

@@ -33,6 +33,11 @@ class Nac(Offline):
     pessimism: Annotated[float, Flag(NON_NEGATIVE, "penalty on Q, in standard errors")] = 1.0
     ridge: Annotated[float, Flag(POSITIVE, "pull of each action's Q to the mean, in rows")] = 3.0
 
+    @property
+    def total_step(self) -> float:
+        """Of all the actor's steps, less what decay takes back."""
+        return self.step_size * sum((1 - self.decay) ** n for n in range(self.iterations))
+
 
 @dataclass(frozen=True)
 class NacTd(Offline):

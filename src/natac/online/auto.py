@@ -14,7 +14,7 @@ FEW_STEPS = 40_000
 """Twenty of nac's batches."""
 UPDATES_FOR_BOXES, UPDATES_FOR_CHOICES = 80_000, 20_000
 """What a long run's updates come to. One of choices costs more, and weighs every action at once."""
-FEWEST_PER_STEP = 0.04
+FEWEST_PER_STEP, MOST_PER_STEP = 0.04, 3.0
 STEPS_FOR_A_LARGER_BATCH, LARGEST_GROWTH = 100_000, 4
 
 
@@ -37,9 +37,13 @@ def learner_for(situation: Situation) -> str:
 
 
 def replay_pace(situation: Situation) -> dict[str, Any]:
-    """A longer run learns less from each step, and so samples in larger batches."""
+    """A longer run learns less from each step, and so samples in larger batches. A log's steps
+    pay for updates as the run's own do."""
     updates = UPDATES_FOR_BOXES if situation.has_box_actions else UPDATES_FOR_CHOICES
-    per_step = max(updates / (updates + situation.steps), FEWEST_PER_STEP)
+    steps = situation.steps + situation.logged_steps
+    per_step = min(
+        max(updates / (updates + steps) * steps / situation.steps, FEWEST_PER_STEP), MOST_PER_STEP
+    )
     growth = min(max(situation.steps // STEPS_FOR_A_LARGER_BATCH, 1), LARGEST_GROWTH)
     return {
         "updates_per_step": "auto" if situation.ends_on_time else round(per_step, 3),

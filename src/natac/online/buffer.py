@@ -26,12 +26,18 @@ class Buffer(NamedTuple):
     """How many of the newest are still whole."""
     rounds: Any = 1
     """Of learning, that the newest batch pays for."""
+    logged: "Buffer | None" = None
+    """A log's steps, as those of one environment."""
 
     def _at(self, times: Array, envs: Array | slice) -> Batch:
         return jax.tree.map(lambda ring: ring[times % len(ring), envs], self.steps)
 
     def newest(self, length: int) -> Batch:
         return self._at(self.time - length + jnp.arange(length), slice(None))
+
+    def stretch(self, key: Array, length: int) -> Batch:
+        """From anywhere."""
+        return self._at(jax.random.randint(key, (), 0, self.time) + jnp.arange(length), slice(None))
 
     def draw(
         self, actor: Actor, weights: Array, key: Array, count: int, n: int, gamma: Array | float
@@ -43,6 +49,13 @@ class Buffer(NamedTuple):
         age, env = jax.random.uniform(key, (2, -(-count // length)))
         last = self.time - 1 - (age**RECENCY * self.held).astype(int)
         envs = (env * self.steps.rewards.shape[1]).astype(int)
+        if self.logged:
+            # Half are the log's, as in Ball et al., *Efficient Online Reinforcement Learning with
+            # Offline Data*. They alternate, so that any part of the draw has both.
+            starts = (age[1::2] * self.logged.time).astype(int)
+            theirs = self.logged.windows(starts, 0 * starts, n, gamma)
+            ours = self.windows(last, envs, n, gamma)
+            return jax.tree.map(lambda x, y: x.at[1::2].set(y), ours, theirs)
         if length == 1:
             return self.windows(last, envs, n, gamma)
 
@@ -67,9 +80,14 @@ class Buffer(NamedTuple):
         inside = stops.cumsum(axis=1) - stops == 0
         lengths = inside.sum(axis=1)
         first, last = self._at(starts, envs), self._at(starts + lengths - 1, envs)
-        rewards = jnp.where(inside, steps.rewards * gamma ** jnp.arange(n), 0).sum(axis=1)
+        rewards, signals = jax.tree.map(
+            lambda x: jnp.where(inside, x * gamma ** jnp.arange(n), 0).sum(axis=1),
+            (steps.rewards, jax.tree.map(jnp.nan_to_num, steps.signals)),
+        )
         discounts = jnp.where(last.terminated, 0, gamma**lengths)
-        return Windows(first.inputs, first.actions, rewards, discounts, last.next_inputs, lengths)
+        return Windows(
+            first.inputs, first.actions, rewards, discounts, last.next_inputs, lengths, signals
+        )
 
 
 def empty(step: Any, *shape: int) -> Any:

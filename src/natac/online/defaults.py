@@ -52,6 +52,8 @@ class Situation(NamedTuple):
     ends_on_time: bool
     """Then `steps` is an estimate."""
     has_start: bool
+    has_bounds: bool
+    logged_steps: int
     given: Collection[str]
     """The settings that the user chose."""
 
@@ -60,7 +62,9 @@ def suited(algo: str, settings: Online, situation: Situation) -> Online:
     changes: dict[str, Any] = {"limit_horizon": "gamma" not in situation.given}
     if situation.sees_pictures:
         changes |= ON_PICTURES.get(algo, {})
-    if situation.has_start:
+    if situation.has_bounds:  # A policy that has to mix its actions must not be made to decide.
+        changes |= {"entropy_cost": 0.0}
+    if situation.has_start or situation.logged_steps:
         longest = LONGEST_WITH_REPLAY if settings.replays else LONGEST_CATCH_UP
         changes |= FINE_TUNING | {
             "catch_up": min(int(CATCH_UP_FRACTION * situation.steps), longest)

@@ -12,7 +12,7 @@ from jax import Array
 from natac import seeds
 from natac.neural.actor import Actor
 from natac.neural.distribution import CLOSED_LOGIT
-from natac.online.compiling import mending_cache
+from natac.online.cache import mending_cache
 from natac.policies.neural.policy import NeuralPolicy
 from natac.seeds import Stream
 from natac.simulators.demonstrations import Demonstrations

@@ -9,6 +9,7 @@ import numpy as np
 from natac.online.budget import Budget
 from natac.online.sources.source import Round
 from natac.policies.neural.policy import NeuralPolicy
+from natac.simulators.batch import Finished
 from natac.simulators.collector import Collector
 
 
@@ -51,19 +52,22 @@ class Snapshot(NamedTuple):
 
 def train(
     learner: Learns, collector: Collector, snapshot: Snapshot, budget: Budget
-) -> Iterator[tuple[Snapshot, dict[str, float], list[tuple[float, ...]]]]:
+) -> Iterator[tuple[Snapshot, dict[str, float], list[Finished]]]:
     """Sample and update until the budget is spent, rounded up to a whole update."""
     while (progress := budget.progress(snapshot.steps)) < 1 or not snapshot.iteration:
         iteration = snapshot.iteration + 1
         began = time.perf_counter()
-        (*_, episodes, step_reward, sample_seconds), metrics = learner.advance(iteration, progress)
+        done, metrics = learner.advance(iteration, progress)
+        episodes, step_reward, sample_seconds = done.episodes, done.step_reward, done.sample_seconds
         learn_seconds = time.perf_counter() - began - float(np.nan_to_num(sample_seconds))
 
         steps = snapshot.steps + learner.batch_steps
         snapshot = Snapshot(
             iteration, steps, snapshot.drop, learner.policy, learner.state(), collector.state()
         )
-        mean_return, mean_length = np.mean(episodes, axis=0)[:2] if episodes else (np.nan, np.nan)
+        mean_return, mean_length = (
+            np.mean([x[:2] for x in episodes], 0) if episodes else (np.nan, np.nan)
+        )
         row = {
             "iteration": iteration,
             "steps": steps,

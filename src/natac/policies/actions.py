@@ -125,10 +125,14 @@ class Actions:
 
     def sample_of(self, action: Any) -> np.ndarray:
         """A sample that gives this action."""
-        sample = np.zeros(self.sample_size, np.float32)
+        return self.samples_of(np.hstack([np.ravel(x.pick(action)) for x in self.leaves])[None])[0]
+
+    def samples_of(self, entries: np.ndarray) -> np.ndarray:
+        """From (rows, entries), with each action flattened in the order of its space."""
+        samples, start = np.zeros((len(entries), self.sample_size), np.float32), 0
         for leaf, part in zip(self.leaves, self.parts, strict=True):
-            sample[part.columns] = part.encode(np.ravel(leaf.pick(action)))
-        return sample
+            samples[:, part.columns] = part.encode(entries[:, start : (start := start + leaf.size)])
+        return samples
 
     def plain(self, mask: np.ndarray) -> Factored:
         """For each of the mask's rows, a distribution that has learned nothing."""

@@ -14,7 +14,9 @@ OPEN_INTERVAL = np.float32(1e-30), np.float32(1 - 1e-7)
 class Graph:
     """Values are names. Anything else that an operator is given becomes a constant."""
 
-    def __init__(self) -> None:
+    def __init__(self, unsaid: str = "") -> None:
+        """`unsaid` is left off the start of inputs' names."""
+        self._unsaid = unsaid
         self.onnx = import_extra("onnx", "onnx")
         self.nodes: list[Any] = []
         self.inputs: list[Any] = []
@@ -28,6 +30,7 @@ class Graph:
         return self.onnx.helper.make_tensor_value_info(name, self._type(dtype), ["batch", *shape])
 
     def input(self, name: str, dtype: Any, shape: tuple[int, ...] = ()) -> str:
+        name = name.removeprefix(self._unsaid)
         self.inputs.append(self._describe(name, dtype, shape))
         return name
 

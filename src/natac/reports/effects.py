@@ -46,13 +46,33 @@ def bounds(result: Result) -> list[tuple[str, str]]:
     return lines
 
 
+def amounts(result: Result) -> Table | None:
+    if not result.get("amounts"):
+        return None
+    rows = [
+        [
+            x["column"],
+            f"{_brief(x['low'])} to {_brief(x['high'])}",
+            *(_brief(x[key]) for key in ("logged", "policy", "moved", "noise")),
+        ]
+        for x in result["amounts"]
+    ]
+    return Table(
+        "The amounts, in the logged states",
+        ["amount", "range", "logged mean", "new mean", "moved by", "log's noise"],
+        rows,
+        "The last two are the typical distances of the new amounts, and of the logged ones, from "
+        "what is usual in a state.",
+    )
+
+
 def outcomes(result: Result) -> Table | None:
     rows = []
     for name, own in result.get("outcomes", {}).items():
         measure = Measure.of(result, name)
         logged = measure.texts(own["logged"], like=own["policy"])[0]
         rows.append([name, logged, measure.level(own["policy"]), measure.change(own["change"])])
-    if not rows:
+    if not (rows and result.get("is_estimated", True)):
         return None
     per = Measure.of(result, rows[0][0]).per or "per decision"
     return Table(f"Other outcomes, {per}", ["outcome", "logged", "new policy", "change"], rows)
@@ -97,7 +117,7 @@ def listed_groups(result: Result) -> list[dict[str, Any]]:
 
 
 def groups(result: Result) -> Table | None:
-    if not (found := listed_groups(result)):
+    if not ((found := listed_groups(result)) and result.get("is_estimated", True)):
         return None
     measure, labels = Measure.of(result), list(found[0]["shares"])
     used = sorted(labels, key=lambda x: -sum(group["rows"] * group["shares"][x] for group in found))
@@ -105,6 +125,8 @@ def groups(result: Result) -> Table | None:
 
     def gets(group: dict[str, Any]) -> list[str]:
         sides = group["shares"], group["logged_shares"]
+        if len(labels) == 1:  # Several amounts.
+            return []
         if result["amount"]:
             new, old = (sum(float(x) * share for x, share in side.items()) for side in sides)
             return [f"{_brief(new)} (was {_brief(old)})"]
@@ -117,7 +139,7 @@ def groups(result: Result) -> Table | None:
 
     rows = [[group_name(x), f"{x['rows']:,}", *gets(x), gains(x)] for x in found]
     getting = (
-        [f"mean {result['action_column']}"]
+        [f"mean {result['action_column']}"] * (len(labels) > 1)
         if result["amount"]
         else [f"get {action_name(result, x)}" for x in used]
     )
@@ -163,7 +185,7 @@ def harmed_groups(result: Result) -> str:
 
 
 def moves(result: Result) -> Table | None:
-    if not (against := result.get("against")):
+    if not (against := result.get("against")) or not result["actions"]:
         return None
     rows = [[shown(x["from"]), shown(x["to"]), percent(x["share"])] for x in against["moves"]]
     seen = result["rows"] - against["rows"]

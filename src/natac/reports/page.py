@@ -11,7 +11,8 @@ import jinja2
 import numpy as np
 
 from natac.errors import NatacError, typed
-from natac.reports import effects, plots, recommendation, rules, wording
+from natac.online.prices import Bound
+from natac.reports import effects, plots, recommendation, rules, text, wording
 from natac.reports.advice import is_advice
 from natac.reports.curve import progress_measure
 from natac.reports.diagnosis import diagnose
@@ -35,6 +36,10 @@ CHARTS = [
     ("td_error", "critic's TD error", "steps", "The root mean square of the critic's errors."),
 ]
 TRACKED = "Its value at an episode's last step, as a mean over each update's episodes."
+
+
+TOTAL = "These are the totals of the training episodes that set its price."
+PRICE = "What the policy gives up in reward for it, with both in units of their spread."
 
 
 def render(paths: Sequence[Path]) -> str:
@@ -62,6 +67,7 @@ def render(paths: Sequence[Path]) -> str:
         environments={
             name: list(_charts(runs)) for name, runs in _by_environment(trainings).items()
         },
+        lines=text,
         wording=wording,
         rules=rules,
         effects=effects,
@@ -127,8 +133,17 @@ def _shown_name(path: Path) -> str:
 
 
 def _charts(trainings: list[dict[str, Any]]) -> Iterator[dict[str, str]]:
+    levels = defaultdict(list)
     keys = dict.fromkeys(key for run in trainings for key in run["track"])
     tracked = [(column_for(key), key, "steps", TRACKED) for key in keys]
+    for bound in dict.fromkeys(Bound(*x) for run in trainings for x in run.get("bounds", ())):
+        asked = f"The bound is {bound.side.replace('_', ' ')} {bound.level:,.10g}."
+        tracked = [x for x in tracked if x[1] != bound.name]
+        tracked += [
+            (bound.columns[0], f"{bound.name} in an episode", "steps", f"{asked} {TOTAL}"),
+            (bound.columns[1], f"price of {bound.name}", "steps", PRICE),
+        ]
+        levels[bound.columns[0]].append(bound.level)
     for column, title, against, caption in [*CHARTS[:2], *tracked, *CHARTS[2:]]:
         runs = [run for run in trainings if column == "progress" or column in run["metrics"]]
         if not runs:
@@ -143,6 +158,8 @@ def _charts(trainings: list[dict[str, Any]]) -> Iterator[dict[str, str]]:
             )
             plots.draw_series(axis, metrics[against], values, run["colour"])
             titles.add(label)
+        for level in levels[column]:
+            axis.axhline(level, color="grey", linestyle="--", linewidth=1)
         if against == "steps":
             plots.steps_axis(axis)
         else:

@@ -34,10 +34,13 @@ def recommend(result: Result) -> Recommendation:
     keep, old = f"Keep {current}", result.get("against") or result["logged"]
     for bound in (x for x in result.get("bounds", []) if x["sure"] and not x["holds"]):
         return Recommendation("keep", keep, f"The new one breaks its bound on {bound['outcome']}.")
+    if not wording.is_estimated(result):
+        reason = "This log can't settle whether it is better."
+        return Recommendation("test", "Try the new policy before relying on it", reason)
     if _single_action_will_do(result):
         single = result["single_action"]
-        reason = f"{_effect(result, single['gain'], old)} Choosing row by row does no better here"
-        reason += ", and is too unsure for a verdict." if result["verdict"] != "better" else "."
+        reason = _effect(result, single["gain"], old)
+        reason += " The log does not show that choosing row by row adds to that."
         return Recommendation("single action", _everyone(result, single["action"]), reason)
     if result["verdict"] == "better" and always is not None:
         return Recommendation(

@@ -9,14 +9,18 @@ from natac.reports.recommendation import recommend
 
 
 def training(record: dict[str, Any], path: Path) -> str:
-    result, episodes = record["result"], record["eval_episodes"]
+    result = record["result"]
+    episodes = record["eval_episodes"] or len(result["returns"])
     played = f"{episodes:,} fresh episode{'s' * (episodes > 1)}"
     played += f" of at most {record['max_steps']:,} steps" if record["max_steps"] else ""
     lines = [
         f"Return {result['return_mean']:,.1f} ± {result['return_std']:,.1f} on {played}, "
         f"after {result['steps']:,} steps of {result['algo']} in {result['seconds']:,.0f} s."
     ]
+    lines = _with_bounds(result, *lines)
     lines += _episodes(result)
+    if result.get("bounds") and not result["greedy"]:
+        lines.append("The policy samples its actions, and these figures are for that.")
     if "kept_steps" in result:
         lines.append(f"--keep {record['keep']} chose the policy of step {result['kept_steps']:,}.")
     if record["settings"].get("drop") == "auto":
@@ -24,9 +28,28 @@ def training(record: dict[str, Any], path: Path) -> str:
     return "\n".join([*lines, f"The policy and its learning curve are in {path}\n"])
 
 
+def bounds(result: dict[str, Any]) -> list[tuple[bool, str]]:
+    """Of a simulator's result: whether each holds, and a sentence."""
+    return [
+        (
+            x["holds"],
+            f"The bound on {x['outcome']}, {x['side'].replace('_', ' ')} {x['bound']:,.10g}, "
+            f"{effects.STATUS[x['holds'], x['sure']]}: an episode's total is {x['value']:,.4g} "
+            f"({x['low']:,.4g} to {x['high']:,.4g}).",
+        )
+        for x in result.get("bounds", [])
+    ]
+
+
 def evaluation(result: dict[str, Any]) -> str:
     first = "Return {return_mean:,.6g} ± {return_std:,.3g} on {episodes:,} episodes."
-    return "\n".join([first.format(**result), *_episodes(result), ""])
+    return "\n".join([*_with_bounds(result, first.format(**result)), *_episodes(result), ""])
+
+
+def _with_bounds(result: dict[str, Any], line: str) -> list[str]:
+    """A missed bound comes before all else."""
+    said = bounds(result)
+    return [*(x for holds, x in said if not holds), line, *(x for holds, x in said if holds)]
 
 
 def _episodes(result: dict[str, Any]) -> list[str]:
@@ -38,7 +61,8 @@ def _episodes(result: dict[str, Any]) -> list[str]:
             share, f"the simulator ended {share:.0%} of them, and the rest ran out of time"
         )
         lines.append(f"They last {length:,.{int(length < 100)}f} steps on average: {ending}.")
-    for key, last in result.get("tracked", {}).items():
+    bounded = {x["outcome"] for x in result.get("bounds", [])}
+    for key, last in (x for x in result.get("tracked", {}).items() if x[0] not in bounded):
         total = result.get("outcomes", {}).get(key, {}).get("total")
         means = {"at the last step": last, "in total over an episode": total}
         if known := [f"{mean:.3g} {when}" for when, mean in means.items() if mean is not None]:
@@ -56,11 +80,22 @@ def verdict(result: dict[str, Any]) -> str:
     lines += ["", f"{wording.unit(result)}, with 95% intervals:"]
     lines += [f"  {x.name:<{names}}  {x.value:>{values}}   {x.low} to {x.high}" for x in rows]
     lines += [*filter(None, [wording.single_action(result)]), ""]
-    for table in (effects.outcomes, effects.actions, effects.groups, effects.moves):
+    for table in (
+        effects.amounts,
+        effects.outcomes,
+        effects.actions,
+        effects.groups,
+        effects.moves,
+    ):
         lines += effects.as_text(table(result))
     about = [*filter(None, [rules.given_up(result), *rules.limits(result), rules.sampling(result)])]
     if "explanation" in result:
         about = [rules.introduction(result), *rules.table(result), *about]
     lines += [*about, ""] if about else []
-    lines += [wording.method(result), wording.coverage(result), wording.hidden_cause(result), ""]
+    lines += [
+        *filter(
+            None, (x(result) for x in (wording.method, wording.coverage, wording.hidden_cause))
+        ),
+        "",
+    ]
     return "\n".join(map(printable, lines + wording.log_facts(result))) + "\n"

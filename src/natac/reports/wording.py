@@ -23,6 +23,10 @@ def rival_name(result: Result) -> str:
     return f"the policy in {against['run']}" if against else "the logged policy"
 
 
+def is_estimated(result: Result) -> bool:
+    return bool(result.get("is_estimated", True))
+
+
 def headline(result: Result) -> str:
     rival = rival_name(result) if result.get("against") else "the logged one"
     if result["verdict"] == "better":
@@ -30,8 +34,9 @@ def headline(result: Result) -> str:
     if result["verdict"] == "worse":
         return f"The new policy is worse than {rival}: the gain's whole interval is below 0."
     if result["held_back"]:
-        is_bound = result["held_back"].startswith("the policy breaks")
+        is_bound = any(x["sure"] and not x["holds"] for x in result.get("bounds", []))
         lead = "The gain does not count" if is_bound else "These figures can't be relied on"
+        lead = lead if is_estimated(result) else "The new policy has no estimate"
         return f"{lead}: {result['held_back']}."
     if result["gain"]["low"] > 0 or result["gain"]["high"] < 0:
         return "The gain is too small, beside the values, to be told from rounding."
@@ -73,6 +78,8 @@ def rests_on_estimates(result: Result) -> bool:
 
 
 def hidden_cause(result: Result) -> str:
+    if not is_estimated(result):
+        return ""
     if result["logging_policy"] == "randomised":
         return "The verdict rests on the actions having been drawn with fixed probabilities."
     if not rests_on_estimates(result) and result["setting"] == "one-step":
@@ -97,6 +104,9 @@ def estimates(result: Result) -> list[Figures]:
     """With --against, the first three are from the rows that its run has not seen."""
     found = {key: result[key] for key in ("policy", "logged", "gain")}
     names = {"policy": "new policy", "logged": "logged policy", "gain": "gain"}
+    if not is_estimated(result):
+        texts = Measure.of(result).texts(found["logged"])
+        return [Figures("logged", names["logged"], found["logged"], *texts)]
     if against := result.get("against"):
         found |= {"policy": against["policy"], "logged": against}
         names["logged"] = against["run"][-30:]
@@ -120,6 +130,8 @@ def estimates(result: Result) -> list[Figures]:
 
 
 def method(result: Result) -> str:
+    if not is_estimated(result):
+        return "The logged policy's figure is the mean of its episodes."
     text = f"The estimate is by {result['estimator']}".replace("by doubly", "doubly")
     text += f", with {result['models']}" if "models" in result else ""
     if not result["cross_fitted"]:
@@ -131,6 +143,8 @@ def method(result: Result) -> str:
 
 
 def coverage(result: Result) -> str:
+    if not is_estimated(result):
+        return ""
     return (
         f"The log covers {1 - result['thin_share']:.1%} of the new policy's decisions. "
         f"The estimate weighs like {result['effective_rows']:,.0f} equal rows."
@@ -174,6 +188,8 @@ def log_facts(result: Result) -> list[str]:
         facts.append("The log has no propensities, so the logging policy was estimated.")
     if result.get("features", {}).get("kind") == "boosted":
         facts.append("The policy was learned with boosted trees and ridge regression.")
+    elif result.get("features", {}).get("kind") == "neural":
+        facts.append("The policy was learned with neural networks.")
     elif "features" in result:
         facts.append("Features: {size:,}, {kind}.".format(**result["features"]))
     if "n_step" in result.get("last_iteration", {}):

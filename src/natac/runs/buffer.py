@@ -10,17 +10,33 @@ import numpy as np
 from natac.errors import NatacError
 from natac.runs import migrations
 from natac.runs.files import PARTIAL, read_arrays, reading, write_arrays, writing
-from natac.runs.folder import BUFFER, BUFFER_FILES
+from natac.runs.folder import BUFFER, BUFFER_FILES, LOGGED
 from natac.simulators.batch import Batch, mapped, named
 
 
 class StoredBuffer:
     """Batches are numbered by their iteration, and a file is named for its first and last."""
 
-    def __init__(self, run: Path, step: Batch, batches_kept: int) -> None:
+    def __init__(self, run: Path, step: Batch, batches_kept: int, has_log: bool = False) -> None:
         """`step` has the types that each field is kept in."""
         self._folder, self.step, self.batches_kept = run / BUFFER, step, batches_kept
+        self._has_log = has_log
         self._unsaved: dict[int, tuple[Batch, Any]] = {}
+
+    def keep_logged(self, steps: Batch) -> None:
+        """So that a resume does not depend on the log's own files."""
+        write_arrays(self._folder / LOGGED, dict(named(steps)), {})
+
+    def logged(self) -> Batch | None:
+        if not self._has_log:
+            return None
+        arrays = read_arrays(self._folder / LOGGED)[0]
+        with reading(self._folder / LOGGED):
+            return self._as_batch(arrays)
+
+    def _as_batch(self, arrays: dict[str, Any]) -> Batch:
+        fields = iter([arrays[name] for name, _ in named(self.step)])
+        return mapped(lambda _: next(fields), self.step)
 
     def add(self, number: int, batch: Batch, frames: Any) -> None:
         self._unsaved[number] = batch, frames
@@ -51,9 +67,7 @@ class StoredBuffer:
         for path, wanted in self._holding(number).items():
             arrays, numbers = read_arrays(path)
             with reading(path):
-                arrays = migrations.buffer(arrays, [*self.step.signals])
-                fields = iter([arrays[name] for name, _ in named(self.step)])
-                whole = mapped(lambda _, rest=fields: next(rest), self.step)
+                whole = self._as_batch(migrations.buffer(arrays, [*self.step.signals]))
                 for one in wanted:
                     batch = mapped(itemgetter(numbers.index(one)), whole)
                     yield one, batch, arrays.get(f"frames.{one}")

@@ -24,6 +24,7 @@ POLICY = "policy.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 BUFFER = "buffer"
 BUFFER_FILES = "[0-9]" * 9 + "-" + "[0-9]" * 9 + ".safetensors"
+LOGGED = "logged.safetensors"
 METRICS = "metrics.csv"
 CURVE = "curve.png"
 TENSORBOARD = "tensorboard"
@@ -102,7 +103,11 @@ def _move_in(run: Path) -> None:
     with writing(run):
         if (ready / RECORD).exists():
             parts = *(run / TENSORBOARD).glob("events.out.*"), *(run / BUFFER).glob(BUFFER_FILES)
-            for old in (*(run / name for name in (CHECKPOINT, POLICY, METRICS, CURVE)), *parts):
+            for old in (
+                *(run / name for name in (CHECKPOINT, POLICY, METRICS, CURVE)),
+                run / BUFFER / LOGGED,
+                *parts,
+            ):
                 old.unlink(missing_ok=True)
             with suppress(OSError):
                 (run / BUFFER).rmdir()

@@ -73,6 +73,8 @@ def checkpoint(arrays: Arrays, details: dict[str, Any]) -> tuple[Arrays, dict[st
         arrays = {re.sub(old, new, name): array for name, array in arrays.items()}
     for name in ("batches", "rate"):
         arrays.setdefault(f"learner.truncations.{name}", np.zeros((), np.float32))
+    for name in [name for name in arrays if name.endswith(".episode")]:
+        arrays.setdefault(name.replace("episode", "totals"), np.zeros(0))
     if "hidden" in details["policy"]:
         return arrays, details
     policy = neural_policy(details["policy"])

@@ -22,13 +22,17 @@ def load_policy(run: Path, record: dict[str, Any], network: Any, features: Any) 
     with reading(run / POLICY):
         if record["kind"] == "train":
             from natac.policies.neural.policy import NeuralPolicy
+            from natac.policies.neural.team import as_used
 
-            return NeuralPolicy.from_arrays(arrays, migrations.neural_policy(details), network)
+            return as_used(
+                NeuralPolicy.from_arrays(arrays, migrations.neural_policy(details), network)
+            )
+        from natac.policies.tables.amounts import AmountsPolicy
         from natac.policies.tables.constrained import Constrained, TreePolicy
         from natac.policies.tables.fitted import FittedPolicy
 
         arrays, details = migrations.fitted_policy(arrays, details, record["columns"])
-        kinds = {None: FittedPolicy} | {x.kind: x for x in (Constrained, TreePolicy)}
+        kinds = {None: FittedPolicy} | {x.kind: x for x in (Constrained, TreePolicy, AmountsPolicy)}
         policy = kinds[details.get("kind")].from_arrays(arrays, details, features)
         policy.fingerprint = record.get("fingerprint")
         return policy

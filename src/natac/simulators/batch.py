@@ -41,10 +41,20 @@ class Batch(NamedTuple):
         return self._replace(inputs=before, next_inputs=after)
 
 
+class Finished(NamedTuple):
+    """An episode that ran to its own end."""
+
+    total: float
+    length: int
+    copy: int
+    tracked: tuple[float, ...]
+    """The signals at its last step."""
+    tracked_totals: tuple[float, ...]
+
+
 class Collected(NamedTuple):
     batch: Batch
-    episodes: list[tuple[float, ...]]
-    """The return, length and last signals of each episode that ran to its own end."""
+    episodes: list[Finished]
     frames: np.ndarray | None = None
     """Observations with pictures, once each. The batch then has their numbers."""
 
@@ -79,3 +89,7 @@ def side_by_side(parts: Sequence[Collected]) -> Collected:
         ]
     batch = mapped(lambda *arrays: np.concatenate(arrays, axis=1), *batches)
     return Collected(batch, [episode for part in parts for episode in part.episodes], frames)
+
+
+def absent_signals(signals: dict[str, Any]) -> list[str]:
+    return [name for name, values in signals.items() if np.isnan(values).all()]

@@ -36,8 +36,8 @@ def demonstrate(
     while len(rows) < steps:
         if not episode or episode.over:
             episode = Episode(env, next(resets), step_cap(env, None))
-            memory, pupils_memory = None, pupil.blank_memory(1)
-        taught, memory, _ = teacher.decide(episode.observation, episode.mask, memory)
+            pupils_memory = pupil.blank_memory(1)
+        taught = episode.decide(teacher)
         action = teacher.decode(taught.sample(rng, teacher.is_greedy(None)), single=True)
         observed, mask, _ = pupil.read(episode.observation, episode.mask if pupil.masked else None)
         own, pupils_memory = pupil.forward(inputs := Inputs(observed, pupils_memory, mask))

@@ -47,6 +47,19 @@ def check_separate(copies: Sequence[gym.Env]) -> None:
         )
 
 
+def with_cost_in_info(outcome: Any) -> Any:
+    """A step's five values. Safety-Gymnasium's has a sixth, its cost, after the reward."""
+    if len(outcome) != 6:
+        return outcome
+    observation, reward, cost, terminated, truncated, info = outcome
+    return observation, reward, terminated, truncated, {**info, "cost": cost}
+
+
+class CostInInfo(gym.Wrapper):
+    def step(self, action: Any) -> Any:
+        return with_cost_in_info(self.env.step(action))
+
+
 def as_reward(reward: Any) -> float:
     """An array of one number will do, since a formula on a Box action gives one."""
     if isinstance(reward, float | int | np.number):
@@ -89,7 +102,7 @@ def running_normaliser(layer: Any) -> str | None:
 
 def reward_threshold(env: gym.Env) -> float | None:
     """The return that counts as solved, if the task says, and is the one that was registered."""
-    ours = env.unwrapped.spec
+    ours = getattr(env.unwrapped, "spec", None)
     registered = ours and gym.registry.get(ours.id)
     if not (ours and registered) or registered.reward_threshold is None:
         return None

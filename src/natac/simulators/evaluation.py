@@ -15,9 +15,16 @@ from natac.policies.actions import Actions
 from natac.policies.contract import Policy
 from natac.policies.controller import RandomPlay
 from natac.seeds import Stream
-from natac.simulators.environment import as_reward, blame_simulator, close_env, time_limit
+from natac.simulators.environment import (
+    as_reward,
+    blame_simulator,
+    close_env,
+    time_limit,
+    with_cost_in_info,
+)
 from natac.simulators.mask_sources import mask_reader
 from natac.simulators.mujoco_hooks import without_profiler
+from natac.simulators.team import MID_ROUND, Team
 from natac.simulators.tracking import added, tracked
 
 EPISODES = 20
@@ -57,9 +64,11 @@ class Episode:
     def __init__(self, env: gym.Env, seed: int, cap: int, observes_mask: bool = True) -> None:
         self.env, self.cap = env, cap
         self.steps = 0
+        self._memories: dict[Any, Any] = {}
         self.terminated = self.truncated = False
         with blame_simulator():
             self.observation, info = env.reset(seed=seed)
+            self.info: dict[str, Any] = info
             self.read_mask = mask_reader(env, info, observes_mask)
             self.mask = self.read_mask and self._open(self.read_mask(self.observation, info))
 
@@ -71,6 +80,14 @@ class Episode:
         flags = masks.flatten(actions.space, mask, 1)[0]
         return np.concatenate([flags[x] | ~flags[x].any() for x in actions.logit_blocks])
 
+    def decide(self, policy: Policy) -> Any:
+        """The policy's distribution now. In a team, each agent has a memory of its own."""
+        whose = policy, self.env.whose_turn if isinstance(self.env, Team) else None
+        distribution, self._memories[whose], _ = policy.decide(
+            self.observation, self.mask, self._memories.get(whose)
+        )
+        return distribution
+
     @property
     def capped(self) -> bool:
         return self.steps >= self.cap and not (self.terminated or self.truncated)
@@ -81,14 +98,15 @@ class Episode:
 
     def step(self, action: Any) -> float:
         with blame_simulator():
-            self.observation, reward, self.terminated, self.truncated, info = self.env.step(action)
+            outcome = with_cost_in_info(self.env.step(action))
+            self.observation, reward, self.terminated, self.truncated, info = outcome
             if self.read_mask and not self.terminated:
                 self.mask = self._open(self.read_mask(self.observation, info))
         self.info = info
         if not self.steps and not self.read_mask and masks.KEY in info:
             warn(f"info[{masks.KEY!r}] is ignored, since reset gives none: give it there too.")
         reward = as_reward(reward)
-        self.steps += 1
+        self.steps += MID_ROUND not in info
         if not math.isfinite(reward):
             raise SimulatorError(
                 f"The reward is {reward} at step {self.steps} of an episode: fix the environment."
@@ -112,12 +130,11 @@ def play(
         rng = seeds.generator(seed, Stream.EVALUATION_ACTIONS, number)
         reset_seed = seeds.integer(seed, Stream.EVALUATION_RESET, number)
         episode = Episode(env, reset_seed, cap, policy.observes_mask)
-        total, memory, reach, totals = 0.0, None, 0.0, np.full(len(track), np.nan)
+        total, reach, totals = 0.0, 0.0, np.full(len(track), np.nan)
         while not episode.over:
-            if watch:
+            if watch and MID_ROUND not in episode.info:
                 watch()
-            distribution, memory, _ = policy.decide(episode.observation, episode.mask, memory)
-            sample = distribution.sample(rng, policy.is_greedy(greedy))
+            sample = episode.decide(policy).sample(rng, policy.is_greedy(greedy))
             total += episode.step(policy.decode(sample, single=True))
             reach = np.maximum(reach, abs(sample))
             totals = added(totals, episode.info, track) if track else totals

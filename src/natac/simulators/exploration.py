@@ -1,7 +1,7 @@
 """What is drawn ahead of a batch, for any kind of simulator: the noise, and the restarts."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -46,6 +46,8 @@ def draws(
         explores = np.asarray(indices)[:, None] % EXPLORER_EVERY == EXPLORER_EVERY - 1
         white = [x.standard_normal((batches * length, shape[1], actions.outputs)) for x in rngs]
         normal = coloured(np.hstack(white), sampling.colour * (1 + explores))
+        probes = is_probe(np.asarray(indices)[:, None]) & sampling.probes
+        normal = np.where(probes, np.hstack(white) * bool(actions.logits), normal)
         own = _with_gumbel(normal[earlier * length :][:length], actions.continuous)
         own = (own * np.where(explores, sampling.explorer_gain, 1)).astype(np.float32)
 
@@ -56,6 +58,10 @@ def draws(
         # part of an episode, and the networks forget the rest.
         restarts[-1] |= np.asarray(indices) % STAGGERED_BATCHES == number
     return Draws(own, restarts)
+
+
+def is_probe(index: Any) -> Any:
+    return (index % EXPLORER_EVERY == 1) | (index % EXPLORER_EVERY == 2)
 
 
 def one_for_all(seed: int, number: int) -> list[Generator]:

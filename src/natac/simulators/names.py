@@ -14,7 +14,7 @@ from typing import Any
 import gymnasium as gym
 
 from natac.errors import NatacError
-from natac.simulators.environment import blame_simulator
+from natac.simulators.environment import CostInInfo, blame_simulator
 
 
 def find_maker(name: str) -> Callable[..., Any]:
@@ -22,10 +22,21 @@ def find_maker(name: str) -> Callable[..., Any]:
     module_name, _, last = name.rpartition(":")
     module = _imported(module_name, name) if module_name else None
     if spec := registered(last):
-        return partial(gym.make, spec)
+        return partial(_made, spec)
     if module and callable(maker := _attribute(module, last)):
         return maker
     raise NatacError(f"Can't make {name} ({_why_unknown(last)}): {_cure(module)}.")
+
+
+def _made(spec: gym.envs.registration.EnvSpec, **kwargs: Any) -> gym.Env:
+    """Gymnasium's own wrappers take no step of six values, so its cost is moved below them."""
+    env = layer = gym.make(spec, **kwargs)
+    while isinstance(layer, gym.Wrapper):
+        if layer.env is env.unwrapped and not type(layer.env).__module__.startswith("gymnasium."):
+            layer.env = CostInInfo(layer.env)
+            break
+        layer = layer.env
+    return env
 
 
 def find_wrapper(name: str) -> Callable[..., Any]:

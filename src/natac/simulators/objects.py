@@ -13,8 +13,9 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from natac.policies.actions import Actions
 from natac.seeds import Stream, generator
-from natac.simulators.environment import blame_simulator, close_env
+from natac.simulators.environment import blame_simulator, close_env, with_cost_in_info
 from natac.simulators.mask_sources import mask_reader
+from natac.simulators.team import Team, is_team
 
 COMPARED_STEPS = 200
 
@@ -33,16 +34,20 @@ def is_functional(value: Any) -> bool:
     """gymnax's interface: the spaces are methods. `gymnax.make` pairs it with its parameters."""
     env = value[0] if isinstance(value, tuple) and len(value) == 2 else value
     methods = "reset", "step", "observation_space", "action_space"
-    return not isinstance(env, type) and all(callable(getattr(env, x, None)) for x in methods)
+    return not (isinstance(env, type) or is_team(env)) and all(
+        callable(getattr(env, x, None)) for x in methods
+    )
 
 
 def lender(simulator: Any) -> Callable[[], Any]:
     if isinstance(simulator, VectorEnv):
         return partial(LentBatch, simulator)
+    if is_team(simulator):
+        return partial(Team, simulator, is_lent=True)
     return partial(Lent, simulator) if isinstance(simulator, gym.Env) else lambda: simulator
 
 
-def copier(env: gym.Env) -> Callable[[], gym.Env] | None:
+def copier(env: Any) -> Callable[[], gym.Env] | None:
     """A function that makes copies, unless one plays differently: a MuJoCo or Box2D copy is made
     anew from its arguments, and so loses whatever was changed since."""
     try:
@@ -52,7 +57,8 @@ def copier(env: gym.Env) -> Callable[[], gym.Env] | None:
         return None
     try:
         with blame_simulator():
-            return copy_of if data_equivalence(_play(env), _play(copy), exact=True) else None
+            ours, theirs = (_play(Team(x) if is_team(x) else x) for x in (env, copy))
+            return copy_of if data_equivalence(ours, theirs, exact=True) else None
     finally:
         close_env(copy)
 
@@ -66,7 +72,7 @@ def _play(env: gym.Env) -> tuple[Any, ...]:
             read_mask = mask_reader(env, info)
         mask = actions.read_given_mask(read_mask and read_mask(observation, info), 1)
         action = actions.each(actions.plain(mask).sample(rng))[0]
-        observation, reward, terminated, truncated, info = env.step(action)
+        observation, reward, terminated, truncated, info = with_cost_in_info(env.step(action))
         over = terminated or truncated
         seen.append(deepcopy((observation, reward, over)))
     return tuple(seen)

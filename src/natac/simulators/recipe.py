@@ -13,6 +13,7 @@ from natac.errors import NatacError
 from natac.simulators import mujoco_hooks, names
 from natac.simulators.environment import blame_simulator
 from natac.simulators.objects import is_functional, lender
+from natac.simulators.team import Team, is_team
 from natac.simulators.vector import FirstOfBatch
 
 EnvSource = str | Callable[..., Any] | gym.Env | VectorEnv | Any
@@ -43,7 +44,7 @@ class Recipe:
         if not callable(source):
             raise NatacError(
                 f"A {type(source).__name__} is no environment: pass an id, a gymnasium.Env, "
-                "a VectorEnv, a gymnax environment, or a function that makes one."
+                "a VectorEnv, a ParallelEnv, a gymnax environment, or a function that makes one."
             )
         return cls(source, kwargs or {}, found)
 
@@ -70,7 +71,7 @@ class Recipe:
             for wrapper in self.wrappers:
                 made = (wrapper(made[0]), made[1]) if isinstance(made, tuple) else wrapper(made)
                 made = self._checked(made, "wrapper")
-        return made
+            return Team(made) if is_team(made) else made
 
     def open(self) -> gym.Env:
         """To play one episode at a time, whatever kind it is."""
@@ -112,15 +113,15 @@ class Recipe:
         if not is_simulator(made):
             raise NatacError(
                 f"The {by} returned a {type(made).__name__}: return a gymnasium.Env, "
-                "a VectorEnv or a gymnax environment."
+                "a VectorEnv, a ParallelEnv or a gymnax environment."
             )
-        if isinstance(made, gym.Env | VectorEnv | tuple):
+        if isinstance(made, gym.Env | VectorEnv | tuple) or is_team(made):
             return made
         return made, getattr(made, "default_params", None)
 
 
 def is_simulator(value: Any) -> bool:
-    return isinstance(value, gym.Env | VectorEnv) or is_functional(value)
+    return isinstance(value, gym.Env | VectorEnv) or is_team(value) or is_functional(value)
 
 
 def as_env(made: Any) -> gym.Env:

@@ -10,7 +10,7 @@ import polars as pl
 
 from natac import seeds
 from natac.errors import NatacError
-from natac.logs.observations import ObservationColumns
+from natac.logs.observations import ObservationColumns, action_columns
 from natac.policies.actions import Actions, BoxPart, discrete_actions
 from natac.policies.contract import Policy
 from natac.policies.controller import Uniform
@@ -86,7 +86,6 @@ class Recorder(ABC):
     ) -> Iterator[Row]:
         self.masked = episode.mask is not None
         flags, unknown = np.ones(len(self.choices), bool), np.full(len(self.choices), np.nan)
-        memory = None
         while not episode.terminated:
             observed, mask = self.layout.flatten(episode.observation), episode.mask
             if self.masked and self.choices:
@@ -96,9 +95,7 @@ class Recorder(ABC):
                 self.capped += episode.capped
                 yield row
                 return
-            own = None
-            if self.policy:
-                own, memory, _ = self.policy.decide(episode.observation, mask, memory)
+            own = episode.decide(self.policy) if self.policy else None
             action, row = self._choose(row, own, mask, rng)
             reward = episode.step(action)
             yield row._replace(reward=reward, terminated=bool(episode.terminated))
@@ -173,16 +170,12 @@ class EntryRecorder(Recorder):
         return action, row._replace(action=entries)
 
     def _action_columns(self, actions: Sequence[Any]) -> dict[str, pl.Series]:
-        kinds = {x: _kind(leaf) for leaf in self.actions.leaves for x in _names(leaf)}
+        each = [_kind(leaf) for leaf in self.actions.leaves for _ in range(leaf.size)]
+        kinds = dict(zip(action_columns(self.actions.space), each, strict=True))
         return {
             name: pl.Series([row and row[place] for row in actions], dtype=kind)
             for place, (name, kind) in enumerate(kinds.items())
         }
-
-
-def _names(leaf: Leaf) -> list[str]:
-    stem = leaf.name("action")
-    return [stem] if leaf.size == 1 else [f"{stem}_{entry}" for entry in range(leaf.size)]
 
 
 def _kind(leaf: Leaf) -> Any:

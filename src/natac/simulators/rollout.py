@@ -9,7 +9,7 @@ import numpy as np
 from natac.errors import SimulatorError
 from natac.policies.neural.network import Inputs
 from natac.policies.neural.policy import NeuralPolicy
-from natac.simulators.batch import Batch, Collected
+from natac.simulators.batch import Batch, Collected, Finished
 from natac.simulators.environment import blame_simulator
 from natac.simulators.exploration import Draws
 from natac.simulators.frames import Frames
@@ -30,6 +30,9 @@ class Step(NamedTuple):
     restarted: np.ndarray
     fresh: np.ndarray | None
     """Those that have no episode under way after it, if there are any."""
+    by_team: tuple[np.ndarray, ...] | None = None
+    """Where the arrays have a row for each agent: each team's rewards and signals, and whether its
+    episode finished, and whether a new one began."""
 
 
 class Adapter(Protocol):
@@ -47,7 +50,8 @@ class Adapter(Protocol):
 class Rollout:
     def __init__(self, envs: Adapter, policy: NeuralPolicy) -> None:
         self.envs, size = envs, len(envs.indices)
-        self.memory = policy.blank_memory(size)
+        self.memory = policy.blank_memory(len(envs.observations))
+        self.totals = np.zeros((size, 0))
         self.returns, self.lengths = np.zeros(size), np.zeros(size, int)
         """Of the episodes so far."""
 
@@ -55,12 +59,14 @@ class Rollout:
         """A call that an environment spends on a reset is no step, so that one falls behind. The
         others step on until it has its part of the batch, and their extra steps are dropped.
         Thinning is left to the caller."""
-        envs, size, length = self.envs, len(self.lengths), sampling.length
+        envs, size, length = self.envs, len(self.memory), sampling.length
+        if self.totals.shape[1] != len(sampling.signals):
+            self.totals = np.zeros((len(self.totals), len(sampling.signals)))
         frames = Frames(policy.observations, size)
         are_real: list[np.ndarray] = []
         rows: list[tuple[Any, ...]] = []
         real: Any
-        episodes: list[list[tuple[float, ...]]] = [[] for _ in range(size)]
+        episodes: list[list[Finished]] = [[] for _ in range(size)]
         taken, columns = np.zeros(size, int), np.arange(size)
         self._check_finite(envs.observations)
         with blame_simulator(), without_profiler():
@@ -76,7 +82,7 @@ class Rollout:
                 before = frames.keep(envs.observations), self.memory, envs.masks
                 distribution, memory = policy.forward(Inputs(envs.observations, *before[1:]))
                 step = envs.step(samples := distribution.mode(noise), restart, sampling.signals)
-                rows.append((*before, samples, frames.keep(step.observations), memory, *step[1:-1]))
+                rows.append((*before, samples, frames.keep(step.observations), memory, *step[1:-2]))
                 self._count(step, real, memory, episodes)
 
         fields = list(map(np.array, zip(*rows, strict=True)))
@@ -95,7 +101,12 @@ class Rollout:
     def _count(
         self, step: Step, real: np.ndarray | bool, memory: np.ndarray, episodes: list
     ) -> None:
-        self.returns += step.rewards
+        rewards, signals, *ends = step.by_team or step[2:4]
+        self.returns += rewards
+        if signals.size:
+            self.totals = self.totals + np.where(
+                np.isnan(signals) | ~np.reshape(real, (-1, 1)), 0, signals
+            )
         self.lengths += real
         self.memory = memory
         # A product is the quickest way to see that there is no need to look closer.
@@ -103,17 +114,20 @@ class Rollout:
             np.vdot(step.observations, step.observations) + sum(self.returns.tolist())
         ):
             self._check_finite(step.observations)
-        if (fresh := step.fresh) is not None:
-            for row in np.flatnonzero(step.terminated | step.truncated).tolist():
-                totals = self.returns.item(row), self.lengths.item(row)
-                episodes[row].append((*totals, *step.signals[row].tolist()))
-            self.memory, self.returns[fresh], self.lengths[fresh] = memory * ~fresh[:, None], 0, 0
+        if step.fresh is not None:
+            finished, fresh = ends or (step.terminated | step.truncated, step.fresh)
+            for row in np.flatnonzero(finished).tolist():
+                counts = self.returns.item(row), self.lengths.item(row), self.envs.indices[row]
+                tracked = (tuple(x[row].tolist()) for x in (signals, self.totals))
+                episodes[row].append(Finished(*counts, *tracked))
+            self.returns[fresh] = self.lengths[fresh] = self.totals[fresh] = 0
+            self.memory = memory * ~step.fresh[:, None]
             self._check_finite(self.envs.observations)
 
     def _check_finite(self, observations: np.ndarray) -> None:
         for name, values in (("observation", observations), ("reward", self.returns)):
             if values.dtype.kind == "f" and not np.isfinite(values).all():
-                row = np.argwhere(~np.isfinite(values))[0, 0]
+                row = np.argwhere(~np.isfinite(values))[0, 0] * len(self.lengths) // len(values)
                 raise SimulatorError(
                     f"The {name} holds NaN or infinity at step {self.lengths[row]} of an episode "
                     f"in environment copy {self.envs.indices[row]}: fix the environment."

@@ -19,3 +19,5 @@ class Sampling(NamedTuple):
     """If given, the noise persists: its power falls with the frequency to this exponent."""
     explorer_gain: float = 1.0
     """With a colour, every fourth environment has twice the exponent, and this times the noise."""
+    probes: bool = False
+    """With a colour, half of them act as the saved policy will, so that their totals are its."""

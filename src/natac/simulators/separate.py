@@ -9,7 +9,7 @@ import numpy as np
 from natac import seeds
 from natac.policies.neural.policy import NeuralPolicy
 from natac.seeds import Stream
-from natac.simulators.environment import as_reward
+from natac.simulators.environment import as_reward, with_cost_in_info
 from natac.simulators.mask_sources import MaskReader, mask_reader
 from natac.simulators.rollout import Step
 from natac.simulators.tracking import tracked
@@ -44,7 +44,9 @@ class Separate:
         self.reset(slot, episode)
         total = 0.0
         for action in self._policy.actions.each(samples):
-            observation, reward, terminated, truncated, info = self.envs[slot].step(action)
+            observation, reward, terminated, truncated, info = with_cost_in_info(
+                self.envs[slot].step(action)
+            )
             if terminated or truncated:
                 return np.nan
             total += as_reward(reward)
@@ -67,7 +69,9 @@ class Separate:
         masks = self.masks = self.masks | True if policy.masked else self.masks
         rewards, values, ends = [], np.empty((len(envs), len(signals))), {}
         for slot, action in enumerate(policy.actions.each(samples)):
-            observation, reward, terminated, truncated, info = envs[slot].step(action)
+            observation, reward, terminated, truncated, info = with_cost_in_info(
+                envs[slot].step(action)
+            )
             write(rows[slot], observation)
             rewards.append(as_reward(reward))
             if signals:

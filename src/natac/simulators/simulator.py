@@ -26,6 +26,7 @@ from natac.simulators.environment import (
 )
 from natac.simulators.objects import copier
 from natac.simulators.recipe import EnvSource, Recipe, as_env
+from natac.simulators.team import Team, is_team
 from natac.simulators.vector import holds_copies, resets_singly
 from natac.spaces import leaves, unusable
 
@@ -40,7 +41,10 @@ class Simulator:
         self.recipe, self.seed = recipe.seeded(seed), seed
         self.envs = envs
         """The same, or the number that this simulator fixes."""
-        if isinstance(source, gym.Env) and not isinstance(source, VectorEnv) and envs != 1:
+        is_one = is_team(source) or (
+            isinstance(source, gym.Env) and not isinstance(source, VectorEnv)
+        )
+        if is_one and envs != 1:
             self._copy_or_borrow(source)
         made = self.recipe.make(envs or SAMPLE_COPIES, insist=envs is not None)
         self.is_compiled = isinstance(made, tuple)
@@ -53,6 +57,7 @@ class Simulator:
         self.sample: Any = sample
         """Closed: for its spaces and its spec."""
         self.solved_at, self.time_limit = reward_threshold(sample), time_limit(sample)
+        self.agents = tuple(map(str, made.names)) if isinstance(made, Team) else ()
         inner = made[0] if isinstance(made, tuple) else made.unwrapped
         self.label = getattr(getattr(made, "spec", None), "id", None) or type(inner).__name__
         try:
@@ -75,7 +80,7 @@ class Simulator:
         if left_out and any(leaves(self.observation_space, "observation")):
             warn(f"The policy does not see {', '.join(left_out)}: natac can use only numbers.")
 
-    def _copy_or_borrow(self, env: gym.Env) -> None:
+    def _copy_or_borrow(self, env: Any) -> None:
         if copy := copier(env):
             self.recipe = replace(self.recipe, maker=copy)
             return

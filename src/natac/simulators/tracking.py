@@ -44,7 +44,7 @@ def _as_number(key: str, value: Any) -> float:
     array = np.asarray(value)
     if array.size != 1 or array.dtype.kind not in "biuf":
         raise SimulatorError(
-            f"info[{key!r}] is {reprlib.repr(value)}: --track needs a number, or true or false."
+            f"info[{key!r}] is {reprlib.repr(value)}: give a number, or true or false."
         )
     return float(array.item())
 

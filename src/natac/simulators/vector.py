@@ -11,6 +11,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from natac.errors import SimulatorError, warn
 from natac.policies import masks
 from natac.policies.actions import Actions
+from natac.simulators.environment import with_cost_in_info
 from natac.simulators.mask_sources import batch_mask_reader, from_info, from_observation
 from natac.simulators.objects import LentBatch
 from natac.simulators.tracking import info_of, last_info
@@ -70,7 +71,7 @@ class Vector:
         return nest(self.observation_space, iter(seen.leaves))
 
     def step(self, actions: Any) -> Stepped:
-        observations, *outcome, info = self.env.step(actions)
+        observations, *outcome, info = with_cost_in_info(self.env.step(actions))
         rewards, terminated, truncated = map(self._one_each, outcome, (float, bool, bool))
         ended, real = terminated | truncated, ~self.resetting
         if not self._mode:

@@ -7,8 +7,8 @@ from natac import seeds
 from natac.errors import NatacError
 from natac.online.settings import Online
 from natac.policies.actions import Actions
+from natac.policies.mlp import Mlp
 from natac.policies.neural.encoders import Builder
-from natac.policies.neural.mlp import Mlp
 from natac.policies.neural.network import Network
 from natac.policies.neural.normaliser import Normaliser
 from natac.policies.neural.observations import Observations
@@ -27,7 +27,7 @@ def observations_of(simulator: Simulator, settings: Online) -> Observations:
 
 
 def first_policy(
-    simulator: Simulator, settings: Online, own: Builder | None, seed: int
+    simulator: Simulator, settings: Online, own: Builder | None, seed: int, has_bounds: bool = False
 ) -> NeuralPolicy:
     observations = observations_of(simulator, settings)
     actions = Actions(simulator.action_space, squash=settings.replays)
@@ -46,7 +46,10 @@ def first_policy(
         settings.observation_clip,
         masked=simulator.has_mask and actions.logits > 0,
         observes_mask=simulator.observes_mask,
+        # Bounds are kept by the policy that is priced: nac's samples, and replay's for choices.
+        greedy_by_default=not has_bounds or (settings.replays and not actions.logits),
         has_own_network=bool(own),
+        agents=simulator.agents,
     )
 
 
@@ -58,6 +61,7 @@ def check_can_go_on(policy: NeuralPolicy, simulator: Simulator) -> None:
         ),
         "action space": (describe(policy.actions.space), describe(simulator.action_space)),
         "action mask": (policy.masked, simulator.has_mask and policy.actions.logits > 0),
+        "team": (policy.agents, simulator.agents),
         "source of masks": (policy.observes_mask, simulator.observes_mask),
     }
     for name, (ours, theirs) in pairs.items():

@@ -16,12 +16,14 @@ from natac.policies.neural.policy import NeuralPolicy
 from natac.reports.advice import advice
 from natac.runs.metrics import column_for
 from natac.simulators import evaluation, tracking
+from natac.simulators.batch import Finished
 from natac.simulators.collector import Collector
 from natac.simulators.evaluation import Score, Trial
 from natac.simulators.sampling import Sampling
 from natac.simulators.simulator import Simulator
 from natac.simulators.summary import random_return, summary
 from natac.training import hidden_state
+from natac.training.bounds import SCREENING_EPISODES, Played, both_ways, bounds_of, chosen, verdicts
 
 CHECKS = 20
 EPISODES_TO_WATCH, EPISODES_TO_CHOOSE_BY = range(3), range(2**32, 2**32 + 10)
@@ -31,6 +33,10 @@ RECENT_MARKS = (0.8, 0.85, 0.9, 0.95)
 SHORTFALL = 0.1
 """The share of its return that another policy must add, to be saved in place of the last."""
 SURE_Z = 2.0
+OUT_OF_BOUNDS = -1e300
+"""As a check's return, so that any policy within bounds is better, and of the others the latest."""
+BOUNDS_SHARE, MOST_FOR_BOUNDS = 0.1, 1000
+"""Of the run's steps, and in episodes: what is played to see whether a policy keeps its bounds."""
 WIDE_BOUND, LITTLE_REACH = 10, 0.25
 RECENT_STEPS = 10_000
 LOOKING_STEPS, LOOKING_SECONDS = 3000, 3.0
@@ -42,7 +48,10 @@ class Scorer:
     def __init__(self, record: dict[str, Any], simulator: Simulator, collector: Collector) -> None:
         self.record, self.simulator, self.collector = record, simulator, collector
         self.cap = record["max_steps"] or simulator.step_cap
-        episodes = range(record["eval_episodes"])
+        self.bounds, episodes = (
+            bounds_of(record),
+            range(record["eval_episodes"] or evaluation.EPISODES),
+        )
         self.trial = Trial(episodes, True, record["max_steps"], tuple(record["track"]))
         self.keeps_best, self.every = record["keep"] == "best", record["settings"].get("eval_every")
         self._seen_missing: set[str] = set()
@@ -61,12 +70,15 @@ class Scorer:
         return int(CHECKS * progress) > int(CHECKS * earlier)
 
     def check(self, snapshot: Snapshot, best: Best | None) -> tuple[float, Best | None]:
-        """Its greedy return, and the best so far. Every check plays the same episodes."""
+        """Its return when in use, and the best so far. Every check plays the same episodes."""
         episodes = EPISODES_TO_CHOOSE_BY if self.keeps_best else EPISODES_TO_WATCH
         trial = self.trial._replace(episodes=episodes[: len(self.trial.episodes)])
-        value = float(np.mean([x.total for x in self.collector.score(snapshot.policy, trial)]))
-        if self.keeps_best and (not best or value >= best.checked):
-            best = Best(snapshot.policy, snapshot.steps, value)
+        scores = self._play(now := Best(snapshot.policy, snapshot.steps), trial)
+        value = rank = float(_returns(scores).mean())
+        if self.bounds and not Played.of(scores, self.bounds, trial.track).is_within():
+            rank = OUT_OF_BOUNDS
+        if self.keeps_best and (not best or rank >= best.checked):
+            best = now._replace(checked=rank)
         return value, best
 
     def seconds_needed(self, row: Mapping[str, float], batch_steps: int) -> float:
@@ -78,6 +90,9 @@ class Scorer:
         each = np.nan_to_num(row["sample_seconds"]) / calls + ACTING_SECONDS
         episodes = len(self.trial.episodes) + self.keeps_best * len(EPISODES_TO_CHOOSE_BY)
         episodes += len(self.trial.episodes[: evaluation.EPISODES])  # Of random play.
+        if self.bounds:
+            episodes += 2 * self._episodes_for_bounds(row["steps"], length)
+            episodes += 2 * (len(RECENT_MARKS) + 1) * SCREENING_EPISODES
         return FINISHING_SECONDS + episodes * min(length, self.cap) * float(each)
 
     def recent(self, before: Snapshot | None, now: Snapshot, span: tuple[float, float]) -> Snapshot:
@@ -93,14 +108,7 @@ class Scorer:
     ) -> tuple[NeuralPolicy, dict[str, Any]]:
         """The policy to save, and its scores."""
         last = final.best or Best(final.policy, final.steps)
-        kept, scores = last, self._play(last, self.trial)
-        returns = _returns(scores)
-        noise = SURE_Z * returns.std() / len(returns) ** 0.5
-        if _trained_return(history, self.cap) > max(
-            _plus_margin(returns.mean()), returns.mean() + noise
-        ):
-            kept = self._rescued(last, final.recent, history)
-            scores = scores if kept is last else self._play(kept, self.trial)
+        kept, scores = (self._within_bounds if self.bounds else self._sound)(last, final, history)
         if not self.record["max_steps"]:
             evaluation.warn_if_capped(sum(x.capped for x in scores), len(scores), self.cap)
         returns = _returns(scores)
@@ -110,18 +118,51 @@ class Scorer:
         words = (
             finished
             and is_greedy
+            and not self.bounds
             and advice(self.record, history, comparable, self.simulator.time_limit, look)
         )
         if words:
             warn(words)
         self._note_wide_bounds(kept.policy, scores)
         result = summary(scores, self.trial.track) | {"greedy": is_greedy}
+        if self.bounds:
+            result["bounds"] = verdicts(self.bounds, scores, self.trial.track)
         result["random_return"] = random_return(
             partial(self.collector.score, kept.policy), self.trial
         )
         if final.best or kept.steps != final.steps:
             result["kept_steps"] = kept.steps
         return kept.policy, result
+
+    def _sound(self, last: Best, final: Snapshot, history: Any) -> tuple[Best, list[Score]]:
+        returns = _returns(scores := self._play(last, self.trial))
+        noise = SURE_Z * returns.std() / len(returns) ** 0.5
+        if _trained_return(history, self.cap) <= max(
+            _plus_margin(returns.mean()), returns.mean() + noise
+        ):
+            return last, scores
+        kept = self._rescued(last, final.recent, history)
+        return kept, scores if kept is last else self._play(kept, self.trial)
+
+    def _episodes_for_bounds(self, steps: float, length: float) -> int:
+        return int(np.clip(BOUNDS_SHARE * steps / length, SCREENING_EPISODES, MOST_FOR_BOUNDS))
+
+    def _within_bounds(self, last: Best, final: Snapshot, history: Any) -> tuple[Best, list[Score]]:
+        """A price swings, so the last policy may be on the wrong side. The result then has as many
+        episodes as the choice had, since it must say whether the bounds hold."""
+        if not history["episodes"].any():
+            warn("No episode ended in training, so no bound had a price: set a time limit.")
+        lengths = history["episode_length"][history["episodes"] > 0][-10:]
+        count = self._episodes_for_bounds(final.steps, lengths.mean() if len(lengths) else self.cap)
+
+        def play(kept: Best, numbers: range) -> Played:
+            trial = self.trial._replace(episodes=[EPISODES_TO_CHOOSE_BY.stop + n for n in numbers])
+            return Played.of(self._play(kept, trial), self.bounds, trial.track)
+
+        others = [Best(final.policy, final.steps)] if last.steps != final.steps else []
+        kept = chosen(both_ways([last, *others, *reversed(final.recent)]), play, count, self.bounds)
+        count = self.record["eval_episodes"] or max(count, evaluation.EPISODES)
+        return kept, self._play(kept, self.trial._replace(episodes=range(count)))
 
     def _play(self, kept: Best, trial: Trial) -> list[Score]:
         return self.collector.score(
@@ -176,10 +217,11 @@ class Scorer:
                     "across all of that range: if the bounds stand for no limit, narrow them."
                 )
 
-    def tracked_columns(self, episodes: list[tuple[float, ...]]) -> dict[str, float]:
-        keys, rows = self.trial.track, [episode[2:] for episode in episodes]
+    def tracked_columns(self, episodes: list[Finished]) -> dict[str, float]:
+        keys, rows = self.trial.track, [episode.tracked for episode in episodes]
         for key, values in zip(keys, zip(*rows, strict=True), strict=False):
-            if key not in self._seen_missing and any(map(math.isnan, values)):
+            is_priced = any(key == bound.name for bound in self.bounds)
+            if key not in self._seen_missing and not is_priced and any(map(math.isnan, values)):
                 self._seen_missing.add(key)
                 warn(
                     f"An episode ended without info[{key!r}], and such episodes are left out of "

@@ -18,20 +18,23 @@ from natac.online.settings import ALGORITHMS
 from natac.online.sources import buffer_size
 from natac.policies.neural.encoders import Builder
 from natac.policies.neural.policy import NeuralPolicy
+from natac.policies.neural.team import as_used
 from natac.reports.status import Status
 from natac.runs import checkpoint, folder, metrics
 from natac.runs.buffer import StoredBuffer
 from natac.runs.policy import save_policy
 from natac.runs.tensorboard import tensorboard_writer
 from natac.settings import COUNT, choose_settings
+from natac.simulators.batch import Batch
 from natac.simulators.collector import Collector
 from natac.simulators.hosts.cluster import Cluster
 from natac.simulators.hosts.processes import available_cores
 from natac.simulators.simulator import Simulator
 from natac.simulators.watched import Watched, patience
+from natac.training.bounds import bounds_of
 from natac.training.first_policy import check_can_go_on, first_policy
 from natac.training.scoring import Scorer
-from natac.training.start import Start
+from natac.training.start import Start, cloned
 
 Callback = Callable[[dict[str, float]], Any]
 CHECKPOINT_SECONDS = 10.0
@@ -55,6 +58,7 @@ class Training:
         began: float,
         start: Any = None,
         resumed: Snapshot | None = None,
+        logged: Batch | None = None,
     ) -> None:
         """`start` is a run to begin from. `began` is when the run's clock did."""
         self.record, self.simulator, self.critic = record, simulator, critic
@@ -65,11 +69,16 @@ class Training:
         self.host = cluster.host if cluster else None
         self.budget = Budget(record["steps"], record["time"], self._seconds)
         self.planned_steps = record["steps"] or USUAL_STEPS
-        seed = record["seed"]
-        policy = resumed.policy if resumed else first_policy(simulator, settings, network, seed)
+        seed, self.bounds, self.logged = record["seed"], bounds_of(record), logged
+        self.copies = settings.envs // (len(simulator.agents) or 1)
+        policy = (
+            resumed.policy
+            if resumed
+            else first_policy(simulator, settings, network, seed, bool(self.bounds))
+        )
         check_can_go_on(policy, simulator)
         self.first_policy, self.start = policy, start and Start(start, policy, simulator)
-        simulator.check(settings.envs, workers, on_a_cluster=cluster is not None)
+        simulator.check(self.copies, workers, on_a_cluster=cluster is not None)
         per_step = policy.observations.size + policy.actions.outputs
         if settings.batch_steps * per_step > MAX_BATCH_NUMBERS:
             raise NatacError(
@@ -91,10 +100,15 @@ class Training:
         record, policy = self.record, self.first_policy
         if self.batches_kept:
             step = buffer_size.step_of(policy, record["track"])
-            self.stored_buffer = StoredBuffer(path, step, self.batches_kept)
+            self.stored_buffer = StoredBuffer(
+                path, step, self.batches_kept, bool(record.get("log"))
+            )
+            if self.logged:
+                self.stored_buffer.keep_logged(self.logged)
+                self.logged = None
             self.stored_buffer.keep_only(self.resumed.iteration if self.resumed else 0)
         try:
-            sources = self.simulator.collector(policy, self.settings.envs, self.workers, self.host)
+            sources = self.simulator.collector(policy, self.copies, self.workers, self.host)
             with closing(sources), _compilation_cache():
                 collector = self._watched(sources)
                 scorer = Scorer(record, self.simulator, collector)
@@ -117,7 +131,7 @@ class Training:
         save_policy(path, kept)
         result = {"algo": record["algo"], "steps": final.steps, "seconds": self._seconds()}
         result |= scores | {"drop": final.drop, "notes": notes}
-        return kept, self._update_record(path, result, finished)
+        return as_used(kept), self._update_record(path, result, finished)
 
     def _watched(self, collector: Collector) -> Collector:
         if not (seconds := self.budget.seconds) or self.simulator.is_compiled:
@@ -125,7 +139,9 @@ class Training:
         return Watched(collector, lambda: patience(seconds, self._seconds()))
 
     def _update_record(self, path: Path, result: Any, finished: bool) -> dict[str, Any]:
-        facts = {name: self.record[name] for name in ("env", "own", "simulator", "solved_at")}
+        facts = {
+            name: self.record[name] for name in ("env", "own", "simulator", "solved_at", "agents")
+        }
         return folder.update_record(path, **facts, finished=finished, result=result)
 
     def _learner(self, collector: Any, start: Snapshot) -> Learns:
@@ -139,7 +155,9 @@ class Training:
                 collector, settings, start.policy, self.stored_buffer, start.iteration
             )
         signals = tuple(self.record["track"])
-        return Learner(settings, self.critic, source, start, self.record["seed"], signals)
+        return Learner(
+            settings, self.critic, source, start, self.record["seed"], signals, self.bounds
+        )
 
     def _first_snapshot(self, collector: Collector, scorer: Scorer) -> Snapshot:
         shown, policy = 0, self.first_policy
@@ -149,6 +167,9 @@ class Training:
             shown, policy = self.start.policy(
                 self.planned_steps, self.record["seed"], noise_is_given
             )
+        elif logged := self.stored_buffer and self.stored_buffer.logged():
+            progress.report("cloning the logged policy")
+            policy = cloned(policy, logged, self.record["seed"])
         collector.restore({})
         measured, drop = choose_drop(self.settings, collector, policy, self.planned_steps)
         first = Snapshot(0, shown + measured, drop, policy, {}, {})
@@ -165,7 +186,10 @@ class Training:
             collector.restore(resumed.collector)
         start = resumed or self._first_snapshot(collector, scorer)
         learner = self._learner(collector, start)
-        status = Status([*map(metrics.column_for, record["track"])])
+        priced = {bound.name for bound in self.bounds}
+        status = Status(
+            [metrics.column_for(x) for x in record["track"] if x not in priced], self.bounds
+        )
         best, reached = start.best, budget.progress(start.steps)
         if resumed and best:  # The simulator may be another by now.
             best = scorer.check(start._replace(policy=best.policy, steps=best.steps), None)[1]
@@ -225,7 +249,7 @@ class Training:
 
 
 def _compilation_cache() -> AbstractContextManager[None]:
-    from natac.online.compiling import using_cache  # The workers start up while JAX loads.
+    from natac.online.cache import using_cache  # The workers start up while JAX loads.
 
     return using_cache()
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from natac.errors import warn
 from natac.online.settings import ALGORITHMS
-from natac.policies.neural.mlp import weight_count
+from natac.policies.mlp import weight_count
 from natac.policies.neural.policy import NeuralPolicy
-from natac.simulators.demonstrations import demonstrate
+from natac.simulators.batch import Batch, mapped
+from natac.simulators.demonstrations import Demonstrations, demonstrate
 from natac.simulators.simulator import Simulator
 
 FORM = ("shapes", "clip", "squash", "memory", "pictures", "own")
@@ -25,6 +26,19 @@ def inherited(run: Any, algo: str) -> Mapping[str, Any]:
     details = run.policy.details() | {"observation_clip": run.policy.clip}
     names = {"memory", "pictures", "observation_clip"} & ALGORITHMS[algo].flags().keys()
     return {name: details[name] for name in names} | {"hidden": run.config["settings"]["hidden"]}
+
+
+def cloned(fresh: NeuralPolicy, logged: Batch, seed: int) -> NeuralPolicy:
+    """A first policy that does as the log does."""
+    from natac.online.imitation import imitate  # It loads JAX.
+
+    logged = mapped(lambda array: array[:, 0], logged).with_observations(lambda x: x.astype("f"))
+    inputs = logged.inputs
+    policy = imitate(fresh, Demonstrations(inputs, inputs.memory, logged.actions), seed)
+    log_std = np.full(policy.actions.continuous, np.log(IMITATOR_NOISE), np.float32)
+    return replace(
+        policy, weights=np.concatenate([policy.weights[: weight_count(policy.network)], log_std])
+    )
 
 
 class Start:

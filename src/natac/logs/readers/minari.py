@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,22 @@ def is_dataset(source: Any) -> bool:
     return bool(is_id or _data_folder(source))
 
 
+def has_amounts(source: Any) -> bool:
+    """Whether it is a dataset with Box actions, or a list that begins with one."""
+    first = source[0] if isinstance(source, list | tuple) and source else source
+    if not is_dataset(first):
+        return False
+    with _opened(first) as dataset:
+        return type(dataset.action_space).__name__ == "Box"
+
+
 def read_dataset(source: Any, id_prefix: str) -> Iterator[pl.DataFrame]:
+    with _opened(source) as dataset:
+        yield from _episodes(dataset, id_prefix)
+
+
+@contextmanager
+def _opened(source: Any) -> Iterator[Any]:
     minari, dataset, folder = import_extra("minari", "minari"), source, None
     try:
         if isinstance(source, str | os.PathLike):
@@ -39,7 +55,7 @@ def read_dataset(source: Any, id_prefix: str) -> Iterator[pl.DataFrame]:
             place = folder or minari.storage.get_dataset_path(str(source)) / "data"
             _check_has_spaces(source, json.loads((place / "metadata.json").read_bytes()))
             dataset = minari.MinariDataset(place)
-        yield from _episodes(dataset, id_prefix)
+        yield dataset
     except (OSError, ValueError, KeyError, AssertionError, ImportError) as error:
         if isinstance(error, FileNotFoundError) and not folder:
             problem = "is neither a file nor a local Minari dataset: see `minari list local`"
@@ -72,21 +88,26 @@ def _episodes(dataset: Any, id_prefix: str) -> Iterator[pl.DataFrame]:
         return spaces.Discrete(1) if isinstance(space, spaces.Text) else space
 
     actions = dataset.action_space
-    if not isinstance(actions, spaces.Discrete):
-        raise NatacError(f"The dataset's actions are {actions}: fit needs one Discrete action.")
+    if not isinstance(actions, spaces.Discrete | spaces.Box):
+        raise NatacError(f"The dataset's actions are {actions}: fit needs a Discrete or a Box.")
     layout = ObservationColumns(as_cells(dataset.observation_space))
     for episode in dataset.iterate_episodes():
         # T actions come with T + 1 observations, the last of which closes the episode.
         steps, seen = len(episode.rewards), episode.observations
+        entries = np.reshape(episode.actions, (steps, -1)).T
+        names = [f"action_{n}" for n in range(len(entries))] if len(entries) > 1 else ["action"]
         columns = {
             "episode": np.full(steps + 1, f"{id_prefix}{episode.id}"),
             **layout.columns([leaf.pick(seen) for leaf in layout.leaves]),
-            "action": [*np.ravel(episode.actions).tolist(), None],
+            **{
+                x: pl.Series(y).extend_constant(None, 1)
+                for x, y in zip(names, entries, strict=True)
+            },
             "reward": [*np.asarray(episode.rewards, float).tolist(), None],
             "terminated": np.append(episode.terminations, False),
         }
         found = {**(seen if isinstance(seen, dict) else {}), **(episode.infos or {})}
-        if "action_mask" in found:
+        if "action_mask" in found and isinstance(actions, spaces.Discrete):
             masks = np.asarray(found["action_mask"], bool).reshape(-1, actions.n)
             masks = np.vstack([masks, np.ones(actions.n, bool)])[: steps + 1]
             columns |= {f"allowed_{n}": x for n, x in enumerate(masks.T, int(actions.start))}

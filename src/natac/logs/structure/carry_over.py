@@ -8,6 +8,7 @@ from natac.episodes import Log, Rows
 from natac.logs.structure.amend import Finding, with_covariates
 from natac.logs.structure.probe import Probe
 
+PAST_ACTIONS = "past actions"
 FADES = np.array([0.0, 0.6, 0.85, 0.96])
 """For each step. Mixtures of these follow most ways of fading."""
 CARRY_Z = 3.5
@@ -35,13 +36,13 @@ def carry_over(log: Log, probe: Probe) -> Finding | None:
         if z.max() < CARRY_Z:
             return None
     telling = np.argsort(-z)[: min(np.sum(z >= CARRY_Z), MOST_ACTIONS)]
-    names = ["past actions"] * (len(FADES) * len(telling))
+    names = [PAST_ACTIONS] * (len(FADES) * len(telling))
     note = (
         "Past actions bear on the outcome beyond what the state shows, so the verdict adjusts for "
         "their faded counts. The policy can use them only if you add them as columns."
     )
     log = replace(with_covariates(log, names, lambda x: counts(x, telling)), carries_over=True)
-    return Finding(log, "past actions", note)
+    return Finding(log, PAST_ACTIONS, note)
 
 
 def faded_sums(values: np.ndarray, step: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ def _state(rows: Rows) -> list[np.ndarray]:
 
 
 def _content(rows: Rows) -> list[np.ndarray]:
-    return [*_state(rows), rows.action, rows.reward]
+    return [*_state(rows), *rows.decided, rows.reward]
 
 
 def copies(log: Log, rng: np.random.Generator) -> Finding | None:
@@ -45,7 +45,7 @@ def copies(log: Log, rng: np.random.Generator) -> Finding | None:
             rewards = _repeats(hashed([starts.reward]))
             is_copied |= (rewards - repeated + 1) * BEYOND_CHANCE < rewards - by_chance
             # A reward that the state and the action settle repeats with no copying.
-            pairs = len(starts) - _repeats(hashed([*_state(starts), starts.action]))
+            pairs = len(starts) - _repeats(hashed([*_state(starts), *starts.decided]))
             is_copied &= distinct > 2 * pairs
         if is_copied:
             note = (

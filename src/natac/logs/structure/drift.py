@@ -10,6 +10,7 @@ from natac.logs.structure.amend import Finding, amended, with_covariates
 from natac.logs.structure.probe import Probe
 from natac.models.levels import Agreement
 
+ROW_ORDER = "row order"
 WAVES = 8
 DRIFT_Z = 4.0
 SORTED = 0.05
@@ -22,7 +23,7 @@ def row_order(log: Log, probe: Probe) -> Finding | None:
     actions, as in the log of an agent that was learning."""
     rows = probe.rows
     order = np.argsort(rows.position, stable=True)
-    if log.one_step and (_is_sorted(rows.action[order]) or _is_sorted(rows.reward[order])):
+    if log.one_step and (_is_sorted(rows.decided[0][order]) or _is_sorted(rows.reward[order])):
         return None
     residuals = probe.residuals(probe.outcomes, given_action=True)
     if log.one_step:
@@ -35,7 +36,7 @@ def row_order(log: Log, probe: Probe) -> Finding | None:
         "If it was sorted by something that followed the decisions, shuffle it."
     )
     return Finding(
-        with_covariates(log, ["row order"], lambda x: x.position[:, None]), "row order", note
+        with_covariates(log, [ROW_ORDER], lambda x: x.position[:, None]), ROW_ORDER, note
     )
 
 

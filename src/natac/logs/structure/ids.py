@@ -88,7 +88,7 @@ def unit_means(
     if name in known and counts.mean() * log.rows / len(rows) > AMPLE_ROWS:
         return None
     # A unit that always got one action may have been drawn once, at random: a cluster trial.
-    actions = np.bincount(np.unique(codes * log.actions + rows.action) // log.actions)
+    actions = np.bincount(codes[np.unique(hashed([codes, *rows.decided]), return_index=True)[1]])
     shared = counts[codes] > 1
     if not shared.any() or np.mean(actions[codes][shared] > 1) < VARIED:
         return None

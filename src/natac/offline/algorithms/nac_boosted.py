@@ -13,7 +13,6 @@ from natac.models.forest import Forest
 from natac.models.stack import Model, padded, total
 from natac.offline.boosted_critic import BoostedCritic
 from natac.offline.settings import Nac
-from natac.policies.sampling import softmax
 from natac.policies.tables.features import Boosted, OneHot, Radial
 from natac.policies.tables.features.base import Heads, Linear, Reach
 from natac.policies.tables.linear_softmax import LinearSoftmax
@@ -24,10 +23,6 @@ BOLDNESS = 6.0
 """This critic is already shrunk to what held-out rows bear out, so its steps can be longer."""
 UNKNOWNS = 4.0
 """How many numbers each action's Q is taken to have learned, for its standard error."""
-LINEAR_WEIGHTS = (0.9, 0.75, 0.5, 0.3, 0.15)
-LINEAR_USUALLY, LINEAR_IN_CONTROL = (0.3, 0.05), (0.9, 0.15)
-"""The linear policy's largest weight, and the gain that it may cost. CartPole needs most of it, and
-Pendulum is better off without."""
 AMOUNTS_TAIL = 0.02
 
 
@@ -36,8 +31,6 @@ class Leads(NamedTuple):
 
     critics: list[np.ndarray]
     """From the rows that the sample left out."""
-    move: np.ndarray | None
-    """Of its logits, away from the behaviour policy's."""
     table: OneHot | None
     """The log's states, if they are few enough to count."""
 
@@ -96,17 +89,6 @@ def learn(
 
     boosted, behaviour, q_head = _as_features(critic, total(models))
     move = q_head.plus(standard_error.head(behaviour).times(-caution)).times(sharpness)
-    if leads.move is not None:
-        linear = Linear(np.zeros(log.actions), BOLDNESS * padded(leads.move, boosted.size))
-        ours = sharpness * (q_sum - caution * standard_error(logged))
-        theirs = critic.states.here @ linear.weights[: critic.features.size]
-        outlives = noise < spread and _end_early(critic.rows)
-        bounds = LINEAR_IN_CONTROL if outlives else LINEAR_USUALLY
-        share = history[-1]["linear_share"] = _linear_weight(
-            critic.rows, logged, ours, theirs, *bounds
-        )
-        # The linear part is not shrunk, so it takes steps of the usual length.
-        move = move.times(1 - share).plus(linear.times(share)).times(1 - share + share / BOLDNESS)
     reach = None if log.amounts is None else Reach(AMOUNTS_TAIL)
     heads = Heads(behaviour, behaviour.plus(move), critic=q_head.times(1 / sum(steps)), reach=reach)
     return LinearSoftmax(boosted, heads), history
@@ -117,26 +99,6 @@ def _steps(settings: Nac, sweeps: int) -> list[float]:
     kept = (1 - settings.decay) ** np.arange(settings.iterations)[::-1]
     parts = np.array_split(kept, min(sweeps, settings.iterations))
     return [max(BOLDNESS * settings.step_size * float(part.sum()), 1e-100) for part in parts]
-
-
-def _end_early(rows: Rows) -> bool:
-    """Whether most episodes do, so that a better policy may outlive them."""
-    early = rows.terminal & (rows.step < rows.step.max())
-    return bool(2 * early.sum() > np.sum(rows.step == 0))
-
-
-def _linear_weight(
-    rows: Rows, logged: np.ndarray, ours: np.ndarray, theirs: np.ndarray, most: float, cost: float
-) -> float:
-    """The linear learner looks ahead without end, and its policy carries on smoothly past the
-    log's states. So its move gets as large a share as costs little by this critic."""
-
-    def gain(share: float) -> float:
-        policy = softmax(logged + (1 - share) * ours + share * theirs, rows.allowed)
-        return float(np.vecdot(policy - softmax(logged, rows.allowed), ours).mean())
-
-    enough = (1 - cost) * gain(0)
-    return next((x for x in LINEAR_WEIGHTS if x <= most and gain(x) >= enough), 0.0)
 
 
 def _as_features(critic: BoostedCritic, q: Model) -> tuple[Boosted, Linear, Linear]:

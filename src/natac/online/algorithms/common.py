@@ -1,10 +1,11 @@
 """What an algorithm is, and the update that most on-policy ones share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -24,6 +25,21 @@ class Task(Generic[S]):
     settings: S
     actor: Actor
     critic: Any
+    costs: tuple[str, ...] = ()
+    """The signal that each bound is on."""
+    prices: Any = None
+    """What a unit of each one's advantage takes off the reward's."""
+
+    def priced(self, of_reward: Array, of_costs: Sequence[Array]) -> Array:
+        """The Lagrangian, scaled so that a high price leaves it about as large as the reward's."""
+        if not self.costs:
+            return of_reward
+        paid = sum(price * cost for price, cost in zip(self.prices, of_costs, strict=True))
+        return (of_reward - paid) / (1 + abs(self.prices).sum())
+
+    def paying(self, batch: Batch) -> list[Batch]:
+        """The batch with each cost as its reward. A step that gives none has 0."""
+        return [batch._replace(rewards=jnp.nan_to_num(batch.signals[x])) for x in self.costs]
 
 
 class Algorithm(NamedTuple):

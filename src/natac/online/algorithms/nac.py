@@ -10,6 +10,7 @@ from natac.online.algorithms.common import Algorithm, Metrics, Task
 from natac.online.algorithms.trpo import entropy_bonus
 from natac.online.critics.value import CriticState, ValueCritic
 from natac.online.horizon import Truncations
+from natac.online.samples import Samples
 from natac.online.schedules import step_factor
 from natac.online.settings import Nac
 from natac.online.surrogate import Surrogate, checked_step, damping_factor
@@ -23,28 +24,41 @@ class State(NamedTuple):
     actor: Any
     critic: CriticState
     truncations: Truncations
+    cost_critics: tuple[CriticState, ...]
 
 
 def init(task: Task[Nac], weights: np.ndarray, rng: np.random.Generator) -> State:
-    return State(weights, task.critic.init(rng), Truncations())
+    critic, *of_costs = (task.critic.init(rng) for _ in range(1 + len(task.costs)))
+    return State(weights, critic, Truncations(), tuple(of_costs))
 
 
 def update(
     task: Task[Nac], state: State, batch: Batch, key: Array, progress: Array
 ) -> tuple[State, Metrics]:
     settings, actor, truncations = task.settings, task.actor, state.truncations.updated(batch)
-    critic, batch = task.critic.rescale(state.critic, batch)
     highest_gamma = truncations.highest_gamma if settings.limit_horizon else 1.0
-    samples = task.critic.assess(actor, state, batch, progress, highest_gamma)
+
+    def assessed(critic: CriticState, own: Batch) -> tuple[CriticState, Samples]:
+        critic, own = task.critic.rescale(critic, own)
+        return critic, task.critic.assess(
+            actor, state._replace(critic=critic), own, progress, highest_gamma
+        )
+
+    critic, samples = assessed(state.critic, batch)
+    costs = [assessed(*pair) for pair in zip(state.cost_critics, task.paying(batch), strict=True)]
+    advantages = task.priced(samples.advantages, [own.advantages for _, own in costs])
 
     kl = settings.kl * step_factor(settings, progress)
     bonus = entropy_bonus(settings, samples, progress)
-    surrogate = Surrogate(actor, state.actor, samples.standardised(), bonus)
+    surrogate = Surrogate(
+        actor, state.actor, samples._replace(advantages=advantages).standardised(), bonus
+    )
     factor = damping_factor(actor.recalled(state.actor, samples.inputs)[0], settings.enough_states)
     weights, actor_metrics = checked_step(surrogate, settings, kl, OVERSHOOT * kl, factor)
 
     critic, critic_metrics = task.critic.fit(actor, critic, samples, key)
-    return State(weights, critic, truncations), actor_metrics | critic_metrics
+    of_costs = tuple(task.critic.fit(actor, *pair, key)[0] for pair in costs)
+    return State(weights, critic, truncations, of_costs), actor_metrics | critic_metrics
 
 
 NAC = Algorithm(Nac, ValueCritic.of, init, update)

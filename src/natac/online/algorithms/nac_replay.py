@@ -1,7 +1,7 @@
 """The two papers joined: NAC-DD's neural Q critic and natural-gradient actor, learning from old
 steps by the off-policy paper's n-step targets. docs/replay.md gives the method."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,9 +22,10 @@ from natac.online.buffer import Buffer
 from natac.online.horizon import Truncations
 from natac.online.schedules import is_warm, step_factor
 from natac.online.settings import CRITIC_STEPS, NacReplay
+from natac.policies.mlp import beside
 from natac.policies.neural.encoders import Builder, Encoder, encoder_for
-from natac.policies.neural.mlp import beside
 from natac.policies.neural.network import Inputs
+from natac.simulators.batch import Batch
 
 POLICY_MINIBATCHES = 2
 """A step of the policy has the states of so many of the critic's minibatches."""
@@ -32,6 +33,16 @@ MOMENTUM = 0.8
 """A step from so few states is mostly noise, which the mean of several cancels."""
 SHRINK = 1e-4
 """What a step takes off the policy's weights, whose noisy steps would saturate its units."""
+
+
+LOGGED_STRETCH = 1000
+
+
+class Valuation(NamedTuple):
+    """Of the reward, or of a cost."""
+
+    critic: QCritic
+    returns: ReturnRange
 
 
 class State(NamedTuple):
@@ -42,6 +53,14 @@ class State(NamedTuple):
     momentum: Any
     """The policy's."""
     truncations: Truncations = Truncations()
+    costs: tuple[Valuation, ...] = ()
+
+    @property
+    def valuations(self) -> tuple[Valuation, ...]:
+        return Valuation(self.critic, self.returns), *self.costs
+
+    def with_valuations(self, valuations: Sequence[Valuation]) -> "State":
+        return self._replace(**valuations[0]._asdict(), costs=tuple(valuations[1:]))
 
 
 def critic_encoder(settings: NacReplay, actor: Actor, own: Builder | None) -> Encoder:
@@ -51,9 +70,16 @@ def critic_encoder(settings: NacReplay, actor: Actor, own: Builder | None) -> En
 
 def init(task: Task[NacReplay], weights: np.ndarray, rng: np.random.Generator) -> State:
     inputs = task.critic.size + task.actor.network.core.size + task.actor.actions.outputs
-    critic = QCritic.initial(task.critic.initial(rng), (inputs, *task.settings.critic_hidden), rng)
-    returns = ReturnRange.empty(task.settings.envs)
-    return State(weights, critic, returns, temperature.initial(), np.zeros_like(weights))
+
+    def valuation(hidden: Sequence[int]) -> Valuation:
+        critic = QCritic.initial(task.critic.initial(rng), (inputs, *hidden), rng)
+        return Valuation(critic, ReturnRange.empty(task.settings.envs))
+
+    critic, returns = valuation(hidden := task.settings.critic_hidden)
+    costs = tuple(valuation([-(-width // 2) for width in hidden]) for _ in task.costs)
+    return State(
+        weights, critic, returns, temperature.initial(), np.zeros_like(weights), costs=costs
+    )
 
 
 def encode(task: Task[NacReplay], weights: Array, inputs: Inputs, key: Any = None) -> Array:
@@ -75,8 +101,10 @@ def update(
     newest = buffer.newest(settings.kept_per_env)
     truncations = state.truncations.updated(newest)
     gamma = jnp.minimum(settings.gamma, truncations.highest_gamma if settings.limit_horizon else 1)
-    returns = state.returns.updated(newest.rewards, newest.terminated, gamma)
-    state = state._replace(returns=returns, truncations=truncations)
+    state = with_returns(
+        task, state, newest, buffer.logged and buffer.logged.stretch(key, LOGGED_STRETCH), gamma
+    )
+    state = state._replace(truncations=truncations)
     warm = is_warm(settings, progress, buffer.time)
     policy_rows = POLICY_MINIBATCHES * settings.critic_minibatch
     policy_rows += -policy_rows % actor.sequence
@@ -86,8 +114,7 @@ def update(
         draw_key, critic_key, policy_key = jax.random.split(jax.random.fold_in(key, number), 3)
         count = CRITIC_STEPS * settings.critic_minibatch
         windows = buffer.draw(actor, state.actor, draw_key, count, settings.n_step, gamma)
-        critic, moments, td_error = fit_critic(task, state, windows, critic_key, factor)
-        state = state._replace(critic=critic)
+        state, moments, td_error = fit_critics(task, state, windows, critic_key, factor)
 
         inputs = Inputs(*(array[:policy_rows] for array in windows.inputs))
         gradient, entropies = policy_gradient(task, state, inputs, moments, policy_key)
@@ -104,11 +131,28 @@ def update(
     return learned, {"kl": old.mean_kl(new)} | {x: sums[x] / buffer.rounds for x in sums}
 
 
-def fit_critic(
+def with_returns(
+    task: Task[NacReplay], state: State, newest: Batch, logged: Batch | None, gamma: Array
+) -> State:
+    """The bins must hold all that the new steps, and any log's, have earned and cost."""
+    found = []
+    for place, (critic, returns) in enumerate(state.valuations):
+        own = [newest, *task.paying(newest)][place]
+        returns = returns.updated(own.rewards, own.terminated, gamma)
+        if logged:
+            own = [logged, *task.paying(logged)][place]
+            returns = returns.covering(own.rewards, own.terminated, gamma)
+        found.append(Valuation(critic, returns))
+    return state.with_valuations(found)
+
+
+def fit_critics(
     task: Task[NacReplay], state: State, windows: Windows, key: Array, factor: Array | float
-) -> tuple[QCritic, Moments, Array]:
-    """A step for each minibatch. Also returns their mean moments, and the TD error's size."""
-    settings, actor, bins = task.settings, task.actor.in_sequences(1), state.returns.bins()
+) -> tuple[State, list[Moments], Array]:
+    """A step for each minibatch. Also returns each critic's mean moments, and the size of the
+    reward's TD error."""
+    settings, actor = task.settings, task.actor.in_sequences(1)
+    bins = [x.returns.bins() for x in state.valuations]
     following, _ = candidates(actor.actions, actor(state.actor, windows.next_inputs), key)
     windows = windows._replace(
         inputs=actor.for_a_critic(state.actor, windows.inputs),
@@ -127,31 +171,45 @@ def fit_critic(
         )
         return jnp.moveaxis(array.reshape(shape), axis + 1, 0)
 
-    def step(critic: QCritic, minibatch: Any) -> Any:
+    def step(critics: list[QCritic], minibatch: Any) -> Any:
         (windows, following), step_size = minibatch, factor * settings.critic_step_size
-        shifted = partial(encode, task, key=jax.random.fold_in(key, critic.optimiser.count))
-        return critic.step(shifted, windows, following, bins, step_size)
+        shifted = partial(encode, task, key=jax.random.fold_in(key, critics[0].optimiser.count))
+        paid = [windows, *(windows._replace(rewards=windows.signals[x]) for x in task.costs)]
+        stepped = [
+            critic.step(shifted, own, following, its_bins, step_size)
+            for critic, own, its_bins in zip(critics, paid, bins, strict=True)
+        ]
+        return [x[0] for x in stepped], [x[1] for x in stepped]
 
     minibatches = (
         jax.tree.map(partial(dealt, 0), windows),
         jax.tree.map(partial(dealt, 1), following),
     )
-    critic, seen = jax.lax.scan(step, state.critic, minibatches)
-    moments, squared_error = jax.tree.map(lambda array: array.mean(axis=0), seen)
-    return critic, moments, jnp.sqrt(squared_error)
+    critics, seen = jax.lax.scan(step, [x.critic for x in state.valuations], minibatches)
+    moments, squared_errors = zip(
+        *jax.tree.map(lambda array: array.mean(axis=0), seen), strict=True
+    )
+    fitted = [x._replace(critic=y) for x, y in zip(state.valuations, critics, strict=True)]
+    return state.with_valuations(fitted), list(moments), jnp.sqrt(squared_errors[0])
 
 
 def policy_gradient(
-    task: Task[NacReplay], state: State, inputs: Inputs, moments: Moments, key: Array
+    task: Task[NacReplay], state: State, inputs: Inputs, moments: list[Moments], key: Array
 ) -> tuple[Array, Array]:
     """∇(E[Q] + temperatures · bonuses), with Q in units of the bins' range; and the entropies."""
     actions, bins = task.actor.actions, jnp.linspace(0, 1, BINS)
-    states = encode(task, state.critic.encoder, task.actor.for_a_critic(state.actor, inputs))
+    critics, seen = (
+        [x.critic for x in state.valuations],
+        task.actor.for_a_critic(state.actor, inputs),
+    )
+    states = [encode(task, critic.encoder, seen) for critic in critics]
 
     def objective(weights: Array) -> tuple[Array, Array]:
         policy = task.actor(weights, inputs)
         tried, box = candidates(actions, policy, key)
-        q = state.critic.values(states, tried.features, moments, bins)
+        each = zip(critics, states, moments, strict=True)
+        q, *of_costs = (critic.values(x, tried.features, own, bins) for critic, x, own in each)
+        q = task.priced(q, of_costs)
         advantages = q - jax.lax.stop_gradient((tried.weights * q).sum(axis=0))
         entropies = temperature.entropies(actions, policy, box)
         gain = (tried.weights * advantages).sum(axis=0).mean()

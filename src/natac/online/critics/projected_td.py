@@ -11,7 +11,7 @@ from gymnasium.spaces import Discrete
 from jax import Array
 
 from natac.policies.actions import Actions
-from natac.policies.neural.mlp import split
+from natac.policies.mlp import split
 from natac.policies.neural.observations import Observations
 
 MAX_PAIRS = 4096

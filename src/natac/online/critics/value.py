@@ -10,24 +10,17 @@ import optax
 from jax import Array
 
 from natac.neural.actor import Actor
+from natac.neural.layers import LayerNormalised
 from natac.online import schedules
 from natac.online.critics.advantage import ReturnScale, generalised_advantages
 from natac.online.samples import Samples, drop_and_flatten, minibatches
 from natac.online.settings import ActorCritic
+from natac.policies.mlp import Mlp, beside
 from natac.policies.neural.encoders import Builder
-from natac.policies.neural.mlp import Forward, Mlp, beside, layer_normalised
 from natac.policies.neural.network import Inputs, Network
 from natac.simulators.batch import Batch
 
 TINY_VARIANCE = 1e-12
-
-
-@dataclass(frozen=True)
-class LayerNormalised(Mlp):
-    """ReLU after layer normalisation, which fits a value's sharp edges sooner than tanh does."""
-
-    def activation(self, xp: Any) -> Forward:
-        return lambda sums: jax.nn.relu(layer_normalised(sums))
 
 
 class CriticState(NamedTuple):

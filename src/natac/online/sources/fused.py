@@ -9,13 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from natac.online.compiling import CompiledUpdate, is_finite, mending_cache
+from natac.neural import QUICK_TO_COMPILE
+from natac.online.cache import mending_cache
+from natac.online.compiling import CompiledUpdate, is_finite
 from natac.online.sources.source import Request, Round, Steps
-from natac.simulators.compiled.collector import Compiled, finished_episodes
+from natac.simulators.batch import absent_signals
+from natac.simulators.compiled.collector import Compiled
 from natac.simulators.environment import blame_simulator
-
-QUICK_TO_COMPILE: Any = {"xla_backend_optimization_level": 1}
-"""It runs no slower."""
 
 
 class Fused:
@@ -50,4 +50,6 @@ class Fused:
         collector.carried = carried
         reward, count, mean, variance = map(np.asarray, summary)
         normaliser = policy.normaliser.merged(int(count), mean, variance, policy.is_quantity)
-        return Round(outcome, normaliser, finished_episodes(episodes), float(reward), np.nan)
+        absent = absent_signals(dict(zip(sampling.signals, episodes[4:], strict=True)))
+        finished = collector.finished_episodes(episodes)
+        return Round(outcome, normaliser, finished, float(reward), np.nan, absent)

@@ -9,7 +9,7 @@ import numpy as np
 
 from natac.online.compiling import CompiledUpdate
 from natac.online.sources.source import Request, Round, Steps
-from natac.simulators.batch import Collected
+from natac.simulators.batch import Collected, absent_signals
 from natac.simulators.collector import Collector
 
 USUAL_FRAMES = 1.25
@@ -37,7 +37,8 @@ def sample(collector: Collector, request: Request) -> tuple[Collected, Round]:
     batch, episodes, frames = collected = collector.collect(*request)
     seconds = time.perf_counter() - began
     normaliser = request.policy.normaliser_after(batch.inputs, batch.next_inputs.memory, frames)
-    return collected, Round(None, normaliser, episodes, float(batch.rewards.mean()), seconds)
+    reward, absent = float(batch.rewards.mean()), absent_signals(batch.signals)
+    return collected, Round(None, normaliser, episodes, reward, seconds, absent)
 
 
 def padded(frames: np.ndarray, count: int) -> np.ndarray:

@@ -29,6 +29,8 @@ class Store(Protocol):
     batches_kept: int
 
     def add(self, number: int, batch: Batch, frames: Any) -> None: ...
+    def logged(self) -> Batch | None: ...
+
     def load(self, number: int) -> Iterable[tuple[int, Batch, Any]]: ...
 
 
@@ -48,7 +50,7 @@ class Replay:
         self._collector, self._store, self._length = collector, store, settings.kept_per_env
         steps, self._frames, self._next_frame = store.batches_kept * settings.batch_steps, None, 0
         self._frame_counts: deque[int] = deque(maxlen=store.batches_kept)
-        self._pace, self._colour, observations = Pace(settings), 1.0, policy.observations
+        self._pace, observations = Pace(settings), policy.observations
         self._is_quantity = np.zeros(1, bool) if observations.pictures else observations.is_quantity
         try:
             ring = empty(store.step, steps // settings.envs, settings.envs)
@@ -60,12 +62,19 @@ class Replay:
                 f"The device has no room for a buffer of {steps:,} steps "
                 f"({str(error).splitlines()[0]}): lower --buffer-size."
             ) from error
-        self._buffer = Buffer(ring, np.int32(0), np.int32(0))
-        for stored in store.load(done):
-            self._add(*stored)
+        self._buffer, self._logged, newest = Buffer(ring, np.int32(0), np.int32(0)), None, None
+        if logged := store.logged():
+            count = np.int32(len(logged.rewards))
+            self._logged = Buffer(jax.device_put(logged), count, count)
+        for number, newest, frames in store.load(done):
+            self._add(number, newest, frames)
+        self._colour = colour_for(newest, self._is_quantity) if newest else 1.0
 
     def round(self, request: Request, update: CompiledUpdate, *arguments: Any) -> Round:
-        began, buffer = time.perf_counter(), self._buffer._replace(rounds=self._pace.rounds)
+        began, buffer = (
+            time.perf_counter(),
+            self._buffer._replace(rounds=self._pace.rounds, logged=self._logged),
+        )
         steps, number = Steps(buffer, request.policy.scalings, self._frames), request.number
         request = request._replace(sampling=request.sampling._replace(colour=self._colour))
         # JAX returns at once, and runs the update on threads of its own.
@@ -74,6 +83,7 @@ class Replay:
         kept = self._as_kept(batch, frames)
         outcome = jax.block_until_ready(under_way)
         self._pace.adjust(sampled.sample_seconds, time.perf_counter() - began)
+        self._colour = colour_for(kept[0], self._is_quantity)
         self._add(number, *kept)
         self._store.add(number, *kept)
         return sampled._replace(outcome=outcome)
@@ -90,7 +100,6 @@ class Replay:
     def _add(self, number: int, batch: Batch, frames: Any) -> None:
         """A batch whose frames have been written over is no longer held."""
         counts, length = self._frame_counts, self._length
-        self._colour = colour_for(batch, self._is_quantity)
         counts.append(0 if frames is None else len(frames))
         if self._frames is not None:
             first, room = self._next_frame, len(self._frames)

@@ -1,9 +1,11 @@
 """What the learner asks of a source of steps."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from natac.policies.neural.normaliser import Normaliser, Scaling
 from natac.policies.neural.policy import NeuralPolicy
+from natac.simulators.batch import Finished
 from natac.simulators.sampling import Sampling
 
 
@@ -30,10 +32,12 @@ class Round(NamedTuple):
     outcome: Any
     """The update's: the next state, the metrics, and whether the state is finite."""
     normaliser: Normaliser
-    episodes: list[tuple[float, ...]]
+    episodes: list[Finished]
     step_reward: float
     sample_seconds: float
     """NaN if sampling and learning were one program."""
+    absent: Sequence[str] = ()
+    """The signals that no step gave."""
 
 
 class Source(Protocol):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from natac.policies.neural.mlp import Forward, Mlp, Shapes, split
+from natac.policies.mlp import Forward, Mlp, Shapes, split
 from natac.policies.neural.observations import Observations
 from natac.policies.neural.pictures import Picture
 from natac.policies.onnx_graph import Graph

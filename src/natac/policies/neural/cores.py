@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from natac.policies.neural.mlp import Shapes, beside, split, times
+from natac.policies.mlp import Shapes, beside, split, times
 from natac.policies.neural.normaliser import Scaling
 from natac.policies.onnx_graph import Graph
 

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from natac.policies.mlp import Forward, Mlp, Shapes, Weighted, by_part, layer_normalised
 from natac.policies.neural.convolutional import Convolutional
-from natac.policies.neural.mlp import Forward, Mlp, Shapes, Weighted, by_part, layer_normalised
 from natac.policies.neural.observations import Observations
 from natac.policies.onnx_graph import Graph
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from natac.policies.mlp import Mlp, Shapes, beside, by_part
 from natac.policies.neural.cores import NoCore, Recurrent
 from natac.policies.neural.encoders import Builder, Encoder, encoder_for, users_encoder
-from natac.policies.neural.mlp import Mlp, Shapes, beside, by_part
 from natac.policies.neural.normaliser import Scaling
 from natac.policies.neural.observations import Observations
 from natac.policies.onnx_graph import Graph

@@ -1,5 +1,6 @@
 """The policy that `train` makes: spaces, normaliser and network, acting in NumPy."""
 
+import json
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,9 +14,9 @@ from natac.policies import masks
 from natac.policies.actions import MAX_WIDENING, Actions
 from natac.policies.arrays import needs_own, prefixed, under
 from natac.policies.contract import Observed, Policy
+from natac.policies.mlp import Mlp, beside, weight_count
 from natac.policies.neural import onnx_spaces
 from natac.policies.neural.encoders import Builder, Flat
-from natac.policies.neural.mlp import Mlp, beside, weight_count
 from natac.policies.neural.network import Inputs, Network
 from natac.policies.neural.normaliser import Normaliser, Scaling
 from natac.policies.neural.observations import Observations
@@ -47,6 +48,8 @@ class NeuralPolicy(Policy):
     greedy_by_default: bool = True
     """False if it scored clearly better by sampling."""
     has_own_network: bool = False
+    agents: tuple[str, ...] = ()
+    """Of the team that shares it."""
 
     def blank_memory(self, rows: int) -> np.ndarray:
         return np.zeros((rows, self.network.core.size), np.float32)
@@ -160,7 +163,7 @@ class NeuralPolicy(Policy):
             "masked": self.masked,
             "observes_mask": self.observes_mask,
             "greedy": self.greedy_by_default,
-        }
+        } | ({"agents": list(self.agents)} if self.agents else {})
 
     def with_arrays(self, arrays: dict[str, np.ndarray]) -> "NeuralPolicy":
         normaliser = Normaliser(**under("normaliser", arrays))
@@ -184,11 +187,12 @@ class NeuralPolicy(Policy):
                 "pass the network that it was trained with."
             )
         normaliser = Normaliser(**under("normaliser", arrays))
-        rest = (details[key] for key in ("clip", "masked", "observes_mask", "greedy", "own"))
+        rest = [details[key] for key in ("clip", "masked", "observes_mask", "greedy", "own")]
+        rest.append(tuple(details.get("agents", ())))
         return cls(observations, actions, network, arrays["weights"], normaliser, *rest)
 
     def to_onnx(self) -> bytes:
-        graph, mask = Graph(), None
+        graph, mask = Graph("observation_" if self.agents else ""), None
         numbers = onnx_spaces.add_observation(graph, self.observations)
         outputs, memory = self.network.graph(graph, self.weights, self.scalings, numbers)
         if self.masked and self.observes_mask:
@@ -199,4 +203,4 @@ class NeuralPolicy(Policy):
         onnx_spaces.add_action(graph, self.actions, outputs, mask, std)
         if memory:
             graph.output("next_memory", memory, np.float32, (self.network.core.size,))
-        return graph.serialised({})
+        return graph.serialised({"agents": json.dumps(self.agents)} if self.agents else {})

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from natac.errors import NatacError
-from natac.policies.neural.mlp import Forward, split
+from natac.policies.mlp import Forward, split
 from natac.policies.neural.observations import Observations
 from natac.policies.neural.onnx_jaxpr import add_function
 from natac.policies.onnx_graph import Graph

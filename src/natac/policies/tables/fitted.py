@@ -105,14 +105,20 @@ class FittedPolicy(TablePolicy):
         heads = Heads(**{name: HEAD_TYPES[name](**own) for name, own in stored.items() if own})
         return cls(LinearSoftmax(features, heads), schema, must_sample=details["must_sample"])
 
-    def to_onnx(self) -> bytes:
-        graph, schema = Graph(), self.schema
-        quantities = None
+    def add_outputs(self, graph: Graph) -> tuple[str, str | None]:
+        """The inputs, and from them the model's outputs. Also gives the mask."""
+        schema, quantities = self.schema, None
         if schema.quantities or not schema.categories:
             quantities = graph.input("observation", np.float32, (len(schema.quantities),))
         codes = [_add_codes(graph, name, known) for name, known in schema.categories.items()]
         mask = graph.input("action_mask", bool, (len(schema.actions),)) if schema.masked else None
-        logits = self.model.features.onnx_logits(graph, self.model.heads, quantities, codes, mask)
+        return self.model.features.onnx_logits(
+            graph, self.model.heads, quantities, codes, mask
+        ), mask
+
+    def to_onnx(self) -> bytes:
+        graph, schema = Graph(), self.schema
+        logits, mask = self.add_outputs(graph)
         if mask:
             logits = graph.op("Where", mask, logits, -np.inf)
 

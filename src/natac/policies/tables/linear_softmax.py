@@ -1,6 +1,6 @@
 """A softmax that is linear in a state's features: what the learners from a log learn."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,10 @@ class LinearSoftmax(NamedTuple):
     heads: Heads
 
     def __call__(self, states: States, allowed: np.ndarray) -> np.ndarray:
+        return softmax(self.heads.within_the_log(*self.outputs(states), allowed), allowed)
+
+    def outputs(self, states: States) -> tuple[np.ndarray, Any]:
+        """The logits, or the amounts; and the features."""
         states = self.features.nearest(states)
         encoded = self.features(states)
         logits = self.heads.learned.logits(encoded)
@@ -22,7 +26,7 @@ class LinearSoftmax(NamedTuple):
             partial = self.logits_with_gaps(states.take(strange))
             logged = self.heads.behaviour.logits(encoded[strange])
             logits[strange] = np.where(np.isnan(partial), logged, partial)
-        return softmax(self.heads.within_the_log(logits, encoded, allowed), allowed)
+        return logits, encoded
 
     def logits_with_gaps(self, states: States) -> np.ndarray:
         """For unfamiliar states. NaN in the rows that are left to the behaviour policy."""

@@ -75,8 +75,11 @@ class TablePolicy(Policy):
         """All that the policy may see of a log's rows."""
         return rows.states
 
-    def exact_amounts(self, greedy: bool | None) -> Callable[[States], np.ndarray] | None:
-        """Of a policy that is not bound to levels: the function that gives each row its amount."""
+    def exact_amounts(
+        self, greedy: bool | None, rng: Any = None
+    ) -> Callable[[States], np.ndarray] | None:
+        """Of a policy that is not bound to levels: the function that gives each row its amount,
+        or its several."""
         return None
 
     def decode(self, samples: np.ndarray, single: bool) -> Any:
@@ -88,10 +91,10 @@ class TablePolicy(Policy):
 
     @contextmanager
     def in_simulator(self, env: Any) -> Iterator[Policy]:
-        from natac.policies.tables.simulated import InSimulator  # A log has no use for Gymnasium.
+        from natac.policies.tables.simulated import Choosing, Dosing  # They load Gymnasium.
 
         with self.noting() as note:
-            yield InSimulator(self, note, env)
+            yield (Dosing if self.schema.amounts else Choosing)(self, note, env)
 
     def among(
         self, total: int, places: Sequence[int], memory: Any, states: States, mask: np.ndarray

@@ -1,5 +1,6 @@
 """A user's own rule as a policy: a function of the states, one action, or a column of them."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,13 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from natac.episodes import Rows, States
+from natac.episodes import NO_ACTION, Rows, States
 from natac.errors import NatacError
 from natac.logs.amounts import without_float_noise
 from natac.logs.cells import Numbers, Spelling
 from natac.logs.labels import Labels, label_column
 from natac.logs.schema import Schema, amount_cells
-from natac.logs.tables import Table
+from natac.logs.tables import Table, find_column
 from natac.policies.sampling import Categorical
 from natac.policies.tables.policy import TablePolicy
 
@@ -54,7 +55,7 @@ class AmountRule(Rule):
         self.amounts = amounts
         super().__init__(schema, lambda states: on_levels(amounts(states), schema.actions))
 
-    def exact_amounts(self, greedy: bool | None) -> Callable[[States], np.ndarray]:
+    def exact_amounts(self, greedy: bool | None, rng: Any = None) -> Callable[[States], np.ndarray]:
         return self.amounts
 
 
@@ -65,6 +66,26 @@ class ProposedAmount(AmountRule):
 
     def states_in(self, rows: Rows) -> States:
         return States(rows.context_quantities[:, -1:], rows.categories[:, :0])
+
+
+class ProposedAmounts(AmountRule):
+    """Its columns are among the log's `quantities`, in the state or in the context."""
+
+    def __init__(self, schema: Schema, columns: list[str], quantities: list[str]) -> None:
+        found = [find_column(list(dict.fromkeys(quantities)), name) for name in columns]
+        if len(found) != len(schema.amounts) or None in found:
+            raise NatacError(
+                f"--proposed needs a column of numbers for each of {', '.join(schema.amounts)}, "
+                "in that order."
+            )
+        self._places = [quantities.index(str(name)) for name in found]
+        super().__init__(schema, lambda states: states.quantities)
+
+    def states_in(self, rows: Rows) -> States:
+        amounts = rows.covariates.quantities[:, self._places]
+        if np.isnan(amounts[rows.action != NO_ACTION]).any():
+            raise NatacError("A column in --proposed has an empty cell: write 0 for none.")
+        return States(np.nan_to_num(amounts), rows.categories[:, :0])
 
 
 def on_levels(amounts: np.ndarray, levels: Labels) -> np.ndarray:
@@ -92,6 +113,17 @@ def always_amount(schema: Schema, given: Any) -> tuple[Rule, float]:
     return rule, int(amount) if amount.is_integer() else amount
 
 
+def always_amounts(schema: Schema, given: Any) -> tuple[Rule, list[float]]:
+    parts = re.split("[;,]", given) if isinstance(given, str) else np.ravel(given).tolist()
+    if len(parts) != len(schema.amounts):
+        raise NatacError(
+            f"--always needs a number for each of {', '.join(schema.amounts)}, in that order, as "
+            "in 0.5,20."
+        )
+    amounts = [always_amount(schema, part)[1] for part in parts]
+    return AmountRule(schema, lambda x: np.tile(np.array(amounts, float), (len(x[0]), 1))), amounts
+
+
 def always_rule(schema: Schema, code: int) -> Rule:
     probabilities = np.eye(len(schema.actions))[code]
     return Rule(schema, lambda states: np.tile(probabilities, (len(states.quantities), 1)))
@@ -114,11 +146,25 @@ def function_rule(
             frame = pl.DataFrame(cells, strict=False, nan_to_null=True)
         return function(frame)
 
+    if schema.amounts:
+        return AmountRule(schema, lambda x: _as_several(answer(x), [*schema.amounts], len(x[0])))
     if schema.grid:
         return AmountRule(schema, lambda states: _as_amounts(answer(states), len(states[0])))
     return Rule(
         schema, lambda states: _as_probabilities(answer(states), schema.actions, len(states[0]))
     )
+
+
+def _as_several(answer: Any, names: list[str], rows: int) -> np.ndarray:
+    keys = answer if isinstance(answer, Mapping) else getattr(answer, "columns", ())
+    if set(names) <= set(keys):
+        return np.column_stack([_as_amounts(answer[name], rows) for name in names])
+    if np.shape(answer)[-1:] != (len(names),):
+        raise NatacError(
+            f"The policy must return {', '.join(names)} for each row: as columns of those names, "
+            "or as an array in that order."
+        )
+    return np.column_stack([_as_amounts(column, rows) for column in np.asarray(answer).T])
 
 
 def _as_amounts(answer: Any, rows: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Any policy on a table's columns, seen as a policy on one simulator's spaces."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any
@@ -18,13 +19,36 @@ from natac.policies.sampling import Categorical
 
 
 class InSimulator(Policy):
-    """It reads one observation at a time, and chooses among all the environment's actions, or
-    for a Box among its own amounts."""
+    """It reads one observation at a time."""
 
     def __init__(self, table_policy: Any, note: Callable[..., None], env: gym.Env) -> None:
         self.policy, self.note = table_policy, note
+        self.greedy_by_default = table_policy.greedy_by_default
         self.actions = Actions(env.action_space)
-        space = env.action_space
+        self._match_actions(env.action_space)
+        self.layout = ObservationColumns(env.observation_space)
+        self.columns = match_columns(self.policy.state_columns, self.layout.names)
+
+    @abstractmethod
+    def _match_actions(self, space: gym.Space) -> None: ...
+
+    def read(self, given: Any, mask: Any) -> Observed:
+        values = np.concatenate(self.layout.flatten(given))[None, self.columns]
+        states, flags = self.policy.schema.states_of(values), self.actions.read_given_mask(mask, 1)
+        self.note(states, flags)
+        return Observed(states, flags, single=True)
+
+    def on_tables(self) -> Any:
+        return self.policy
+
+    def in_simulator(self, env: gym.Env) -> Any:
+        return self.policy.in_simulator(env)
+
+
+class Choosing(InSimulator):
+    """Among all the environment's actions, or for a Box among the policy's own levels."""
+
+    def _match_actions(self, space: gym.Space) -> None:
         labels = self.policy.actions
         self.choices: Sequence[Any]
         if is_one_amount(space):
@@ -35,28 +59,32 @@ class InSimulator(Policy):
         if len(self.choices) <= max(self.places):
             raise NatacError(
                 f"The policy's actions {self.policy.actions[:10]} are not this environment's "
-                f"{env.action_space}: give the environment that the log came from."
+                f"{space}: give the environment that the log came from."
             )
-        self.layout = ObservationColumns(env.observation_space)
-        self.columns = _match_columns(self.policy.state_columns, self.layout.names)
 
     def step(self, memory: Any, observations: Any, mask: np.ndarray) -> tuple[Categorical, Any]:
         return self.policy.among(len(self.choices), self.places, memory, observations, mask)
 
-    def read(self, given: Any, mask: Any) -> Observed:
-        values = np.concatenate(self.layout.flatten(given))[None, self.columns]
-        states, flags = self.policy.schema.states_of(values), self.actions.read_given_mask(mask, 1)
-        self.note(states, flags)
-        return Observed(states, flags, single=True)
-
     def decode(self, samples: np.ndarray, single: bool) -> Any:
         return copy(self.choices[samples[0]])  # An environment may change its array in place.
 
-    def on_tables(self) -> Any:
-        return self.policy
 
-    def in_simulator(self, env: gym.Env) -> Any:
-        return self.policy.in_simulator(env)
+class Dosing(InSimulator):
+    """Several amounts, as the entries of a Box in their order."""
+
+    def _match_actions(self, space: gym.Space) -> None:
+        count = len(self.policy.actions)
+        if not self.actions.continuous == self.actions.sample_size == count:
+            raise NatacError(
+                f"The policy gives {count} amounts, and this environment takes {space}: give the "
+                "environment that the log came from."
+            )
+
+    def step(self, memory: Any, observations: Any, mask: np.ndarray) -> tuple[Any, Any]:
+        return self.policy.step(memory, observations, mask)
+
+    def decode(self, samples: np.ndarray, single: bool) -> Any:
+        return self.actions.each(self.actions.samples_of(samples))[0]
 
 
 def _in_box(labels: list[Any], space: gym.spaces.Box) -> list[np.ndarray]:
@@ -69,7 +97,7 @@ def _in_box(labels: list[Any], space: gym.spaces.Box) -> list[np.ndarray]:
     return [np.full(space.shape, x, space.dtype) for x in amounts[fit].clip(low, high)]
 
 
-def _match_columns(wanted: list[str], offered: list[str]) -> list[int]:
+def match_columns(wanted: list[str], offered: list[str]) -> list[int]:
     found = [find_column(offered, name) for name in wanted]
     if all(found):
         return [offered.index(str(name)) for name in found]

@@ -14,13 +14,13 @@ from natac.errors import NatacError, SimulatorError
 from natac.neural.distribution import Distribution
 from natac.policies import masks
 from natac.policies.actions import Actions, BoxPart
-from natac.policies.neural.mlp import weight_count
+from natac.policies.mlp import weight_count
 from natac.policies.neural.network import Inputs
 from natac.policies.neural.observations import Observations, is_one_hot
 from natac.policies.neural.policy import NeuralPolicy
 from natac.seeds import Stream
 from natac.simulators import evaluation
-from natac.simulators.batch import Batch, Collected
+from natac.simulators.batch import Batch, Collected, Finished
 from natac.simulators.compiled.functional import RUN_SELDOM, EnvState, OneByOne
 from natac.simulators.environment import blame_simulator
 from natac.simulators.exploration import draws, one_for_all
@@ -36,12 +36,16 @@ class Compiled:
         self._rollout = jax.jit(self.roll, static_argnums=0)
         self.carried: Any = None
         """Each environment's place and its episode's rewards so far; and the policy's memory."""
+        self._totals = np.zeros((envs, 0))
+        """Of each episode's signals so far."""
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         start = jax.jit(self._start, compiler_options=RUN_SELDOM)
         with blame_simulator():
             self.carried = start(self._entropy(Stream.RESET))
+        self._totals = state.get("totals", self._totals[:, :0])
         if state:
+            state = {**state, "totals": self._totals}
             fresh, structure = jax.tree.flatten(self.carried)
             if jax.tree.map(np.shape, self.state()) != jax.tree.map(np.shape, dict(state)):
                 raise NatacError("The simulator's state has another form: resume with the same.")
@@ -49,7 +53,7 @@ class Compiled:
             self.carried = jax.tree.unflatten(structure, map(_like, stored, fresh))
 
     def state(self) -> dict[str, np.ndarray]:
-        return {
+        return {"totals": self._totals} | {
             f"place{number}": np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
             for number, leaf in enumerate(jax.tree.leaves(self.carried))
         }
@@ -70,7 +74,21 @@ class Compiled:
             pairs = zip(batch.inputs.observations, batch.next_inputs.observations, strict=True)
             numbers = iter(np.array([[*map(frames.keep, pair)] for pair in pairs]).swapaxes(0, 1))
             batch = batch.with_observations(lambda _: next(numbers))
-        return Collected(batch, finished_episodes(episodes), frames.stacked())
+        return Collected(batch, self.finished_episodes(episodes), frames.stacked())
+
+    def finished_episodes(self, episodes: Any) -> list[Finished]:
+        """From what `roll` gave. It must see each batch once."""
+        finished, ended, returns, lengths, *signals = map(np.asarray, episodes)
+        values = np.dstack([np.zeros((*ended.shape, 0)), *signals])
+        totals = np.nan_to_num(values)
+        if signals:
+            running = self._totals if self._totals.size else 0.0
+            for row, flags in zip(totals, ended, strict=True):
+                row += running
+                running = self._totals = row * ~flags[:, None]
+        columns = returns[finished], lengths[finished], np.nonzero(finished)[1]
+        tracked = (map(tuple, x[finished].tolist()) for x in (values, totals))
+        return list(map(Finished, *(x.tolist() for x in columns), *tracked))
 
     def start_of(self, sampling: Sampling, number: int) -> Any:
         """What `roll` needs for this batch."""
@@ -110,7 +128,7 @@ class Compiled:
             values = {key: self._tracked(info, key) for key in signals}
             ends = terminated, finished & ~terminated, restart & ~finished
             row = Batch(inputs, samples, rewards, values, next_inputs, *ends)
-            episodes = finished, totals, after.length, *values.values()
+            episodes = finished, row.ended, totals, after.length, *values.values()
             memory = following * ~row.ended[:, None]
             return (carried, memory), (row, episodes, (was_finite, is_finite))
 
@@ -159,11 +177,6 @@ class Compiled:
         """Nothing is open."""
 
     close = stop
-
-
-def finished_episodes(episodes: Any) -> list[tuple[float, ...]]:
-    finished, *columns = map(np.asarray, episodes)
-    return list(zip(*(column[finished].tolist() for column in columns), strict=True))
 
 
 def _encoded(observations: Observations, stacked: Any) -> Array:

@@ -74,6 +74,12 @@ class Support(NamedTuple):
         return graph.op("Where", rare, graph.op("Sub", logits, OUT_OF_REACH), logits)
 
 
+class Noise(NamedTuple):
+    """Where the heads give several amounts: how far the log's better ones lie from them."""
+
+    spread: np.ndarray
+
+
 class Heads(NamedTuple):
     """A policy acts as `learned`, taking unknown cells as missing, and as `behaviour` where that
     leaves nothing to go on. Without `gaps`, one unknown cell is enough for that."""
@@ -87,6 +93,7 @@ class Heads(NamedTuple):
     start: Linear | None = None
     """The logits that learning began from, if they were not the behaviour policy's."""
     support: Support | None = None
+    noise: Noise | None = None
 
     @property
     def origin(self) -> Linear:
@@ -108,6 +115,7 @@ HEAD_TYPES: dict[str, Any] = {
     "critic": Linear,
     "reach": Reach,
     "support": Support,
+    "noise": Noise,
 }
 
 
