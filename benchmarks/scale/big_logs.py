@@ -40,6 +40,19 @@ def wide(rows):
     return log.with_columns(action=action, reward=reward.round(3))
 
 
+def plant(rows, steps=200):
+    """A linear plant of 30 quantities, with three noisy valves."""
+    rng, frames = np.random.default_rng(0), []
+    pushes, states = rng.normal(0, 0.1, (3, 30)), rng.normal(size=(rows // steps, 30))
+    for step in range(steps):
+        valves = rng.normal(-0.5 * states @ pushes.T, 0.5)
+        names = [*(f"x{n}" for n in range(30)), *(f"action_{n}" for n in range(3)), "reward"]
+        table = pl.DataFrame(np.c_[states, valves, -(states**2).mean(axis=1)], names, orient="row")
+        frames.append(table.with_row_index("episode").with_columns(truncated=step == steps - 1))
+        states = 0.95 * states + valves @ pushes + rng.normal(0, 0.05, states.shape)
+    return pl.concat(frames)
+
+
 def write_parquet(name, millions, folder):
     """In step order, as a live system logs, so that episodes interleave."""
     episodes = EPISODES_PER_FILE[name]
@@ -66,8 +79,22 @@ def split(log, parts, folder):
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["labels", "amounts"])
+    parts = parser.parse_args().parts
     print("| log | rows | seconds | peak MB | verdict |\n|---|---|---|---|---|")
+    for part in parts:
+        {"labels": labels, "amounts": amounts}[part]()
+
+
+def amounts():
+    with tempfile.TemporaryDirectory() as name:
+        for rows in (200_000, 1_000_000):
+            plant(rows).write_parquet(log := Path(name) / "log.parquet")
+            fit("Parquet, 30 columns, 3 amounts", log, Path(name), "--amount")
+
+
+def labels():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for rows, steps in product((10_000, 50_000, 1_000_000), (1, 10)):

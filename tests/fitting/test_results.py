@@ -249,7 +249,7 @@ def test_the_test_size_is_that_of_a_two_sample_test():
         ("--by action", "is the action"),
         ("--randomised --propensity chance", "leave out --randomised"),
         ("--propensity gappy", "an empty cell must be a probability"),
-        ("--action action,segment --amount", "--amount takes one column"),
+        ("--action action,segment --amount", "not a usable number"),
     ],
 )
 def test_what_can_t_be_obeyed_is_refused_in_a_sentence(flags, message, capfd):

@@ -34,7 +34,8 @@ class Source:
             table = self._proposed(self.action(table))
             names = table.names
             absent = {x: advice for x, advice in absent.items() if not find_column(names, x)}
-            yield rounds.in_the_logs_names(table, self._columns)
+            is_several = self._columns.amount and self.action.names
+            yield table if is_several else rounds.in_the_logs_names(table, self._columns)
         if absent and names:
             raise missing_columns("The table", absent, names)
 

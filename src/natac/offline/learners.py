@@ -90,11 +90,14 @@ def learner_for(
     if table and (choice == "counts" or not isinstance(settings, Nac)):
         return linear(Counts, table)
     if isinstance(settings, Nac) and (is_long or log.has_several_amounts):
-        _refuse_ridge(settings, "networks")
-        from natac.offline.neural.learner import NeuralLearner  # It loads JAX.
+        from natac.offline.dynamics import is_mostly_chance  # It loads LightGBM.
 
-        features = feature_choice.plain_features(log, states)
-        return NeuralLearner(log, sample.rows, features, settings, rng)
+        plain = feature_choice.plain_features(log, states)
+        if log.has_several_amounts or not is_mostly_chance(log, sample, plain):
+            from natac.offline.neural.learner import NeuralLearner  # It loads JAX.
+
+            _refuse_ridge(settings, "networks")
+            return NeuralLearner(log, sample.rows, plain, settings, rng)
     radial = feature_choice.radial_features(log, states, rng)
     if not isinstance(settings, Nac):
         return linear(Products, radial)

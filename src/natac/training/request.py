@@ -46,7 +46,7 @@ def settle(
         raise NatacError(f"Bounds work with {' and '.join(auto.LEARNERS)}: leave out --algo.")
     if read_log and not (is_auto or algo == "nac-replay"):
         raise NatacError(
-            f"--log is for nac-replay, since {algo} learns from fresh steps alone: leave out --algo."
+            f"--log is for nac-replay, and {algo} learns from fresh steps: leave out --algo."
         )
     if is_auto:
         has_modules = bool({"network", "critic"} & {*record.get("own", ())})
