@@ -41,3 +41,9 @@ def test_both_months_rules_keep_to_their_budget_and_their_intervals_hold_the_tru
     gains = re.findall(r"\((\S+) to (\S+)\), true (\S+)", said)
     assert len(costs) == len(gains) == 2 and max(costs) < 8.3
     assert all(float(low) < float(truth) < float(high) for low, high, truth in gains)
+
+
+def test_each_step_from_the_valves_controller_beats_the_one_before(tmp_path):
+    said = output_of("two_valves.py", "--out", tmp_path)
+    pid, fitted, tuned = map(float, re.findall(r": (-[\d.]+)\n", said))
+    assert pid < fitted < tuned and (tmp_path / "valves.onnx").exists()

@@ -27,6 +27,7 @@ PACKAGES = {
         f"{PROJECT}[mujoco]",
     ],
     "d3rlpy": [TORCH, "d3rlpy==2.8.1", SIMULATORS[1], "imageio"],
+    "sb3-teams": [TORCH, "stable-baselines3==2.9.2", "supersuit", "mpe2"],
     "econml": ["econml==0.17.1"],
 }
 SUITE = [

@@ -2,25 +2,28 @@
 
 import time
 from contextlib import contextmanager
+from importlib import import_module
 from statistics import mean
 
 import gymnasium as gym
 
 
 class Stopwatch:
-    """It starts when the process was launched, so imports count."""
+    """It starts when the process was launched, so imports count. Without that time, it reads
+    CPU-seconds."""
 
-    def __init__(self, launched):
-        self.launched, self.paused_seconds = launched, 0.0
+    def __init__(self, launched=None):
+        self.now = time.time if launched else time.process_time
+        self.launched, self.paused_seconds = launched or 0.0, 0.0
 
     def read(self):
-        return time.time() - self.launched - self.paused_seconds
+        return self.now() - self.launched - self.paused_seconds
 
     @contextmanager
     def paused(self):
-        seconds, began = self.read(), time.time()
+        seconds, began = self.read(), self.now()
         yield seconds
-        self.paused_seconds += time.time() - began
+        self.paused_seconds += self.now() - began
 
 
 def mean_return(task, predict, episodes, seed):
@@ -36,3 +39,15 @@ def mean_return(task, predict, episodes, seed):
             totals[-1] += float(reward)
             over = terminated or truncated
     return mean(totals)
+
+
+def team_return(module, act, episodes):
+    """The sum over the agents, in the same episodes for all who ask. `act` is from a dict of
+    observations to one of actions."""
+    env, total = import_module(module).parallel_env(), 0.0
+    for episode in range(episodes):
+        observations = env.reset(seed=10_000 + episode)[0]
+        while env.agents:
+            observations, rewards, *_ = env.step(act(observations))
+            total += sum(rewards.values())
+    return float(total / episodes)

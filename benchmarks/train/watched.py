@@ -11,10 +11,16 @@ from functools import cache
 from types import SimpleNamespace
 
 import natac
-from benchmarks.peers.scoring import Stopwatch, mean_return
+from benchmarks.peers.scoring import Stopwatch, mean_return, team_return
 from natac.training import session as training
 
-UNLESS_GIVEN = {"options": {}, "compiled": False, "enough": math.inf, "check_episodes": 20}
+UNLESS_GIVEN = {
+    "options": {},
+    "compiled": False,
+    "team": False,
+    "enough": math.inf,
+    "check_episodes": 20,
+}
 
 
 class Enough(Exception):
@@ -37,11 +43,13 @@ def compiled_scorer(task, network):
 def score(job, policy):
     if job.compiled:
         return compiled_scorer(job.task, policy.network)((policy.weights, policy.scalings))
+    if job.team:
+        return team_return(job.task, policy.act, job.check_episodes)
     return mean_return(job.task, policy.predict, job.check_episodes, job.seed)
 
 
 def race(job):
-    clock, points, loop = Stopwatch(job.launched), [], training.train
+    clock, points, loop = Stopwatch(None if job.team else job.launched), [], training.train
 
     def watched_loop(*arguments):
         for update in loop(*arguments):

@@ -89,6 +89,17 @@ def test_a_price_settles_where_the_total_meets_its_bound():
     assert np.exp(prices.integral) == pytest.approx(5, rel=0.05)
 
 
+@pytest.mark.parametrize("earlier", [0, 100])
+def test_a_price_moves_from_the_first_batches_also_when_a_run_is_extended(earlier):
+    prices, excess = Prices.initial(1), np.ones((30, 1))
+    for progress in np.linspace(0, 1, earlier):
+        prices = prices.updated(0 * excess, progress)
+    first = prices.integral
+    for progress in np.linspace(0, 0.05, 6) + earlier / 200:
+        prices = prices.updated(excess, progress)
+    assert prices.integral - first > 1
+
+
 def test_the_best_policy_within_bounds_is_chosen_or_else_the_nearest():
     def choice(*figures):
         def play(kept, numbers):

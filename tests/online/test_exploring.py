@@ -87,7 +87,7 @@ def test_a_staggered_batch_shows_every_part_of_an_episode(staggered, times_shown
             batch, episodes, _ = collector.collect(
                 POLICY, Sampling(10, staggered=staggered), number
             )
-            assert all(length == 40 for _, length in episodes)
+            assert all(episode.length == 40 for episode in episodes)
     assert len(np.unique(batch.inputs.observations)) == times_shown
 
 

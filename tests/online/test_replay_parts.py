@@ -245,8 +245,8 @@ def test_the_critic_finds_a_policy_s_q_from_another_policy_s_steps(n):
             windows = replay.draw(
                 task.actor, None, key, nac_replay.CRITIC_STEPS * 128, n, mdp.gamma
             )
-            critic, moments, _ = nac_replay.fit_critic(task, state, windows, key, share)
-            return state._replace(critic=critic), moments
+            state, (moments,), _ = nac_replay.fit_critics(task, state, windows, key, share)
+            return state, moments
 
         state = state._replace(returns=state.returns.updated(batch.rewards, never, mdp.gamma))
         inputs = jax.random.split(KEY, 300), jnp.linspace(1, 0, 300) ** 2

@@ -59,5 +59,5 @@ def test_an_entry_that_is_missing_or_no_number_is_named():
         run = natac.train(Exam, steps=200, track=["won", "typo"], **SMALL)
     assert all(any(f"'{key}'" in str(x.message) for x in caught) for key in ("won", "typo"))
     assert np.isnan(read_metrics(run.path)["typo"]).all() and run.result["tracked"]["typo"] is None
-    with pytest.raises(natac.NatacError, match=r"info\['name'\] is 'a': --track needs a number"):
+    with pytest.raises(natac.NatacError, match=r"info\['name'\] is 'a': give a number"):
         natac.train(Exam, steps=200, track="name", **SMALL)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from natac.api.arguments import DecimalMark
 from natac.api.run import Run, as_run
 from natac.errors import NatacError, warn
 from natac.logs.cells import Numbers
@@ -19,16 +20,31 @@ from natac.seeds import Stream, generator
 from natac.settings import SEED, SHARE
 
 
-def act(run: Run | PathLike, table: Any, **options: Any) -> pl.DataFrame:
+def act(
+    run: Run | PathLike,
+    table: Any,
+    *,
+    probabilities: bool = False,
+    gains: bool = False,
+    explore: float | str | None = None,
+    greedy: bool | None = None,
+    seed: int | None = None,
+    encoding: str = "utf-8",
+    decimal: DecimalMark | None = None,
+) -> pl.DataFrame:
     """The table with an `action` for each row, as a Polars frame.
 
     Args:
         table: A file, or a pandas or Polars frame.
-        options: explore, the share of the probability to spread over the open actions, as in 0.1
-            or "10%", which adds `propensity`; probabilities and gains, which add their columns;
-            greedy, seed, encoding and decimal.
+        probabilities, gains: Add a column for each action's probability; for each row's gain.
+        explore: The share of the probability to spread over the open actions, as in 0.1 or "10%".
+            It adds `propensity`.
+        greedy: Take the likeliest action, or with False sample. By default, as it was scored.
+        seed: Without one, the draws are fresh.
+        encoding, decimal: How a file is spelled.
     """
-    return pl.concat(label_rows(as_run(run), table, **options))
+    options = probabilities, greedy, seed, gains, explore, encoding, decimal
+    return pl.concat(label_rows(as_run(run), table, *options))
 
 
 def label_rows(

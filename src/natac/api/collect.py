@@ -50,6 +50,8 @@ def collect(
         epsilon: How often to take a random open action in place of the policy's.
         greedy: By default the policy acts as it was scored.
         trust: Let a run from elsewhere supply its wrappers and arguments.
+
+    The other arguments are as for `train`.
     """
     episodes, seed = COUNT.parse("episodes", episodes), SEED.parse("seed", seed)
     epsilon, path = FRACTION.parse("epsilon", epsilon), Path(out)

@@ -19,19 +19,6 @@ from natac.simulators.summary import random_return, summary
 from natac.simulators.tracking import read_keys
 from natac.training.bounds import bounds_of, verdicts
 
-OPTIONS: tuple[str, ...] = (
-    "env",
-    "env_kwargs",
-    "wrapper",
-    "episodes",
-    "seed",
-    "greedy",
-    "max_steps",
-    "video",
-    "track",
-    "trust",
-)
-
 
 def evaluate_in_simulator(
     run: Run,

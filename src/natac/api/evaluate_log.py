@@ -1,6 +1,5 @@
 """Scoring a stored policy on a log that it never saw."""
 
-from dataclasses import fields
 from typing import Any
 
 from natac.api.against import Against
@@ -17,10 +16,6 @@ from natac.models.moments import mean_of
 from natac.runs.folder import PathLike
 from natac.settings import FRACTION, SEED
 
-COLUMN_OPTIONS = tuple(
-    x.name for x in fields(Columns) if x.name not in ("state", "categorical", "proposed")
-)
-OPTIONS = ("seed", "gamma", "greedy", "against", *COLUMN_OPTIONS)
 WHERE_PRESENT = ("ignore", "outcomes", "weight", "count", "by")
 """These carry over from the run if the log has their columns."""
 

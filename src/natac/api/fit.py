@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from natac.api.against import Against
+from natac.api.arguments import DecimalMark, Names, Pairs, given
 from natac.api.run import Run
 from natac.errors import NatacError, collecting_notes
 from natac.fitting.amounts import decide_amounts
@@ -33,40 +34,91 @@ from natac.settings import SEED, choose_settings
 def fit(
     log: Any,
     *,
+    action: Names | None = None,
+    reward: str | None = None,
+    episode: str | None = None,
+    step: str | None = None,
+    one_step: bool = False,
+    continuing: bool = False,
+    terminated: str | None = None,
+    truncated: str | None = None,
+    state: Names | None = None,
+    categorical: Names | None = None,
+    quantity: Names | None = None,
+    ignore: Names | None = None,
+    amount: bool = False,
+    minimize: bool = False,
+    outcomes: Names | None = None,
+    cost: Pairs | None = None,
+    propensity: str | None = None,
+    randomised: bool = False,
+    adjust: Names | None = None,
+    unit: str | None = None,
+    by: str | None = None,
+    weight: str | None = None,
+    count: str | None = None,
+    incomplete: bool = False,
+    encoding: str | None = None,
+    decimal: DecimalMark | None = None,
+    date_order: str | None = None,
+    limit: Pairs | None = None,
+    depth: int | None = None,
+    at_most: Pairs | None = None,
+    at_least: Pairs | None = None,
+    against: Run | PathLike | None = None,
     algo: str = "nac",
+    gamma: float | None = None,
+    features: Callable[..., Any] | None = None,
     seed: int = 0,
     out: PathLike | None = None,
     overwrite: bool = False,
-    features: Callable[..., Any] | None = None,
-    limit: Mapping[Any, float | str] | Sequence[str] | str | None = None,
-    depth: int | None = None,
-    at_most: Mapping[str, float | str] | Sequence[str] | str | None = None,
-    at_least: Mapping[str, float | str] | Sequence[str] | str | None = None,
-    against: Run | PathLike | None = None,
-    **options: Any,
+    **settings: Any,
 ) -> Run:
     """Learn a policy from past decisions, and judge it against the logged one.
 
+    A column's role defaults to the column of that name.
+
     Args:
         log: A file, a folder, a list of files, a pandas or Polars frame, or a Minari dataset.
-        features: Your own function from a dict of state columns to an array (rows, features).
-        limit: The largest share of decisions that an action may take, as in {"call": 0.2},
-            "call=20%", or a list of such texts.
+        action, reward: What was decided, in one column or several, and what it earned.
+        episode, step: Which rows belong together, and their order.
+        one_step, continuing: Each row stands alone; or all are one long trajectory.
+        terminated, truncated: Flags for an episode's true end, and for one that was cut short.
+        state: What the policy may see. By default, every column without a role.
+        categorical, quantity: Numbers that are labels; whole numbers that are not.
+        ignore: Columns to use for nothing, such as those that followed the decision.
+        amount: The action is a number on a scale, or several.
+        minimize: A lower reward is better.
+        outcomes: Further results, each of which is estimated for the policy.
+        cost: Known prices in the reward's units, as in {"call": 4.5}.
+        propensity, randomised: The probability that the logged action had; or that it was drawn
+            with fixed probabilities, which the log's shares give.
+        adjust: Causes of the logged actions that the verdict uses, and the policy may not.
+        unit: Rows or episodes that share this, such as a customer, count as one.
+        by: Gives figures for each group.
+        weight, count: A row's sampling weight; how many identical decisions it stands for.
+        incomplete: Rows with no reward stay in, as missing at random.
+        encoding, decimal, date_order: How a file is spelled, where its cells leave a doubt.
+        limit: The largest share of decisions that an action may take, as in {"call": 0.2}.
         depth: Make the policy a decision tree of at most this many levels.
         at_most, at_least: Bounds on the mean of an outcome's total per episode, as in
             {"spend": 2.5} or "satisfaction=logged". The outcome is a column, or `cost`.
         against: A run. The gain is then over its policy, on the rows that it has not seen.
-        options: The column roles action, reward, outcomes, episode, step, state, categorical,
-            quantity, propensity, weight, count, terminated, truncated, unit, adjust, ignore, by;
-            one_step or continuing; amount, minimize, incomplete, randomised; cost, as in
-            {"call": 4.5}; encoding, decimal, date_order; and the algorithm's settings, such as
-            gamma=0.95.
+        algo: "nac", or the off-policy paper's "nac-td".
+        gamma: The discount factor, 0.99 by default.
+        features: Your own function from a dict of state columns to an array (rows, features).
+        seed: It decides the folds and the policy.
+        out, overwrite: The run's folder, by default a new one under runs/; whether to replace it.
+        settings: The algorithm's others, such as pessimism=2.
+
+    Returns:
+        The run. Its `result` has the `verdict` and the `gain`, and its `policy` can `act`.
     """
     began, seed = time.perf_counter(), SEED.parse("seed", seed)
-    columns = Columns(**{x.name: options.pop(x.name) for x in fields(Columns) if x.name in options})
-    if columns.proposed:
+    columns = Columns(**given(locals(), Columns))
+    if "proposed" in settings:
         raise NatacError("fit learns its own policy: judge a --proposed one with natac score.")
-    settings = choose_settings(ALGORITHMS, algo, options)
+    chosen = choose_settings(ALGORITHMS, algo, settings | given(locals(), ["gamma"]))
     limits, depth = read_limits(limit), None if depth is None else DEPTH.parse("depth", depth)
     if out is not None:
         folder.check_free(Path(out), overwrite)
@@ -76,18 +128,18 @@ def fit(
         collecting_notes() as notes,
         open_log(log, columns, seed, check=check, rival=live.schema) as opened,
     ):
-        hearing, rival = Hearing(opened, settings.gamma, seed), live.on(opened)
+        hearing, rival = Hearing(opened, chosen.gamma, seed), live.on(opened)
         policy: FittedPolicy
         if opened.schema.amounts:
-            given = {"--limit": limits, "--depth": depth, "a bound": bounds, "features=": features}
-            _refuse_with_amounts(given | {f"--algo {algo}": algo != "nac"})
-            is_judged = not is_past_reach(opened.log, settings.gamma)
-            learned = offline.fit(opened.log, settings, seed, by_fold=is_judged)
+            asked = {"--limit": limits, "--depth": depth, "a bound": bounds, "features=": features}
+            _refuse_with_amounts(asked | {f"--algo {algo}": algo != "nac"})
+            is_judged = not is_past_reach(opened.log, chosen.gamma)
+            learned = offline.fit(opened.log, chosen, seed, by_fold=is_judged)
             policy, found = decide_amounts(hearing, learned, rival)
         else:
             constraints = Constraints(limits_on(opened.schema, limits), depth)
             function = features and opened.schema.feeding(features)
-            learned = offline.fit(opened.log, settings, seed, function)
+            learned = offline.fit(opened.log, chosen, seed, function)
             policy, found = decide(hearing, learned, constraints, bounds, rival)
 
     policy.fingerprint, basis = opened.fingerprint.to_json(), learned.model.features
@@ -106,7 +158,7 @@ def fit(
         "log": name,
         "columns": asdict(opened.columns),
         "seed": seed,
-        "settings": asdict(settings),
+        "settings": asdict(chosen),
         "fingerprint": policy.fingerprint,
     }
     with folder.new_run(out, (name or "fit").split(".")[0], overwrite, record) as path:
@@ -116,8 +168,8 @@ def fit(
         return Run(path, policy, folder.update_record(path, result=result))
 
 
-def _refuse_with_amounts(given: Mapping[str, Any]) -> None:
-    for name in (name for name, value in given.items() if value):
+def _refuse_with_amounts(asked: Mapping[str, Any]) -> None:
+    for name in (name for name, value in asked.items() if value):
         raise NatacError(
             f"Several amounts can't be fitted with {name}: leave it out, or round each amount to a "
             "few values and leave out --amount."

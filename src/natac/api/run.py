@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from natac.policies.contract import Policy
 from natac.reports.notebook import run_as_html
 from natac.runs.folder import PathLike, home, read_record
 from natac.runs.policy import load_policy
@@ -12,8 +13,10 @@ from natac.runs.policy import load_policy
 
 @dataclass(frozen=True)
 class Run:
+    """What `train`, `fit` and `load` give: a folder, with its policy and its result."""
+
     path: Path
-    policy: Any = field(repr=False)
+    policy: Policy = field(repr=False)
     """Has `act`, `predict` and `probabilities`."""
     config: dict[str, Any] = field(repr=False)
     """What `run.json` holds."""

@@ -1,12 +1,13 @@
 """`score`: a verdict on the user's own rule or model."""
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from natac.api.against import Against
+from natac.api.arguments import DecimalMark, Names, Pairs, given
 from natac.api.run import Run
 from natac.errors import NatacError, collecting_notes
 from natac.fitting.hearing import Hearing, check_unseen
@@ -27,20 +28,46 @@ from natac.policies.tables.rule import (
 )
 from natac.reports.notebook import showing_progress
 from natac.runs.folder import PathLike
-from natac.settings import FRACTION, SEED, flag_name
+from natac.settings import FRACTION, SEED
 
 
 @showing_progress()
 def score(
     log: Any,
     *,
-    proposed: str | None = None,
+    proposed: Names | None = None,
     always: Any = None,
     policy: Callable[[Any], Any] | Policy | None = None,
+    action: Names | None = None,
+    reward: str | None = None,
+    episode: str | None = None,
+    step: str | None = None,
+    one_step: bool = False,
+    continuing: bool = False,
+    terminated: str | None = None,
+    truncated: str | None = None,
+    state: Names | None = None,
+    categorical: Names | None = None,
+    quantity: Names | None = None,
+    ignore: Names | None = None,
+    amount: bool = False,
+    minimize: bool = False,
+    outcomes: Names | None = None,
+    cost: Pairs | None = None,
+    propensity: str | None = None,
+    randomised: bool = False,
+    adjust: Names | None = None,
+    unit: str | None = None,
+    by: str | None = None,
+    weight: str | None = None,
+    count: str | None = None,
+    incomplete: bool = False,
+    encoding: str | None = None,
+    decimal: DecimalMark | None = None,
+    date_order: str | None = None,
     against: Run | PathLike | None = None,
     gamma: float = 0.99,
     seed: int = 0,
-    **options: Any,
 ) -> dict[str, Any]:
     """Judge a rule of your own against the logged policy. It must not have learned from this log.
 
@@ -51,10 +78,13 @@ def score(
             a column for each action, by name or in sorted order. The frame is of pandas if the
             log is, and otherwise of Polars. A run's `policy` will do too. With amount=True, the
             function gives each row a number, or one for each of several amounts.
-        against: A run. The gain is then over its policy, on the rows that it has not seen.
-        options: How to read the log, as for `fit`.
+
+    The other arguments are as for `fit`.
+
+    Returns:
+        The `verdict`, the `gain` and the other figures that `fit` gives.
     """
-    if sum(given is not None for given in (proposed, always, policy)) != 1:
+    if sum(x is not None for x in (proposed, always, policy)) != 1:
         raise NatacError(
             "Say what to judge with one of --proposed COLUMN and --always ACTION, "
             "or in Python policy=function."
@@ -62,12 +92,10 @@ def score(
     stored = policy.on_tables() if isinstance(policy, Policy) else None
     if not (policy is None or stored or callable(policy)):
         raise NatacError("policy= takes a function, or a run's policy, as in policy=run.policy.")
-    if stored and options.get("state") is not None:
+    if stored and state is not None:
         raise NatacError("A run's policy has its own state columns: leave out state=.")
-    for name in options.keys() - {field.name for field in fields(Columns)}:
-        raise NatacError(f"score has no {flag_name(name)}: see `natac score --help`.")
     gamma, seed = FRACTION.parse("gamma", gamma), SEED.parse("seed", seed)
-    columns = Columns(proposed=proposed, **options)
+    columns = Columns(**given(locals(), Columns))
     if several := split_names(columns.proposed) if columns.amount else []:
         columns = replace(columns, proposed=None, adjust=[*columns.adjust, *several])
     known, live = stored and stored.schema, Against(against)

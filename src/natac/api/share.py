@@ -1,9 +1,11 @@
 """`report` and `export`: what is made from a run for others."""
 
 from pathlib import Path
+from typing import cast
 
 from natac.api.run import Run, as_run
 from natac.errors import NatacError
+from natac.policies.contract import Storable
 from natac.runs.files import write_bytes
 from natac.runs.folder import PathLike
 
@@ -31,7 +33,7 @@ def export(run: Run | PathLike, *, out: PathLike = "policy.onnx") -> Path:
 
         write_bytes(path, as_sql(policy).encode())
     else:
-        write_bytes(path, policy.to_onnx())
+        write_bytes(path, cast(Storable, policy).to_onnx())
     return path
 
 

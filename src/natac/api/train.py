@@ -8,6 +8,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from natac.api.arguments import Pairs, given
 from natac.api.player import Playing, as_player
 from natac.api.run import Run, check_stored, load
 from natac.errors import NatacError, collecting_notes, import_extra, typed, warn
@@ -39,31 +40,12 @@ from natac.training.request import (
 )
 from natac.training.session import Callback, Training
 
-Bounds = Mapping[str, float] | Sequence[str] | str | None
-LOG_FLAGS = (
-    *(
-        "action",
-        "reward",
-        "episode",
-        "step",
-        "propensity",
-        "terminated",
-        "truncated",
-        "state",
-        "ignore",
-    ),
-    *(
-        "categorical",
-        "quantity",
-        "amount",
-        "minimize",
-        "one_step",
-        "continuing",
-        "encoding",
-        "decimal",
-        "date_order",
-    ),
-)
+COMMON_SETTINGS = ("gamma", "memory", "envs", "hidden", "eval_every", "updates_per_step")
+LOG_FLAGS = [
+    *("action", "reward", "episode", "step", "propensity", "terminated", "truncated", "state"),
+    *("ignore", "categorical", "quantity", "amount", "minimize", "one_step", "continuing"),
+    *("encoding", "decimal", "date_order"),
+]
 
 
 @stopped_by(signal.SIGINT)
@@ -76,8 +58,8 @@ def train(
     time: float | str | timedelta | None = None,
     start: Playing | None = None,
     log: Any = None,
-    at_most: Bounds = None,
-    at_least: Bounds = None,
+    at_most: Pairs | None = None,
+    at_least: Pairs | None = None,
     keep: str = "recent",
     eval_episodes: int | str | None = None,
     max_steps: int | str | None = None,
@@ -93,6 +75,12 @@ def train(
     critic: Callable[..., Any] | None = None,
     callback: Callback | None = None,
     tensorboard: bool = False,
+    gamma: float | None = None,
+    memory: bool | None = None,
+    envs: int | None = None,
+    hidden: Sequence[int] | str | None = None,
+    eval_every: int | None = None,
+    updates_per_step: float | str | None = None,
     **settings: Any,
 ) -> Run:
     """Learn a policy from a simulator.
@@ -114,15 +102,26 @@ def train(
         eval_episodes, max_steps: The episodes that score the result, and where each is cut. There
             are 20 by default, and with bounds up to 1,000.
         track: Entries of `info` to report, such as "is_success" or "cost".
+        seed: With the settings, it decides the policy.
+        out, overwrite: The run's folder, by default a new one under runs/; whether to replace it.
+        env_kwargs: Arguments for the simulator.
         wrapper: "module:Class" or the class, or a list of them, innermost first.
         workers: Processes that step environments; one per core by default. The policy is the
             same whatever this is.
         ray: The address of a Ray cluster for the workers to run on.
         network, critic: Functions of (shape, outputs, key) that build your own Equinox modules.
         callback: Called with each update's metrics. Returning False stops the run.
-        settings: The algorithm's settings, such as gamma=0.95 or drop=3.
+        tensorboard: Mirror the metrics in the run's folder.
+        gamma, memory, envs, hidden, eval_every, updates_per_step: The commonest settings: the
+            discount factor; whether the policy remembers its episode; the simulator's copies; the
+            policy's layers; updates between checks; and nac-replay's updates for each step.
+        settings: The algorithm's others, which `natac train --settings` lists. With `log`, also
+            the names of its columns.
+
+    Returns:
+        The run. Its `result` has `return_mean`, and its `policy` can `act`.
     """
-    began = perf_counter()
+    began, settings = perf_counter(), settings | given(locals(), COMMON_SETTINGS)
     began_from = None if start is None else as_player(start, network)
     its_own = began_from and began_from.config["kind"] == "train" and began_from.config["algo"]
     algo = algo or (its_own if its_own and its_own not in LEARNERS else AUTO)
@@ -199,7 +198,10 @@ def resume(
     """Carry on from the last checkpoint, to the run's own end, or to a new total of either kind.
 
     Args:
+        env, network, critic: Your own, if the run was trained with them. `env` may be a variant.
         trust: Let a run from elsewhere import the code that it names.
+
+    The other arguments are as for `train`.
     """
     if settings:
         raise NatacError(
@@ -225,8 +227,8 @@ def resume(
         result, total = record.get("result"), record["steps"]
         if result and (record.get("finished") or (total and result["steps"] >= total)):
             return load(path, network=network)
-        for name, given in {"env": env, "network": network, "critic": critic}.items():
-            if name in record["own"] and given is None:
+        for name, again in {"env": env, "network": network, "critic": critic}.items():
+            if name in record["own"] and again is None:
                 raise NatacError(
                     f"{path} was trained with your own {name}: "
                     f"pass it again in Python, as natac.resume(run, {name}=...)."

@@ -184,7 +184,8 @@ class Bench:
 
         if poorer not in self._behaviours:
             rows = parts.part(self.sample, self.sample.group % 4 == 0) if poorer else self.sample
-            covariates = Covariates(self.log, rows, question.policies, choice.between_levels(log))
+            unseen = None if question.saved else question.policies[0]
+            covariates = Covariates(self.log, rows, unseen, choice.between_levels(log))
             others = (parts.part(rows, rows.fold != fold) for fold in log.folds)
             self._behaviours[poorer] = [Behaviour(self.log, own, covariates) for own in others]
         models: list[FoldModel] = []

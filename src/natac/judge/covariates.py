@@ -1,6 +1,5 @@
 """Everything that was known at a decision, and the balancing scores that sum it up."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,14 +32,12 @@ class Features(NamedTuple):
 class Covariates:
     """It serves every fold, since no row's features come from a model that saw its group."""
 
-    def __init__(
-        self, log: Log, rows: Rows, policies: Sequence[Policy], exact_amounts: bool
-    ) -> None:
-        """`policies` are the folds', each of which has not seen its own."""
+    def __init__(self, log: Log, rows: Rows, policy: Policy | None, exact_amounts: bool) -> None:
+        """`policy` is the one in question, if it has not seen the log."""
         rows, returns = rows.take(rows.complete), rows.returns_to_go()[rows.complete]
         self.cells = Cells(rows.amount[:, 0]) if exact_amounts and log.amounts is not None else None
-        self._policies, self._members = (
-            [x for x in policies if isinstance(x, Exact)],
+        self._policy, self._members = (
+            policy,
             INNER_FOLDS if rows.count.prod(axis=1).sum() < AMPLE_ROWS else FOLDS,
         )
         labels = self.labels(rows)
@@ -97,12 +94,11 @@ class Covariates:
         )
 
     def _raw(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """A policy may know the behaviour policy better than any model here can learn it, so its
-        exact amounts are columns."""
+        """A user's rule may know the behaviour policy better than any model can learn it, so its
+        amount is a column. A fitted policy's is not: it has seen the rows that these learn from."""
         quantities, categories = rows.covariates
-        if self._policies:
-            by_policy = {policy: policy.amounts(rows) for policy in set(self._policies)}
-            own = np.array([by_policy[x] for x in self._policies])[rows.fold, np.arange(len(rows))]
+        if isinstance(self._policy, Exact):
+            own = self._policy.amounts(rows)
             own = self.cells.place(own) / CELLS if self.cells else own
             quantities = np.column_stack([quantities, own])
         return quantities, categories

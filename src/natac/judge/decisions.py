@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from natac.episodes import Rows
+from natac.judge.models import Lean
 from natac.models.stack import Examples
 
 
@@ -24,6 +25,7 @@ class Ratios(NamedTuple):
     ratio: np.ndarray
     thin: np.ndarray
     unseen: np.ndarray
+    lean: Lean | None = None
 
 
 class ActionValues(Protocol):

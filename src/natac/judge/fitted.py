@@ -146,7 +146,7 @@ class FittedModel:
         values = cache(lambda model: model(decisions))
 
         def predict(target: Target, valuation: Valuation) -> Prediction:
-            ratio, thin, unseen = decisions.ratios(target)
+            ratio, thin, unseen, lean = decisions.ratios(target)
             own, basis = values(valuation.advantages), seen.basis_for(target)
             found = valuation.solution.predict(basis, logged_visits, rows.complete * ratio)
             errors = td_errors(rows, found.value, self._gamma)
@@ -158,6 +158,7 @@ class FittedModel:
                 unseen=unseen,
                 smoothing=smoothing,
                 jump=jump,
+                lean=lean and lean._replace(outcome=found.value + own.shared),
             )
 
         def predict_always(action: int) -> Prediction:

@@ -11,9 +11,12 @@ from natac.logs.amounts import Grid
 
 Policy = Callable[[Rows], np.ndarray]
 """From rows to probabilities (rows, actions). It may look only at what was known before acting."""
+STILL_MISSED = 1 / (4**0.25 - 1)
+"""A squared error, as a multiple of what four times the rows took off it, if it falls as their
+fourth root. That is the rate for a function of six columns that is known only to be Lipschitz."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Exact:
     """A policy that gives each row an amount, on a level or not. The nearest has probability 1.
     Without a grid it gives several, as (rows, amounts)."""
@@ -53,12 +56,29 @@ class Prediction(NamedTuple):
     """Where nearby amounts stand in for the policy's: how far a sharper kernel moves the score."""
     jump: np.ndarray | float = 0.0
     """On average, how far Q jumps at the policy's amount."""
+    lean: "Lean | None" = None
 
     def take(self, rows: np.ndarray) -> "Prediction":
         """Of rows that stand alone."""
         return self._replace(
             **{key: x[rows] for key, x in self._asdict().items() if isinstance(x, np.ndarray)}
         )
+
+
+class Lean(NamedTuple):
+    """With several amounts, ρ ≈ 1 + slope·(a − centre). Both are (rows, amounts)."""
+
+    slope: np.ndarray
+    centre: np.ndarray
+    outcome: np.ndarray | float = 0.0
+    """r + γ·V(s') as the state foretells it, whatever the amounts."""
+
+    def confounding(self, poorer: "Lean") -> np.ndarray:
+        """What passes for an effect where both regressions on the state miss the same thing, going
+        by what more rows taught them. Poorer ratios would not show it: they take the misfit for
+        noise, and so flatten the slope."""
+        moved = np.vecdot(self.slope, self.centre - poorer.centre)
+        return STILL_MISSED * moved * (self.outcome - poorer.outcome)
 
 
 class Lifetime(NamedTuple):
@@ -130,6 +150,8 @@ class WithRegressionsOf:
         own, theirs = self._model.predict(rows), self._other.predict(rows)
 
         def mixed(first: Prediction, second: Prediction) -> Prediction:
+            if first.lean and second.lean:
+                return first._replace(expected=first.expected + first.lean.confounding(second.lean))
             return first._replace(ratio=second.ratio, taken=second.taken, expected=second.expected)
 
         return own._replace(

@@ -81,11 +81,10 @@ class Prices(NamedTuple):
         """By the finished episodes' (episodes, bounds) totals, less the bounds."""
         if not (count := len(excess)):
             return self
-        waited, share = (
-            max(progress - float(self.counted_at), 1e-9),
-            count / (self.episodes + count),
-        )
-        quick, slow = (max(-np.expm1(-waited / x), share) for x in (QUICK, SLOW))
+        if (waited := progress - float(self.counted_at)) <= 0:  # At first, or as a run is extended.
+            return self._replace(counted_at=np.asarray(progress))
+        share = count / (self.episodes + count)
+        slow = max(-np.expm1(-waited / SLOW), share)
         # Each episode counts alike, however long it was waited for.
         pace = 1 / ((1 - slow) / (self.pace or np.inf) + slow * count / waited)
         quick, slow = (max(-np.expm1(-count * pace / x), share) for x in (QUICK, SLOW))

@@ -19,6 +19,7 @@ from natac.judge.amounts.decisions import LARGEST_RATIO, STEADY_RATIO
 from natac.judge.amounts.surface import Surface
 from natac.judge.covariates import Covariates, Features
 from natac.judge.decisions import ActionValues, Ratios, Target
+from natac.judge.models import Lean
 from natac.models.stack import Examples, Regression
 
 BANDWIDTH = 3.0
@@ -87,7 +88,10 @@ class JointDecisions:
 
     def ratios(self, target: Target) -> Ratios:
         ratio, is_thin = self._weights(target, 1)
-        return Ratios(ratio * ~is_thin, 1.0 * is_thin, 1.0 * is_thin)
+        assert target.amounts is not None
+        wanted = self._usual.residuals(target.amounts) * ~is_thin[:, None]
+        lean = Lean(wanted @ self._usual.whitening.T / self._usual.spread, self.centre)
+        return Ratios(ratio * ~is_thin, 1.0 * is_thin, 1.0 * is_thin, lean)
 
     def steady_ratios(self, target: Target) -> np.ndarray:
         return self._weights(target, 2)[0].clip(-STEADY_RATIO, STEADY_RATIO)
