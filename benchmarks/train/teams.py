@@ -13,7 +13,7 @@ from benchmarks import peers
 from benchmarks.runner import Results, markdown, number
 
 RESULTS = Results("teams.csv", "task", "method", "seed")
-TASKS = ("simple_spread_v3", "simple_reference_v3")
+TASKS = ("simple_spread_v4", "simple_reference_v3")
 """The second was named before any run, and no tuning may use it."""
 METHODS = ("natac", "PPO")
 STEPS, CHECK_EVERY, EPISODES = 1_000_000, 49_152, 100

@@ -107,7 +107,7 @@ def test_the_best_policy_within_bounds_is_chosen_or_else_the_nearest():
             return Played(np.full(len(numbers), gain), np.full((len(numbers), 1), excess))
 
         candidates = [Best(None, number) for number in range(len(figures))]
-        return chosen(candidates, play, 20, [Bound("cost", "at_most", 10)]).steps
+        return chosen(candidates, play, (20, 20), [Bound("cost", "at_most", 10)]).steps
 
     assert choice((9.0, 1.0), (3.0, -1.0), (4.0, -2.0), (2.0, -1.0)) == 2
     assert choice((9.0, 3.0), (3.0, 1.0), (4.0, 2.0)) == 1

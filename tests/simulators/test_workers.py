@@ -1,14 +1,17 @@
 """What works on one worker works on many."""
 
 import os
+import pickle
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import natac
+from natac.simulators.hosts.factory import PackedFactory
 from natac.simulators.hosts.processes import ChildProcess
 
 from support import ENVIRONMENT, SMALL
@@ -82,3 +85,32 @@ def test_a_busy_worker_behind_a_launcher_ends_when_it_is_stopped(launcher):
     with pytest.raises(natac.NatacError, match="A worker died"):
         child.receive()
     child.close()
+
+
+def test_a_network_that_no_module_holds_reaches_a_worker():
+    import equinox as eqx
+    import jax
+
+    class Scaled(eqx.Module):
+        layer: eqx.nn.Linear
+        factor: float = eqx.field(static=True, default=2.0)
+
+        def __call__(self, row):
+            return self.factor * self.layer(row)
+
+    class Outer(eqx.Module):
+        inner: Scaled
+
+        def __init__(self, key):
+            super().__init__()
+            self.inner = Scaled(eqx.nn.Linear(2, 1, key=key))
+
+    def build():
+        module = Outer(jax.random.key(0))
+        return len(jax.tree.leaves(module)), module.inner(np.ones(2)).item()
+
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).open())"
+    done = subprocess.run(
+        [sys.executable, "-c", code], input=pickle.dumps(PackedFactory(build)), capture_output=True
+    )
+    assert done.stdout.decode().strip() == str(build()), done.stderr

@@ -28,9 +28,9 @@ def reason_to_hold_back(
         return "the solve for the policy's value did not converge: lower --gamma"
     if setting.is_past_reach:
         return (
-            f"changes to several amounts add up over {log.horizon(setting.gamma):,.0f} steps, "
-            "and no log shows to what: try the policy in a simulator or on a few real episodes, or "
-            "if their effects fade within ten steps, say --gamma 0.9"
+            "no log can show what changes to several amounts add up to over "
+            f"{log.horizon(setting.gamma):,.0f} steps, so try the policy in a simulator or on a "
+            "few real episodes (or, if their effects fade within ten steps, say --gamma 0.9)"
         )
     if policy.overlap_is_poor:
         reason = f"the log barely has {policy.thin_share:.0%} of the policy's choices"

@@ -15,6 +15,12 @@ def diagnose(metrics: dict[str, np.ndarray]) -> list[str]:
         return ["The run is too short to judge: extend it with natac resume and a larger --steps."]
     curve = Curve.read(metrics)
     best, last = curve.peak, curve.last
+    is_bounded = any(name.endswith(("_at_most_price", "_at_least_price")) for name in metrics)
+    if is_bounded and (curve.stalled or curve.fell_back):
+        return [
+            f"The return ended near {last:,.4g}, and was {best:,.4g} at its highest. Keeping a "
+            "bound costs return, so read it beside the totals."
+        ]
     if curve.stalled and not curve.fell_back:
         trend = f"The run stalled from the start: the return stayed near {last:,.4g}."
     elif curve.fell_back:

@@ -66,20 +66,27 @@ class Played(NamedTuple):
 def chosen(
     candidates: Sequence[Best],
     play: Callable[[Best, range], Played],
-    episodes: int,
+    episodes: tuple[int, int],
     bounds: Sequence[Bound],
 ) -> Best:
     """The first that keeps the bounds, or a later one that does and is clearly better. Failing all,
-    the nearest. Each is screened on a few episodes, and only a promising one plays the rest."""
-    few, tried = min(SCREENING_EPISODES, episodes), []
+    the nearest. Each is screened on a few episodes, and a promising one plays the first number of
+    `episodes`. The second is for one that may have failed by luck."""
+    (usual, most), tried = episodes, []
     slack = SLACK * np.abs([x.level for x in bounds])
     best: tuple[Best, Played] | None = None
+
+    def extended(candidate: Best, played: Played, count: int) -> Played:
+        if not (rest := range(len(played.returns), count)):
+            return played
+        return Played(*map(np.concatenate, zip(played, play(candidate, rest), strict=True)))
+
     for candidate in candidates:
-        played = play(candidate, range(few))
+        played = play(candidate, range(min(SCREENING_EPISODES, usual)))
         if played.is_within(SURE_Z) and (not best or _beats(played, best[1], SURE_Z / 2)):
-            if episodes > few:
-                rest = play(candidate, range(few, episodes))
-                played = Played(*map(np.concatenate, zip(played, rest, strict=True)))
+            played = extended(candidate, played, usual)
+            if not best and played.is_within(SURE_Z) and not played.is_within(SURE_Z, slack):
+                played = extended(candidate, played, most)
             # The more are tried, the likelier one passes by luck, so a rival needs room to spare.
             if played.is_within(-1.0 if best else SURE_Z, slack) and (
                 not best or _beats(played, best[1], SURE_Z)
@@ -95,6 +102,12 @@ def chosen(
 def _beats(played: Played, other: Played, z: float) -> bool:
     gains = played.returns - other.returns[: len(played.returns)]
     return bool(gains.mean() > z * gains.std() / len(gains) ** 0.5)
+
+
+def averaged(kept: Sequence[Best]) -> Best:
+    """A policy swings about the optimum as its prices do, and only its mean keeps the bounds."""
+    weights = np.mean([x.policy.weights for x in kept], axis=0)
+    return kept[-1]._replace(policy=replace(kept[-1].policy, weights=weights))
 
 
 def both_ways(kept: Sequence[Best]) -> list[Best]:

@@ -23,13 +23,23 @@ from natac.simulators.sampling import Sampling
 from natac.simulators.simulator import Simulator
 from natac.simulators.summary import random_return, summary
 from natac.training import hidden_state
-from natac.training.bounds import SCREENING_EPISODES, Played, both_ways, bounds_of, chosen, verdicts
+from natac.training.bounds import (
+    SCREENING_EPISODES,
+    Played,
+    averaged,
+    both_ways,
+    bounds_of,
+    chosen,
+    verdicts,
+)
 
 CHECKS = 20
 EPISODES_TO_WATCH, EPISODES_TO_CHOOSE_BY = range(3), range(2**32, 2**32 + 10)
 """By their numbers. The result's start at 0, so none of them has chosen the policy."""
 RECENT_MARKS = (0.8, 0.85, 0.9, 0.95)
 """Of a run's progress: where `--keep recent` puts a policy by."""
+AVERAGED_MARKS = tuple(percent / 100 for percent in range(80, 100))
+"""Likewise with bounds, where their mean is wanted."""
 SHORTFALL = 0.1
 """The share of its return that another policy must add, to be saved in place of the last."""
 SURE_Z = 2.0
@@ -92,15 +102,16 @@ class Scorer:
         episodes += len(self.trial.episodes[: evaluation.EPISODES])  # Of random play.
         if self.bounds:
             episodes += 2 * self._episodes_for_bounds(row["steps"], length)
-            episodes += 2 * (len(RECENT_MARKS) + 1) * SCREENING_EPISODES
+            episodes += 2 * (len(RECENT_MARKS) + 2) * SCREENING_EPISODES
         return FINISHING_SECONDS + episodes * min(length, self.cap) * float(each)
 
     def recent(self, before: Snapshot | None, now: Snapshot, span: tuple[float, float]) -> Snapshot:
         """`now` with the recent policies, after an update over this span of the run's progress."""
         recent = before.recent if before else ()
-        is_marked = any(span[0] < mark <= span[1] < 1 for mark in RECENT_MARKS)
+        marks = AVERAGED_MARKS if self.bounds else RECENT_MARKS
+        is_marked = any(span[0] < mark <= span[1] < 1 for mark in marks)
         if is_marked and self.record["keep"] == "recent":
-            recent = (*recent, Best(now.policy, now.steps))[-len(RECENT_MARKS) :]
+            recent = (*recent, Best(now.policy, now.steps))[-len(marks) :]
         return now._replace(recent=recent)
 
     def result(
@@ -153,14 +164,19 @@ class Scorer:
         if not history["episodes"].any():
             warn("No episode ended in training, so no bound had a price: set a time limit.")
         lengths = history["episode_length"][history["episodes"] > 0][-10:]
-        count = self._episodes_for_bounds(final.steps, lengths.mean() if len(lengths) else self.cap)
+        length = lengths.mean() if len(lengths) else self.cap
+        count = self._episodes_for_bounds(final.steps, length)
 
         def play(kept: Best, numbers: range) -> Played:
             trial = self.trial._replace(episodes=[EPISODES_TO_CHOOSE_BY.stop + n for n in numbers])
             return Played.of(self._play(kept, trial), self.bounds, trial.track)
 
-        others = [Best(final.policy, final.steps)] if last.steps != final.steps else []
-        kept = chosen(both_ways([last, *others, *reversed(final.recent)]), play, count, self.bounds)
+        own = [last] + [Best(final.policy, final.steps)] * (last.steps != final.steps)
+        if final.recent:
+            some = final.recent[:: max(len(final.recent) // len(RECENT_MARKS), 1)]
+            own = [averaged([*final.recent, last]), last, *reversed(some)]
+        most = max(count, int(BOUNDS_SHARE * final.steps / length))
+        kept = chosen(both_ways(own), play, (count, most), self.bounds)
         count = self.record["eval_episodes"] or max(count, evaluation.EPISODES)
         return kept, self._play(kept, self.trial._replace(episodes=range(count)))
 

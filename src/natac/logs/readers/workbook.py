@@ -24,7 +24,7 @@ def read_workbook(path: Path, request: Request) -> Iterator[Table]:
     try:
         with ZipFile(path) as archive, path.open("rb") as file:
             sizes = SheetSizes(path, archive)
-            book = CalamineWorkbook.from_filelike(file)
+            book = CalamineWorkbook.from_filelike(file, load_merged_cells=True)
             name, above = _find_header(path, book, sizes, request)
             sheet = book.get_sheet_by_name(name)
             rows = sheet.to_python(skip_empty_area=False)

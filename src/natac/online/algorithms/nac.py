@@ -49,7 +49,7 @@ def update(
     advantages = task.priced(samples.advantages, [own.advantages for _, own in costs])
 
     kl = settings.kl * step_factor(settings, progress)
-    bonus = entropy_bonus(settings, samples, progress)
+    bonus = entropy_bonus(task, samples, progress)
     surrogate = Surrogate(
         actor, state.actor, samples._replace(advantages=advantages).standardised(), bonus
     )

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import field, fields, replace
 from types import ModuleType
 from typing import Any
 
@@ -79,7 +79,23 @@ class _Pickler(cloudpickle.Pickler):
             if module in ("__main__", *cloudpickle.list_registry_pickle_by_value()):
                 resolved = replace(value, entry_point=pkgutil.resolve_name(value.entry_point))
                 return resolved.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
-        return super().reducer_override(value)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and reduced is not NotImplemented and _is_equinox(value):
+            make, arguments, *state = reduced
+            own = {x.name: dict(x.metadata) for x in fields(value)}
+            return _class_with_fields, (own, make, *arguments), *state
+        return reduced
+
+
+def _is_equinox(kind: type) -> bool:
+    return "equinox" in sys.modules and issubclass(kind, sys.modules["equinox"].Module)
+
+
+def _class_with_fields(own: dict[str, Any], make: Callable[..., type], *arguments: Any) -> type:
+    """cloudpickle makes an empty class and fills it in, but Equinox notes its fields at once."""
+    metaclass, name, bases, namespace, *rest = arguments
+    namespace = namespace | {key: field(metadata=metadata) for key, metadata in own.items()}
+    return make(metaclass, name, bases, namespace | {"__annotations__": dict.fromkeys(own)}, *rest)
 
 
 def _pack(value: Any) -> bytes:
