@@ -86,12 +86,10 @@ class NeuralLearner:
         )[0]
 
         seen = partial(self._for_the_critic, in_slices(_outputs, clone, choices), own)
-        critic = fit_critic(
-            data, seen(data.actions), plain, self._hidden, gamma, self._log.horizon(gamma)
-        )
-        weighted = Descent(
-            Split.of(own, groups, data.mass * tilted(data, critic, own, self._settings), rng), rng
-        )
+        horizon = self._log.horizon(gamma)
+        critic = fit_critic(data, seen(data.actions), plain, self._hidden, gamma, horizon)
+        mass = data.mass * tilted(data, critic, own, self._settings, horizon)
+        weighted = Descent(Split.of(own, groups, mass, rng), rng)
         actor = weighted("tilting it", _loss, clone, choices, MOST_STEPS, TOLERANCE)[0]
 
         features = Layered.on(

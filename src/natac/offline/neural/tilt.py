@@ -8,12 +8,17 @@ from natac.offline.settings import Nac
 
 OF_ACTIONS, OF_EPISODES = 2.0, 1.5
 """1 / β, for advantages and for values in their standard deviations."""
+BOLD_STEPS = 10
+"""A shift in free amounts adds up over the horizon, where the log's noise cancels out. So past this
+many steps the tilt is weakened, to keep a whole horizon's KL divergence from growing."""
 LARGEST_FACTOR = 20.0
 UNKNOWNS = 10
 """How many numbers an advantage is taken to rest on, for its standard error."""
 
 
-def tilted(data: Transitions, critic: Critic, own: np.ndarray, settings: Nac) -> np.ndarray:
+def tilted(
+    data: Transitions, critic: Critic, own: np.ndarray, settings: Nac, horizon: float
+) -> np.ndarray:
     """exp(A / β), times how often the new policy is taken to be in the row's state.
 
     It is more often in the states of episodes that went well. And half of the weight falls as γᵗ,
@@ -22,7 +27,10 @@ def tilted(data: Transitions, critic: Critic, own: np.ndarray, settings: Nac) ->
     boldness = settings.total_step / Nac().total_step
     error = settings.pessimism * critic.td_error * (UNKNOWNS / len(own)) ** 0.5
     advantages = critic.advantages - critic.advantages[own].mean()
-    weights = _exponential(advantages, boldness * OF_ACTIONS, advantages[own].std() + error)
+    caution = 1 if data.actions.dtype == bool else min(BOLD_STEPS / horizon, 1) ** 0.5
+    weights = _exponential(
+        advantages, boldness * caution * OF_ACTIONS, advantages[own].std() + error
+    )
     progress, spread = _progress(data.episode, critic.values, own)
     weights *= _exponential(progress, boldness * OF_EPISODES, spread)
     early = settings.gamma ** data.step.astype(float)
