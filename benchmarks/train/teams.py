@@ -16,7 +16,7 @@ RESULTS = Results("teams.csv", "task", "method", "seed")
 TASKS = ("simple_spread_v4", "simple_reference_v3")
 """The second was named before any run, and no tuning may use it."""
 METHODS = ("natac", "PPO")
-STEPS, CHECK_EVERY, EPISODES = 1_000_000, 49_152, 100
+STEPS, CHECK_EVERY, EPISODES = 491_520, 49_152, 100
 
 
 def measure(task, method, seed):

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import natac
 from benchmarks.peers.scoring import Stopwatch, mean_return, team_return
+from natac.policies.neural.team import as_used
 from natac.training import session as training
 
 UNLESS_GIVEN = {
@@ -44,7 +45,7 @@ def score(job, policy):
     if job.compiled:
         return compiled_scorer(job.task, policy.network)((policy.weights, policy.scalings))
     if job.team:
-        return team_return(job.task, policy.act, job.check_episodes)
+        return team_return(job.task, as_used(policy).act, job.check_episodes)
     return mean_return(job.task, policy.predict, job.check_episodes, job.seed)
 
 
