@@ -101,7 +101,10 @@ def _fitting():
 
 def _loop():
     names = {"action": "Offer", "reward": "Revenue", "plan": "Plan"}
-    january, february = (offers(seed, "Satisfaction", **names) for seed in (0, 1))
+    left_alone = pl.col("Satisfaction") + (pl.col("Offer") == "none")
+    january, february = (
+        offers(x, "Satisfaction", **names).with_columns(left_alone) for x in (0, 1)
+    )
     customers = february.select("age", "Plan")
     january.write_excel("january.xlsx")
     customers.write_excel("customers.xlsx")

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose
 
 import natac
+from benchmarks.verdict.amount_worlds import World
 from natac.judge.amounts.joint import local_linear
 from natac.reports import text
 
@@ -96,6 +97,16 @@ def test_a_rule_that_only_follows_the_confounder_is_not_better():
     result = natac.score(log, proposed="a,b", **FLAGS)
     assert result["gain"]["low"] < 0 < result["gain"]["high"] < 0.2
     assert not result["held_back"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_allowed_for", [True, False])
+def test_what_both_regressions_miss_does_not_pass_for_a_gain(is_allowed_for, monkeypatch):
+    if not is_allowed_for:
+        monkeypatch.setattr("natac.judge.models.STILL_MISSED", 0)
+    world = World(76)
+    run = natac.fit(world.log(), **world.options)
+    assert (run.result["gain"]["low"] < world.gain(run.policy.act)) == is_allowed_for
 
 
 def test_amounts_that_the_log_lacks_get_no_verdict():

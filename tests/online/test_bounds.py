@@ -100,6 +100,15 @@ def test_a_price_moves_from_the_first_batches_also_when_a_run_is_extended(earlie
     assert prices.integral - first > 1
 
 
+def test_a_policy_that_fails_by_luck_plays_on():
+    def play(kept, numbers):
+        noise = np.where(np.array(numbers) % 2, 3.0, -3.0) + (np.array(numbers) < 20) * 0.9
+        return Played(np.full(len(numbers), 1.0 - kept.steps), noise[:, None] - 9 * kept.steps)
+
+    candidates, bounds = [Best(None, 0), Best(None, 1)], [Bound("cost", "at_most", 10)]
+    assert [chosen(candidates, play, (20, most), bounds).steps for most in (20, 400)] == [1, 0]
+
+
 def test_the_best_policy_within_bounds_is_chosen_or_else_the_nearest():
     def choice(*figures):
         def play(kept, numbers):

@@ -10,7 +10,7 @@ from benchmarks.scale.loopback_cluster import ADDRESS, cluster, rollout_workers
 
 from support import SMALL
 
-options = SMALL | {"steps": 1000}
+options = SMALL | {"steps": 1000, "at_most": {"distance": 30}}
 local = natac.train("support:Drift-v0", **options)
 
 with cluster(cores_per_node=1) as nodes:
@@ -24,7 +24,7 @@ with cluster(cores_per_node=1) as nodes:
     with pytest.warns(natac.NatacWarning, match="was lost"):
         remote = natac.train("support:Drift-v0", callback=kill_one, **options)
     assert_array_equal(remote.policy.weights, local.policy.weights)
-    assert remote.result["return_mean"] == local.result["return_mean"]
+    assert all(remote.result[x] == local.result[x] for x in ("return_mean", "bounds"))
 
     warnings.simplefilter("ignore", natac.NatacWarning)
     for fault, message in (("raise", "the valve is stuck"), ("die", "lost 4 times in a row")):
