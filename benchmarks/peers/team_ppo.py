@@ -1,7 +1,7 @@
 """Train SB3's PPO on a PettingZoo team through SuperSuit, and print its returns against CPU time.
 
 The agents share a policy that is told which agent it is, as in natac. Observations and rewards are
-normalised. The minibatch and the learning rate are those of PettingZoo's own tutorial.
+normalised.
 """
 
 import json

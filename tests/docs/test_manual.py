@@ -12,7 +12,7 @@ from natac.training.request import read_budget
 from manual import PAGES, blocks, commands, stand_ins
 from support import ROOT
 
-QUICK = ("README", "papers", "python")
+QUICK = ("decisions", "papers", "python")
 OTHER_PACKAGES = ("minigrid", "envpool", "gymnax", "popgym", "mpe2")
 
 

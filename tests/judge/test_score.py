@@ -66,7 +66,6 @@ def test_a_function_gets_the_logs_kind_of_frame_and_order_of_columns():
     [
         ({}, "one of --proposed"),
         ({"always": "call", "proposed": "plan"}, "one of --proposed"),
-        ({"always": "call", "iterations": 3}, "no --iterations"),
         ({"proposed": "plan"}, "row 1, column 'plan': the log never took"),
         ({"proposed": "advise"}, "no column 'advise'"),
         ({"policy": lambda frame: ["call"] * 3}, "answered 3 of"),

@@ -105,7 +105,8 @@ def test_the_command_says_how_it_scored():
     assert "--keep best chose the policy of step" in done.stdout
 
 
-@pytest.mark.parametrize("log", [None, "log.csv"])
-def test_an_unknown_keyword_of_evaluate_is_answered_with_the_known_ones(log):
-    with pytest.raises(natac.NatacError, match=r"no sample=: it takes .*greedy"):
-        natac.evaluate("absent", log=log, sample=True)
+def test_evaluate_refuses_a_keyword_of_its_other_kind():
+    with pytest.raises(natac.NatacError, match="--episodes can't be used with --log"):
+        natac.evaluate("absent", log="log.csv", episodes=3)
+    with pytest.raises(natac.NatacError, match="--one-step needs --log"):
+        natac.evaluate("absent", one_step=True)

@@ -24,9 +24,9 @@ def read_workbook(path: Path, request: Request) -> Iterator[Table]:
     try:
         with ZipFile(path) as archive, path.open("rb") as file:
             sizes = SheetSizes(path, archive)
-            book = CalamineWorkbook.from_filelike(file, load_merged_cells=True)
+            book = CalamineWorkbook.from_filelike(file)
             name, above = _find_header(path, book, sizes, request)
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
             rows = sheet.to_python(skip_empty_area=False)
     except (BadZipFile, CalamineError, KeyError, ParseError) as error:
         raise NatacError(
@@ -54,7 +54,8 @@ def _find_header(
         if refusal := sizes.refusal(sheet.name):
             refusals.append(refusal)
             continue
-        rows = book.get_sheet_by_name(sheet.name).to_python(False, SEARCH_LINES)
+        opened = book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+        rows = opened.to_python(False, SEARCH_LINES)
         tops += [((sheet.name, n), list(map(_text, cells))) for n, cells in enumerate(rows)]
     fitting = {name for (name, _), cells in tops if not request.absent(cells)}
     if refusals and not fitting:
