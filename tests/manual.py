@@ -19,13 +19,15 @@ ROWS = 1200
 
 
 def blocks(page):
-    return re.findall(r"```(sh|python)\n(.*?)```", PAGES[page].read_text("utf-8"), re.S)
+    """With the shell's variables written out."""
+    text = PAGES[page].read_text("utf-8")
+    for name, value in re.findall(r'^(\w+)="(.*?)"', text, re.S | re.M):
+        text = text.replace(f"${name}", " ".join(value.split()))
+    return re.findall(r"```(sh|python)\n(.*?)```", text, re.S)
 
 
 def commands(script):
     """Each natac command's arguments, and the file that its output goes to."""
-    for name, value in re.findall(r'^(\w+)="(.*?)"', script, re.S | re.M):
-        script = script.replace(f"${name}", " ".join(value.split()))
     for line in re.findall(r"(?:^| )natac (.*)", script.replace("\\\n", ""), re.M):
         words, _, target = line.partition(" > ")
         yield shlex.split(words, comments=True), target.strip().split(" ")[0]
