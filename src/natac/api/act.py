@@ -43,8 +43,18 @@ def act(
         seed: Without one, the draws are fresh.
         encoding, decimal: How a file is spelled.
     """
-    options = probabilities, greedy, seed, gains, explore, encoding, decimal
-    return pl.concat(label_rows(as_run(run), table, *options))
+    frames = label_rows(
+        as_run(run),
+        table,
+        probabilities=probabilities,
+        gains=gains,
+        explore=explore,
+        greedy=greedy,
+        seed=seed,
+        encoding=encoding,
+        decimal=decimal,
+    )
+    return pl.concat(frames)
 
 
 def label_rows(

@@ -36,10 +36,8 @@ class Covariates:
         """`policy` is the one in question, if it has not seen the log."""
         rows, returns = rows.take(rows.complete), rows.returns_to_go()[rows.complete]
         self.cells = Cells(rows.amount[:, 0]) if exact_amounts and log.amounts is not None else None
-        self._policy, self._members = (
-            policy,
-            INNER_FOLDS if rows.count.prod(axis=1).sum() < AMPLE_ROWS else FOLDS,
-        )
+        self._policy = policy
+        self._members = INNER_FOLDS if rows.count.prod(axis=1).sum() < AMPLE_ROWS else FOLDS
         labels = self.labels(rows)
         self.classes = merged_classes(
             labels, len(self.cells.masses) + 1 if self.cells else log.actions

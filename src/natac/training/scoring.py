@@ -171,10 +171,11 @@ class Scorer:
             trial = self.trial._replace(episodes=[EPISODES_TO_CHOOSE_BY.stop + n for n in numbers])
             return Played.of(self._play(kept, trial), self.bounds, trial.track)
 
-        own = [last] + [Best(final.policy, final.steps)] * (last.steps != final.steps)
         if final.recent:
             some = final.recent[:: max(len(final.recent) // len(RECENT_MARKS), 1)]
             own = [averaged([*final.recent, last]), last, *reversed(some)]
+        else:
+            own = [last] if last.steps == final.steps else [last, Best(final.policy, final.steps)]
         most = max(count, int(BOUNDS_SHARE * final.steps / length))
         kept = chosen(both_ways(own), play, (count, most), self.bounds)
         count = self.record["eval_episodes"] or max(count, evaluation.EPISODES)
