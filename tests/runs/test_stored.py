@@ -112,14 +112,21 @@ def test_a_stored_critic_keeps_the_layers_that_it_learned_with(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["format-3/fit-support", "format-3/fit-tied", "format-4/fit-behaviour"]
+    "name",
+    ["format-3/fit-support", "format-3/fit-tied", "format-4/fit-behaviour", "format-5/fit-budget"],
 )
 def test_a_later_fit_acts_as_it_did(name):
     path = STORED.parent / name
     then = json.loads(path.with_name("answers.json").read_text())[path.name]
     policy = natac.load(path).policy
     assert_allclose(policy.probabilities(then["given"]), then["answer"], rtol=1e-4, atol=1e-6)
-    assert bool(policy.must_sample) == (path.name == "fit-tied")
+    assert bool(policy.must_sample) == (path.name in ("fit-tied", "fit-budget"))
+
+
+def test_a_fit_of_several_amounts_acts_as_it_did():
+    path = STORED.parent / "format-5" / "fit-amounts"
+    then = json.loads(path.with_name("answers.json").read_text())[path.name]
+    assert_allclose(natac.load(path).policy.act(then["given"]), then["answer"], rtol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore::natac.NatacWarning")
@@ -129,6 +136,8 @@ def test_a_later_fit_acts_as_it_did(name):
         ("format-3/train-recent", 1200),
         ("format-4/train-sequences", 120),
         ("format-5/train-paced", 120),
+        ("format-5/train-bounded", 240),
+        ("format-5/train-logged", 240),
     ],
 )
 def test_a_later_training_scores_as_it_did_and_carries_on(name, steps):

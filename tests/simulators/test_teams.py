@@ -1,5 +1,7 @@
 """A PettingZoo team whose agents leave and join, and must know which agent they are."""
 
+import shutil
+
 import numpy as np
 import onnxruntime
 import polars as pl
@@ -11,7 +13,7 @@ from pettingzoo.utils import parallel_to_aec
 
 import natac
 
-from support import SMALL
+from support import ROOT, SMALL
 
 
 class Shifts(ParallelEnv):
@@ -64,6 +66,14 @@ def test_a_team_learns_each_agents_post_and_its_policy_acts_everywhere():
     assert_array_equal(exported, [[0, 1, 2]])
     with pytest.raises(natac.NatacError, match="dict of observations"):
         policy.act(np.ones(1))
+
+
+@pytest.mark.filterwarnings("ignore::natac.NatacWarning")
+def test_a_team_stored_in_format_5_scores_as_it_did_and_carries_on():
+    then = natac.load(shutil.copytree(ROOT / "tests/stored/format-5/train-team", "run"))
+    again = natac.evaluate(then, env=Shifts, episodes=then.config["eval_episodes"])
+    assert again["return_mean"] == pytest.approx(then.result["return_mean"])
+    assert natac.resume("run", env=Shifts, steps=240, workers=1).result["steps"] == 240
 
 
 def test_memory_and_a_bound_resume_exactly_on_other_workers():
