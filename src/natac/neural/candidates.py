@@ -38,6 +38,11 @@ def features(actions: Actions, samples: Array) -> Array:
     return jnp.concatenate(parts, axis=-1)
 
 
+def candidate_count(actions: Actions) -> int:
+    combinations = math.prod(block.stop - block.start for block in actions.logit_blocks)
+    return combinations if combinations <= MAX_LISTED else DRAWN
+
+
 def candidates(actions: Actions, policy: Distribution, key: Array) -> tuple[Candidates, Array]:
     """Also returns the draw of the Box entries, which a row's candidates share."""
     box_key, choice_key = jax.random.split(key)

@@ -1,5 +1,6 @@
 """Steps go into a buffer, which the learner draws from while the next batch is sampled."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -9,6 +10,8 @@ import jax
 import numpy as np
 
 from natac.errors import NatacError
+from natac.neural.candidates import candidate_count
+from natac.neural.threads import device_for
 from natac.online.buffer import Buffer, empty, written
 from natac.online.compiling import CompiledUpdate
 from natac.online.settings import NacReplay
@@ -52,11 +55,13 @@ class Replay:
         self._frame_counts: deque[int] = deque(maxlen=store.batches_kept)
         self._pace, observations = Pace(settings), policy.observations
         self._is_quantity = np.zeros(1, bool) if observations.pictures else observations.is_quantity
+        self._device = device = device_for(_largest_product(settings, policy))
         try:
-            ring = empty(store.step, steps // settings.envs, settings.envs)
-            if policy.observations.pictures:
-                room = int(frames_per_step(settings) * steps) + settings.batch_steps
-                self._frames = empty(np.zeros(policy.observations.size, np.uint8), room)
+            with jax.default_device(device):
+                ring = empty(store.step, steps // settings.envs, settings.envs)
+                if policy.observations.pictures:
+                    room = int(frames_per_step(settings) * steps) + settings.batch_steps
+                    self._frames = empty(np.zeros(policy.observations.size, np.uint8), room)
         except jax.errors.JaxRuntimeError as error:
             raise NatacError(
                 f"The device has no room for a buffer of {steps:,} steps "
@@ -65,7 +70,8 @@ class Replay:
         self._buffer, self._logged, newest = Buffer(ring, np.int32(0), np.int32(0)), None, None
         if logged := store.logged():
             count = np.int32(len(logged.rewards))
-            self._logged = Buffer(jax.device_put(logged), count, count)
+            with jax.default_device(device):
+                self._logged = Buffer(jax.device_put(logged), count, count)
         for number, newest, frames in store.load(done):
             self._add(number, newest, frames)
         self._colour = colour_for(newest, self._is_quantity) if newest else 1.0
@@ -78,7 +84,8 @@ class Replay:
         steps, number = Steps(buffer, request.policy.scalings, self._frames), request.number
         request = request._replace(sampling=request.sampling._replace(colour=self._colour))
         # JAX returns at once, and runs the update on threads of its own.
-        under_way = (update if number > 1 else update.skipped)(steps, *arguments)
+        with jax.default_device(self._device):
+            under_way = (update if number > 1 else update.skipped)(steps, *arguments)
         (batch, _, frames), sampled = sample(self._collector, request)
         kept = self._as_kept(batch, frames)
         outcome = jax.block_until_ready(under_way)
@@ -110,5 +117,15 @@ class Replay:
             self._next_frame = (first + len(frames)) % room
             while sum(counts) > room:
                 counts.popleft()
-        ring = written(self._buffer.steps, batch, (number - 1) * length, length)
+        with jax.default_device(self._device):
+            ring = written(self._buffer.steps, batch, (number - 1) * length, length)
         self._buffer = Buffer(ring, np.int32(number * length), np.int32(len(counts) * length))
+
+
+def _largest_product(settings: NacReplay, policy: NeuralPolicy) -> float:
+    """In multiply-adds, for a minibatch of the critic's."""
+    if policy.observations.pictures:
+        return math.inf
+    first, *_ = widths = settings.critic_hidden
+    weights = max(policy.observations.numbers * first, max(widths) ** 2)
+    return settings.critic_minibatch * candidate_count(policy.actions) * weights
