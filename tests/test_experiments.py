@@ -4,6 +4,8 @@ import importlib
 import sys
 from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 import polars as pl
 import pytest
 
@@ -67,3 +69,31 @@ def test_both_papers_start_to_close_the_gap(table_of):
 def test_the_reproduction_counts_every_sample(table_of):
     table = table_of("reproduction", "InvertedPendulum-v5", figure="figure_2")
     assert table.select("entry", "steps").rows() == [("M = 1", 4096), ("NPG", 2048)]
+
+
+def test_the_lean_walker_is_gymnasiums_bit_for_bit():
+    lean = pytest.importorskip("experiments.lean_walker").make()
+    paths = []
+    for env in (lean, gym.make("Walker2d-v5")):
+        env.reset(seed=0)
+        pushes = np.random.default_rng(0).normal(size=(300, 6)).clip(-1, 1).astype("f")
+        steps = [env.step(push)[:4] for push in pushes]  # On past the fall, at clipped speeds.
+        paths.append(np.array([[*observation, *rest] for observation, *rest in steps]))
+    assert np.array_equal(*paths)
+    assert set(paths[0][:, -2]) == {0, 1} and np.abs(paths[0][:, 8:17]).max() == 10
+
+
+def test_the_long_reproduction_gives_both_entries_the_same_budget():
+    """A return that equals the loop's number averages nine tenths of the loops that fit."""
+    from experiments.long_reproduction import summarise
+
+    points = [
+        {"entry": entry, "seed": seed, "loop": x, "return": x, "steps": steps * x}
+        | {"seconds": (pace + load) * x}
+        for entry, steps, pace in (("M = 1", 10, 2), ("M = 3", 30, 4))
+        for seed, load in enumerate((-1, 1))
+        for x in range(1, 1001)
+    ]
+    rows = summarise(pl.DataFrame(points))
+    assert [row["M = 1"] for row in rows] == ["900 ± 0"] * 3
+    assert [row["M = 3"] for row in rows] == ["900 ± 0", "300 ± 0", "450 ± 0"]
