@@ -34,7 +34,16 @@ def train(job):
     settings = {"n_steps": 2048 // PPO_COPIES} if is_ppo else {}
     algorithm = getattr(import_module("stable_baselines3" if is_ppo else "sbx"), job.algo)
     model = algorithm("MlpPolicy", env, seed=job.seed, device="cpu", **settings)
-    model.learn(job.steps, callback=lambda *_: clock.read() < job.seconds)
+    points = []
+
+    def go_on(*_):
+        if model.num_timesteps in job.paced_between:
+            points.append({"steps": model.num_timesteps, "seconds": clock.read()})
+        return clock.read() < job.seconds
+
+    model.learn(job.steps, callback=go_on)
+    if job.paced_between:
+        return points
     seconds, env.training = clock.read(), False
     env.seed(10_000 + job.seed)
     # As natac does, it acts in whichever way scores better.

@@ -52,10 +52,10 @@ def whole_command(contender, task, *flags):
     return {"steps": result["steps"], "seconds": seconds, "return": result["return_mean"]}
 
 
-def peer(contender, task, steps, seconds=math.inf):
+def peer(contender, task, steps, seconds=math.inf, paced_between=()):
     library, algo = PEERS[contender]
     job = {"algo": algo, "env": task.env, "seed": 0, "steps": steps, "seconds": seconds}
-    return peers.run(library, "any_task.py", **job)[0]
+    return peers.run(library, "any_task.py", paced_between=paced_between, **job)[0]
 
 
 def measure(part, name, contender):
@@ -65,7 +65,9 @@ def measure(part, name, contender):
         return whole_command(contender, task, *budget)
     if part == "2m":
         return peer(contender, task, 10**9, SECONDS)
-    line = peers.pace(*(peer(contender, task, steps) for steps in SAC_PACED_BETWEEN))
+    # Both points are of one run, since a second would find the first's compiled code.
+    points = peer(contender, task, SAC_PACED_BETWEEN[1], paced_between=SAC_PACED_BETWEEN)
+    line = peers.pace(*points)
     seconds = line["start_seconds"] + 200_000 / line["steps_per_second"]
     return {"steps": 200_000, "seconds": seconds, "return": ""}
 
