@@ -31,7 +31,8 @@ def _one_thread() -> Any:
     try:
         from jaxlib.xla_client import make_cpu_client
 
-        return make_cpu_client().devices()[0]
+        client: Any = make_cpu_client()
+        return client.devices()[0]
     except ImportError:  # JAX does not promise this name, and only speed depends on it.
         return None
     finally:
