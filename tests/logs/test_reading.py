@@ -208,6 +208,21 @@ def test_the_probability_of_action_one_is_noticed(chance, recwarn):
         read(log.with_columns(propensity=chance), one_step=True)
 
 
+def test_two_episodes_that_agree_by_chance_do_not_discredit_true_propensities(recwarn):
+    """Twelve heads in twenty tosses, twice. The same share of 10,000 tosses is no chance."""
+
+    def tosses(steps):
+        action = np.tile(np.arange(steps) % 5 < 3, 2)
+        episode = np.repeat([0, 1], steps)
+        log = {"episode": episode, "state": 1, "action": action, "reward": 0, "propensity": 0.5}
+        return pl.DataFrame(log)
+
+    read(tosses(20))
+    assert not [x for x in recwarn if "disagree" in str(x.message)]
+    with pytest.warns(natac.NatacWarning, match="disagree"):
+        read(tosses(10_000))
+
+
 def test_a_minari_dataset(monkeypatch, tmp_path, recwarn):
     import gymnasium as gym
     import minari

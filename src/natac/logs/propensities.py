@@ -44,7 +44,7 @@ def disagreement(log: Log, actions: Labels) -> str | None:
     """With true propensities, 1/p over one action's rows sums to the rows where it was open."""
     # First each sum, and then its noise by group, since a whole unit may have been drawn at once.
     totals, offered = np.zeros((2, 2, MAX_GROUPS, log.actions))
-    certain = False
+    variance, certain = np.zeros(log.actions), False
     for shard in log.shards:
         if not (shard.propensity.size or shard.partial_propensity.size):
             return None
@@ -60,10 +60,14 @@ def disagreement(log: Log, actions: Labels) -> str | None:
                 np.add.at(offered[side], rows.group, weights[:, None] * rows.allowed)
             else:
                 offered[side] += np.bincount(rows.group, weights, MAX_GROUPS)[:, None]
+        noise = rows.noise_weight**2 * inverse * (inverse - 1)
+        variance += np.bincount(rows.action, noise, log.actions)
         certain |= bool((inverse < 1.02).any())
     size = np.maximum(offered[0].sum(axis=0), 1)
     ratio = totals[0].sum(axis=0) / size
-    error = np.linalg.norm(totals[1] - ratio * offered[1], axis=0) / size
+    # A few groups can agree by chance, so the error is at least that of independent draws.
+    by_group = np.linalg.norm(totals[1] - ratio * offered[1], axis=0)
+    error = np.maximum(by_group, np.sqrt(variance)) / size
     # A shortfall is also what an action that is ruled out in some states gives.
     short = (ratio < 0.9 - 4 * error) & (log.actions == 2 and not certain)
     for action in np.flatnonzero((ratio > 1.1 + 4 * error) | short)[:1]:
