@@ -20,10 +20,10 @@ def test_only_small_products_leave_the_usual_device():
     assert jnp.ones(1).devices() == {usual}
 
 
-@pytest.mark.parametrize("theirs", [None, "3"])
+@pytest.mark.parametrize("theirs", [None, "", "3"])
 def test_the_callers_own_pool_size_stays(monkeypatch, theirs):
     monkeypatch.delenv(threads.POOL_SIZE, raising=False)
-    if theirs:
+    if theirs is not None:
         monkeypatch.setenv(threads.POOL_SIZE, theirs)
     threads._one_thread.__wrapped__()
     assert os.environ.get(threads.POOL_SIZE) == theirs

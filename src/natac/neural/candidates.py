@@ -38,18 +38,23 @@ def features(actions: Actions, samples: Array) -> Array:
     return jnp.concatenate(parts, axis=-1)
 
 
+def _listed(actions: Actions) -> np.ndarray | None:
+    """Every combination of the discrete choices, unless there are too many."""
+    options = [block.stop - block.start for block in actions.logit_blocks]
+    if math.prod(options) > MAX_LISTED:
+        return None
+    return np.array(list(itertools.product(*map(range, options))), int)
+
+
 def candidate_count(actions: Actions) -> int:
-    combinations = math.prod(block.stop - block.start for block in actions.logit_blocks)
-    return combinations if combinations <= MAX_LISTED else DRAWN
+    return DRAWN if (listed := _listed(actions)) is None else len(listed)
 
 
 def candidates(actions: Actions, policy: Distribution, key: Array) -> tuple[Candidates, Array]:
     """Also returns the draw of the Box entries, which a row's candidates share."""
     box_key, choice_key = jax.random.split(key)
     box = policy.mean + jnp.exp(policy.log_std) * jax.random.normal(box_key, policy.mean.shape)
-    options = [log_p.shape[1] for log_p in policy.log_probabilities]
-    if exact := math.prod(options) <= MAX_LISTED:
-        listed = np.array(list(itertools.product(*map(range, options))), int)
+    if (listed := _listed(actions)) is not None:
         choices = jnp.repeat(listed[:, None], len(box), axis=1)
     else:
         draws = jax.vmap(policy.sample)(jax.random.split(choice_key, DRAWN))
@@ -58,7 +63,7 @@ def candidates(actions: Actions, policy: Distribution, key: Array) -> tuple[Cand
     log_weights = jnp.zeros(choices.shape[:2])
     for column, log_p in enumerate(policy.log_probabilities):
         log_weights += jnp.take_along_axis(log_p.T, choices[..., column], axis=0)
-    if not exact:  # Equal weights, with the score function as their gradient.
+    if listed is None:  # Equal weights, with the score function as their gradient.
         log_weights = log_weights - jax.lax.stop_gradient(log_weights) - np.log(DRAWN)
     samples = jnp.concatenate([jnp.repeat(box[None], len(choices), axis=0), choices], axis=-1)
     return Candidates(features(actions, samples), jnp.exp(log_weights)), box

@@ -37,4 +37,4 @@ def _one_thread() -> Any:
         return None
     finally:
         del os.environ[POOL_SIZE]
-        os.environ.update({POOL_SIZE: theirs} if theirs else {})
+        os.environ.update({} if theirs is None else {POOL_SIZE: theirs})
