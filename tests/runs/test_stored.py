@@ -123,8 +123,9 @@ def test_a_later_fit_acts_as_it_did(name):
     assert bool(policy.must_sample) == (path.name in ("fit-tied", "fit-budget"))
 
 
-def test_a_fit_of_several_amounts_acts_as_it_did():
-    path = STORED.parent / "format-5" / "fit-amounts"
+@pytest.mark.parametrize("name", ["fit-amounts", "fit-episodes"])
+def test_a_fit_of_several_amounts_acts_as_it_did(name):
+    path = STORED.parent / "format-5" / name
     then = json.loads(path.with_name("answers.json").read_text())[path.name]
     assert_allclose(natac.load(path).policy.act(then["given"]), then["answer"], rtol=1e-4)
 
