@@ -15,6 +15,7 @@ from experiments.reproduction import AUTHORS, ENTRIES, NAC_DD, curve
 from experiments.reproduction_figures import COLOURS, by_seed, interval
 from natac.online.settings import ALGORITHMS
 from natac.reports import plots
+from natac.runs.folder import read_record
 
 NAME, TASK, PAIR = "long_reproduction", "Walker2d-v5", ("M = 1", "M = 3")
 LEAN = "experiments.lean_walker:make"
@@ -27,17 +28,18 @@ def steps_per_loop(label):
 
 
 def our_curves(out, loops, seeds, eval_every):
-    entries = {}
-    for label in PAIR:
-        settings = AUTHORS | ENTRIES[label][1]
-        steps = loops * steps_per_loop(label)
-        entries[label] = "nac-dd:drop={drop}:envs={envs}:steps={}".format(steps, **settings)
+    """In one comparison, so that the entries share the cores."""
+    entries = [
+        "nac-dd:drop={drop}:envs={envs}:steps={}".format(
+            loops * steps_per_loop(label), **AUTHORS | ENTRIES[label][1]
+        )
+        for label in PAIR
+    ]
     shared = AUTHORS | NAC_DD | {"eval_every": eval_every}
-    natac.compare(LEAN, out=out, algo=list(entries.values()), seeds=seeds, keep="last", **shared)
+    natac.compare(LEAN, out=out / str(loops), algo=entries, seeds=seeds, keep="last", **shared)
     return [
-        {"entry": label} | point
-        for label, entry in entries.items()
-        for run in sorted(out.glob(entry.replace(":", "_").replace("=", "_") + "-seed*"))
+        {"entry": f"M = {read_record(run)['settings']['drop']}"} | point
+        for run in sorted(out.glob(f"{loops}/*-seed*"))
         for point in curve(run)
     ]
 
