@@ -94,6 +94,19 @@ def test_auto_learns_less_from_each_step_of_a_longer_run(steps, options, wanted)
     assert (settings["updates_per_step"], settings["envs"]) == wanted
 
 
+@pytest.mark.parametrize(
+    ("make", "wanted"),
+    [
+        (dict, 0.97),
+        (lambda: {"gamma": 0.999}, 1),
+        (lambda: {"gamma": 0.999, "dip_gamma": 0.9}, 0.9),
+        (lambda: {"start": trained_by("replay")}, 1),
+    ],
+)
+def test_neither_a_given_gamma_nor_a_fine_tuning_dips_unasked(make, wanted):
+    assert settled("Pendulum-v1", 10**6, "nac-replay", **make())["dip_gamma"] == wanted
+
+
 @pytest.mark.parametrize(("step_seconds", "per_step"), [(3e-4, 0.3), (1, 2), (1e-6, 0.03)])
 def test_by_the_clock_the_learner_keeps_pace_with_the_simulator(step_seconds, per_step):
     timed, fixed = (Pace(NacReplay(updates_per_step=x, batch_size=400)) for x in ("auto", 0.75))

@@ -1,5 +1,7 @@
 """How a time limit changes the discount."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -7,8 +9,9 @@ from gymnasium import spaces
 
 import natac
 from natac.online.horizon import Truncations
+from natac.runs.checkpoint import load_checkpoint
 
-from support import SMALL, batch_with
+from support import SMALL, SMALL_REPLAY, batch_with
 
 
 class Effort(gym.Env):
@@ -43,3 +46,24 @@ def test_a_short_time_limit_lowers_the_default_gamma_and_never_a_given_one():
         for given in ({}, {"gamma": 0.95}, {"gamma": 0.999})
     )
     assert abs(default - low).max() < abs(default - high).max() / 20
+
+
+class Wage(Effort):
+    """Pays 1 a step, for ever."""
+
+    def step(self, action):
+        return np.zeros(1, np.float32), 1.0, False, False, {}
+
+
+@pytest.mark.filterwarnings("ignore::natac.NatacWarning")
+def test_replay_s_gamma_dips_in_mid_run():
+    """A wage of 1 a step, discounted by γ, comes to 1 / (1 − γ)."""
+    options = SMALL_REPLAY | {"steps": 8000, "envs": 1, "gamma": 0.99, "dip_gamma": 0.9}
+    options |= {"updates_per_step": 0.01, "max_steps": 10_000, "eval_episodes": 1}
+
+    def horizon_at(steps):
+        until = {"callback": lambda row: row["steps"] < steps}
+        natac.train(Wage, out="run", overwrite=True, **until, **options)
+        return load_checkpoint(Path("run"), None)[0].learner["returns.running"].max()
+
+    assert [horizon_at(x) for x in (1000, 2100, 8000)] == pytest.approx([100, 10, 100], rel=0.05)

@@ -34,8 +34,12 @@ ON_PICTURES: dict[str, dict[str, Any]] = {
 }
 
 CATCH_UP_FRACTION, LONGEST_CATCH_UP, LONGEST_WITH_REPLAY = 0.1, 40_000, 5000
-FINE_TUNING: dict[str, Any] = {"first_gamma": 1.0, "lambda_rise": 0.0}
-"""The short horizons that a new policy begins with would undo a good one."""
+FINE_TUNING: dict[str, Any] = {"first_gamma": 1.0, "dip_gamma": 1.0, "lambda_rise": 0.0}
+"""The short horizons that a new policy learns from would undo a good one."""
+
+WITH_BOUNDS: dict[str, Any] = {"entropy_cost": 0.0, "dip_gamma": 1.0}
+"""A policy that has to mix its actions must not be made to decide, and a price can only settle
+while the horizon that it is paid over does."""
 
 
 class Situation(NamedTuple):
@@ -59,11 +63,13 @@ class Situation(NamedTuple):
 
 
 def suited(algo: str, settings: Online, situation: Situation) -> Online:
-    changes: dict[str, Any] = {"limit_horizon": "gamma" not in situation.given}
+    changes: dict[str, Any] = {}
+    if "gamma" in situation.given:
+        changes |= {"limit_horizon": False, "dip_gamma": 1.0}
     if situation.sees_pictures:
         changes |= ON_PICTURES.get(algo, {})
-    if situation.has_bounds:  # A policy that has to mix its actions must not be made to decide.
-        changes |= {"entropy_cost": 0.0}
+    if situation.has_bounds:
+        changes |= WITH_BOUNDS
     if situation.has_start or situation.logged_steps:
         longest = LONGEST_WITH_REPLAY if settings.replays else LONGEST_CATCH_UP
         changes |= FINE_TUNING | {

@@ -6,6 +6,8 @@ from jax import Array
 from natac.online.settings import ActorCritic, NacReplay
 
 GAMMA_RISES, LAMBDA_RISES = (0.1, 0.6), (0.0, 1 / 3)
+GAMMA_DIPS = (0.15, 0.25, 0.75)
+"""When it starts to fall, is lowest, and is back."""
 WARM_UP_FRACTION, LONGEST_WARM_UP = 0.05, 10_000
 
 
@@ -21,6 +23,13 @@ def gamma(settings: ActorCritic, progress: Array | float) -> Array:
     """A long horizon from the start teaches a robot to stand still, and a short one to the end
     leaves it lunging and falling."""
     return ramp(progress, GAMMA_RISES, min(settings.first_gamma, settings.gamma), settings.gamma)
+
+
+def dipping_gamma(settings: NacReplay, progress: Array | float) -> Array:
+    """A long horizon keeps a new policy out of traps that pay at first. A short one then shows
+    what each action earns, with far less noise. The long one, which is the goal, comes last."""
+    gammas = settings.gamma, min(settings.dip_gamma, settings.gamma), settings.gamma
+    return jnp.interp(progress, jnp.array(GAMMA_DIPS), jnp.array(gammas, float))
 
 
 def gae_lambda(settings: ActorCritic, progress: Array | float) -> Array:

@@ -282,6 +282,9 @@ class NacDdTheory(TwoPhases):
 @dataclass(frozen=True)
 class NacReplay(Online):
     gamma: Gamma = 0.995
+    dip_gamma: Annotated[
+        float, Flag(FRACTION, "γ dips to this in mid-run; if you give --gamma, only when asked")
+    ] = 0.97
     limit_horizon: LimitHorizon = True
     envs: Envs = 4
     batch_size: Annotated[int, Flag(COUNT, "steps sampled while the learner updates")] = 100

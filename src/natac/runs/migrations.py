@@ -38,7 +38,7 @@ def _settings(algo: str, stored: dict[str, Any]) -> dict[str, Any]:
         return {"critic_norm": False, "limit_horizon": False} | stored
     if algo == "nac-replay":
         n_step = 3 if stored["n_step"] == "auto" else stored["n_step"]
-        return {"limit_horizon": False} | stored | {"n_step": n_step}
+        return {"limit_horizon": False, "dip_gamma": 1.0} | stored | {"n_step": n_step}
     return stored
 
 

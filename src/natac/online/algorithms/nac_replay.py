@@ -16,11 +16,10 @@ from natac.neural.bins import BINS, ReturnRange
 from natac.neural.candidates import candidates, features
 from natac.neural.natural_gradient import fisher_product, natural_gradient, step_of_kl
 from natac.neural.q_critic import Moments, QCritic, Windows
-from natac.online import temperature
+from natac.online import schedules, temperature
 from natac.online.algorithms.common import Algorithm, Metrics, Task
 from natac.online.buffer import Buffer
 from natac.online.horizon import Truncations
-from natac.online.schedules import is_warm, step_factor
 from natac.online.settings import CRITIC_STEPS, NacReplay
 from natac.policies.mlp import beside
 from natac.policies.neural.encoders import Builder, Encoder, encoder_for
@@ -97,15 +96,17 @@ def update(
     policy_step: Callable[..., State],
 ) -> tuple[State, Metrics]:
     """All the learning that one batch of new steps pays for."""
-    settings, actor, factor = task.settings, task.actor, step_factor(task.settings, progress)
+    settings, actor = task.settings, task.actor
+    factor = schedules.step_factor(settings, progress)
     newest = buffer.newest(settings.kept_per_env)
     truncations = state.truncations.updated(newest)
-    gamma = jnp.minimum(settings.gamma, truncations.highest_gamma if settings.limit_horizon else 1)
+    highest_gamma = truncations.highest_gamma if settings.limit_horizon else 1.0
+    gamma = jnp.minimum(schedules.dipping_gamma(settings, progress), highest_gamma)
     state = with_returns(
         task, state, newest, buffer.logged and buffer.logged.stretch(key, LOGGED_STRETCH), gamma
     )
     state = state._replace(truncations=truncations)
-    warm = is_warm(settings, progress, buffer.time)
+    warm = schedules.is_warm(settings, progress, buffer.time)
     policy_rows = POLICY_MINIBATCHES * settings.critic_minibatch
     policy_rows += -policy_rows % actor.sequence
 
