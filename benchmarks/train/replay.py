@@ -20,7 +20,10 @@ from benchmarks import peers
 from benchmarks.command import measured, natac, trained
 from benchmarks.peers.tasks import WAIT_SECONDS
 from benchmarks.runner import Results, number
+from benchmarks.train import suite_clocks
 from benchmarks.train.random_play import random_return
+from benchmarks.train.suite_clocks import RELEASE
+from benchmarks.train.suite_tasks import TASKS
 from natac import train
 from natac.simulators.hosts.processes import available_cores
 
@@ -43,6 +46,7 @@ TARGETS = ROBOTS | {
     "Taxi-v4": (50_000, 7),
 }
 LONG = {"Humanoid-v5": 100_000, "HalfCheetah-v5": 1_000_000}
+TIMED = ("HalfCheetah-v5", "Ant-v5")  # The cheapest simulator, and the costliest.
 WITH_ADAM = ("HalfCheetah-v5", "Walker2d-v5", "Ant-v5")
 SAC_PACED_BETWEEN = (11_000, 19_000)
 SLOW, SLOW_TARGET, SLOW_EPISODES = "SlowPendulum-v1", -200, 20
@@ -77,6 +81,11 @@ def whole_command(out, task):
     began = time.perf_counter()
     natac("train", task, *REPLAY, "--steps", steps, "--out", run, "--overwrite")
     return time.perf_counter() - began
+
+
+def at_the_release(task):
+    flags = (*REPLAY, "--steps", str(TARGETS[task][0]))
+    return suite_clocks.whole_command("release", TASKS[task.removesuffix("-v5")], *flags)["seconds"]
 
 
 def sac_at_its_pace(task):
@@ -131,8 +140,9 @@ def jobs(out):
         yield ("long", task, "nac-replay", 0), partial(final_return, out, task, steps, 0)
     for contender in ("peak", "second tenth", "last tenth"):
         yield ("memory", "Hopper-v5", contender, 0), lambda x=contender: memory()[x]
-    for task in ROBOTS:
+    for task in TIMED:
         yield ("clocks", task, "nac-replay", 0), partial(whole_command, out, task)
+        yield ("clocks", task, f"nac-replay at {RELEASE}", 0), partial(at_the_release, task)
         yield ("clocks", task, "SBX SAC", 0), partial(sac_at_its_pace, task)
     for seed in SEEDS:
         for contender in (x for x in SLOW_RUNS if x != "SBX SAC" or not seed):
