@@ -18,7 +18,7 @@ TORCH = "torch==2.13.0"
 SIMULATORS = [f"gymnasium[mujoco]=={version('gymnasium')}", f"mujoco=={version('mujoco')}"]
 PACKAGES = {
     "sb3": [TORCH, "stable-baselines3==2.9.2", "sb3-contrib==2.9.2", *SIMULATORS],
-    "sbx": [TORCH, "sbx-rl==0.28.0", *SIMULATORS],
+    "sbx": [TORCH, "sbx-rl==0.28.0", "stable-baselines3==2.9.2", *SIMULATORS],
     "rejax": [
         "rejax==0.1.3",
         "gymnax==1.1.0",
@@ -38,7 +38,7 @@ SUITE = [
     "gymnasium-robotics",
     "highway-env",
 ]
-PACKAGES |= {f"{library}-suite": PACKAGES[library] + SUITE for library in ("sb3", "sbx")}
+PACKAGES["sbx-suite"] = PACKAGES["sbx"] + SUITE
 INSTALLING = threading.Lock()
 
 

@@ -1,6 +1,7 @@
 """Train one Stable-Baselines3, sb3-contrib or SBX algorithm, and print its greedy returns."""
 
 import json
+import math
 import sys
 from importlib import import_module
 from types import SimpleNamespace
@@ -13,7 +14,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from tuned import TUNED
 
 FINAL_EPISODES = 20
-UNLESS_GIVEN = {"check_episodes": 3, "scored_on": None, "enough": float("inf")}
+UNLESS_GIVEN = {"check_episodes": 3, "scored_on": None, "enough": math.inf, "seconds": math.inf}
 FUSED_ADAM = {"optimizer_kwargs": {"fused": True, "eps": 1e-5}}  # The same update, sooner.
 
 

@@ -9,7 +9,6 @@ import math
 import subprocess
 import sys
 import tempfile
-import time
 from functools import cache, partial
 from pathlib import Path
 from statistics import mean, median
@@ -17,14 +16,13 @@ from statistics import mean, median
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.command import measured, natac, trained
+from benchmarks.command import measured, trained
 from benchmarks.peers.tasks import WAIT_SECONDS
 from benchmarks.runner import Results, number
 from benchmarks.train import suite_clocks
 from benchmarks.train.random_play import random_return
 from benchmarks.train.suite_clocks import RELEASE
 from benchmarks.train.suite_tasks import TASKS
-from natac import train
 from natac.simulators.hosts.processes import available_cores
 
 HERE = Path(__file__).parent
@@ -68,24 +66,13 @@ def adam_return(out, task, seed):
 
 def sac(task, seed, steps, **more):
     job = {"module": "sbx", "algo": "sac", "task": task, "seed": seed, "steps": steps}
-    setup = {"tuned": True, "vector": "DummyVecEnv", "threads": 1, "seconds": math.inf}
+    setup = {"tuned": True, "vector": "DummyVecEnv", "threads": 1}
     return peers.run("sbx", "online.py", **job, **setup, **{"checks": []} | more)
 
 
-def whole_command(out, task):
-    """Seconds, with a warm cache. The run stays, as the first seed of `returns`."""
-    steps = TARGETS[task][0]
-    run = out / f"{task}-{steps}-0"
-    options = {"algo": "nac-replay", "steps": steps, "out": run, "overwrite": True}
-    train(task, callback=lambda row: row["iteration"] < 2, **options)
-    began = time.perf_counter()
-    natac("train", task, *REPLAY, "--steps", steps, "--out", run, "--overwrite")
-    return time.perf_counter() - began
-
-
-def at_the_release(task):
+def whole_command(contender, task):
     flags = (*REPLAY, "--steps", str(TARGETS[task][0]))
-    return suite_clocks.whole_command("release", TASKS[task.removesuffix("-v5")], *flags)["seconds"]
+    return suite_clocks.whole_command(contender, TASKS[task.removesuffix("-v5")], *flags)["seconds"]
 
 
 def sac_at_its_pace(task):
@@ -141,8 +128,11 @@ def jobs(out):
     for contender in ("peak", "second tenth", "last tenth"):
         yield ("memory", "Hopper-v5", contender, 0), lambda x=contender: memory()[x]
     for task in TIMED:
-        yield ("clocks", task, "nac-replay", 0), partial(whole_command, out, task)
-        yield ("clocks", task, f"nac-replay at {RELEASE}", 0), partial(at_the_release, task)
+        yield ("clocks", task, "nac-replay", 0), partial(whole_command, "natac", task)
+        yield (
+            ("clocks", task, f"nac-replay at {RELEASE}", 0),
+            partial(whole_command, "release", task),
+        )
         yield ("clocks", task, "SBX SAC", 0), partial(sac_at_its_pace, task)
     for seed in SEEDS:
         for contender in (x for x in SLOW_RUNS if x != "SBX SAC" or not seed):

@@ -23,7 +23,7 @@ from benchmarks.train.suite_tasks import TASKS
 
 RESULTS = Results("suite_clocks.csv", "part", "task", "contender")
 RELEASE, SECONDS = "e0049de", 120
-PEERS = {"SB3 PPO": ("sb3-suite", "PPO"), "SBX SAC": ("sbx-suite", "SAC")}
+PEERS = {"SB3 PPO": "PPO", "SBX SAC": "SAC"}
 SAC_PACED_BETWEEN = (2000, 8000)
 BEHIND = 0.1
 PARTS = {
@@ -42,20 +42,20 @@ def release_source():
 
 
 def whole_command(contender, task, *flags):
-    """With whatever the compilation cache holds."""
+    """From an empty compilation cache, as on a task that is new to its user."""
     source = release_source() if contender == "release" else peers.PROJECT / "src"
-    with tempfile.TemporaryDirectory() as run:
+    with tempfile.TemporaryDirectory() as run, tempfile.TemporaryDirectory() as empty:
         command = [sys.executable, "-m", "natac", "train", task.env, *flags, "--out", run, "--json"]
+        variables = {"PYTHONPATH": str(source), "JAX_COMPILATION_CACHE_DIR": empty}
         began = time.perf_counter()
-        printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(source)})
+        printed = subprocess.check_output(command, env=os.environ | variables)
     seconds, result = time.perf_counter() - began, json.loads(printed)
     return {"steps": result["steps"], "seconds": seconds, "return": result["return_mean"]}
 
 
 def peer(contender, task, steps, seconds=math.inf, paced_between=()):
-    library, algo = PEERS[contender]
-    job = {"algo": algo, "env": task.env, "seed": 0, "steps": steps, "seconds": seconds}
-    return peers.run(library, "any_task.py", paced_between=paced_between, **job)[0]
+    job = {"algo": PEERS[contender], "env": task.env, "seed": 0, "steps": steps, "seconds": seconds}
+    return peers.run("sbx-suite", "any_task.py", cold=True, paced_between=paced_between, **job)[0]
 
 
 def measure(part, name, contender):
