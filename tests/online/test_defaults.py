@@ -11,8 +11,10 @@ from natac.training.request import settle
 from support import ROOT
 
 
-def settled(env, steps, algo="nac", env_kwargs=None, time=None, start=None, own=(), **given):
-    record = {"algo": algo, "steps": steps, "time": time, "seed": 0, "own": own}
+def settled(
+    env, steps, algo="nac", env_kwargs=None, time=None, start=None, own=(), bounds=(), **given
+):
+    record = {"algo": algo, "steps": steps, "time": time, "seed": 0, "own": own, "bounds": bounds}
     chosen = settle(env, record | {"env_kwargs": env_kwargs}, given, start)[1]
     return chosen["settings"] | {"algo": chosen["algo"]}
 
@@ -101,9 +103,10 @@ def test_auto_learns_less_from_each_step_of_a_longer_run(steps, options, wanted)
         (lambda: {"gamma": 0.999}, 1),
         (lambda: {"gamma": 0.999, "dip_gamma": 0.9}, 0.9),
         (lambda: {"start": trained_by("replay")}, 1),
+        (lambda: {"bounds": [["cost", "at_most", 25]]}, 1),
     ],
 )
-def test_neither_a_given_gamma_nor_a_fine_tuning_dips_unasked(make, wanted):
+def test_no_given_gamma_fine_tuning_or_bounded_run_dips_unasked(make, wanted):
     assert settled("Pendulum-v1", 10**6, "nac-replay", **make())["dip_gamma"] == wanted
 
 

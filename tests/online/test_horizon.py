@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 import natac
 from natac.online.horizon import Truncations
+from natac.online.settings import Nac
 from natac.runs.checkpoint import load_checkpoint
 
 from support import SMALL, SMALL_REPLAY, batch_with
@@ -36,7 +37,8 @@ def test_the_horizon_is_the_time_limit_but_at_least_20_steps(length, terminated,
     seen = Truncations()
     for ended in np.split(np.arange(1, 4001)[:, None] % length == 0, 32):
         seen = seen.updated(batch_with(truncated=ended > terminated, terminated=ended & terminated))
-    assert seen.highest_gamma == pytest.approx(gamma)
+    assert seen.highest_gamma(Nac()) == pytest.approx(gamma)
+    assert seen.highest_gamma(Nac(limit_horizon=False)) == 1
 
 
 def test_a_short_time_limit_lowers_the_default_gamma_and_never_a_given_one():

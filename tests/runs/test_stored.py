@@ -111,6 +111,11 @@ def test_a_stored_critic_keeps_the_layers_that_it_learned_with(name):
     assert settings["critic_norm"] == name.startswith("format-2")
 
 
+@pytest.mark.parametrize("name", ["format-2/train-replay", "format-4/train-sequences"])
+def test_a_stored_replay_keeps_its_constant_gamma(name):
+    assert natac.load(STORED.parent / name).config["settings"]["dip_gamma"] == 1
+
+
 @pytest.mark.parametrize(
     "name",
     ["format-3/fit-support", "format-3/fit-tied", "format-4/fit-behaviour", "format-5/fit-budget"],

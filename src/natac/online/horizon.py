@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from natac.online.settings import Nac, NacReplay
 from natac.simulators.batch import Batch
 
 SHORTEST_HORIZON = 20
@@ -20,7 +21,6 @@ class Truncations(NamedTuple):
         batches = self.batches + 1
         return Truncations(batches, self.rate + (batch.truncated.mean() - self.rate) / batches)
 
-    @property
-    def highest_gamma(self) -> Array:
+    def highest_gamma(self, settings: Nac | NacReplay) -> Array | float:
         """Far past the time limit, a value is the critic's guess at its own guess."""
-        return 1 - jnp.minimum(self.rate, 1 / SHORTEST_HORIZON)
+        return 1 - jnp.minimum(self.rate, 1 / SHORTEST_HORIZON) if settings.limit_horizon else 1.0

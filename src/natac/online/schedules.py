@@ -1,5 +1,7 @@
 """What changes over a run, as functions of its progress from 0 to 1."""
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -11,8 +13,9 @@ GAMMA_DIPS = (0.15, 0.25, 0.75)
 WARM_UP_FRACTION, LONGEST_WARM_UP = 0.05, 10_000
 
 
-def ramp(progress: Array | float, span: tuple[float, float], first: float, last: float) -> Array:
-    return jnp.interp(progress, jnp.array(span, float), jnp.array([first, last], float))
+def ramp(progress: Array | float, marks: Sequence[float], *values: float) -> Array:
+    """Straight from each mark's value to the next, and level beyond the ends."""
+    return jnp.interp(progress, jnp.array(marks, float), jnp.array(values, float))
 
 
 def step_factor(settings: ActorCritic | NacReplay, progress: Array | float) -> Array:
@@ -28,8 +31,8 @@ def gamma(settings: ActorCritic, progress: Array | float) -> Array:
 def dipping_gamma(settings: NacReplay, progress: Array | float) -> Array:
     """A long horizon keeps a new policy out of traps that pay at first. A short one then shows
     what each action earns, with far less noise. The long one, which is the goal, comes last."""
-    gammas = settings.gamma, min(settings.dip_gamma, settings.gamma), settings.gamma
-    return jnp.interp(progress, jnp.array(GAMMA_DIPS), jnp.array(gammas, float))
+    usual = settings.gamma
+    return ramp(progress, GAMMA_DIPS, usual, min(settings.dip_gamma, usual), usual)
 
 
 def gae_lambda(settings: ActorCritic, progress: Array | float) -> Array:

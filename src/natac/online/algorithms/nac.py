@@ -36,12 +36,11 @@ def update(
     task: Task[Nac], state: State, batch: Batch, key: Array, progress: Array
 ) -> tuple[State, Metrics]:
     settings, actor, truncations = task.settings, task.actor, state.truncations.updated(batch)
-    highest_gamma = truncations.highest_gamma if settings.limit_horizon else 1.0
 
     def assessed(critic: CriticState, own: Batch) -> tuple[CriticState, Samples]:
         critic, own = task.critic.rescale(critic, own)
         return critic, task.critic.assess(
-            actor, state._replace(critic=critic), own, progress, highest_gamma
+            actor, state._replace(critic=critic), own, progress, truncations.highest_gamma(settings)
         )
 
     critic, samples = assessed(state.critic, batch)

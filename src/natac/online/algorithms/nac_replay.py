@@ -100,7 +100,7 @@ def update(
     factor = schedules.step_factor(settings, progress)
     newest = buffer.newest(settings.kept_per_env)
     truncations = state.truncations.updated(newest)
-    highest_gamma = truncations.highest_gamma if settings.limit_horizon else 1.0
+    highest_gamma = truncations.highest_gamma(settings)
     gamma = jnp.minimum(schedules.dipping_gamma(settings, progress), highest_gamma)
     state = with_returns(
         task, state, newest, buffer.logged and buffer.logged.stretch(key, LOGGED_STRETCH), gamma
