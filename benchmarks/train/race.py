@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 CONTENDERS = {
     SHORT_TASK: ("natac", *ON_POLICY),
     **dict.fromkeys(LOGS, ("natac", *race_offline.PEERS)),
-    **dict.fromkeys(TASKS, ("natac", *ON_POLICY, "SBX SAC")),
+    **dict.fromkeys(TASKS, ("natac", *ON_POLICY)),
     "Hopper-v5": ("natac", *ON_POLICY, UNTUNED_PPO),
 }
 # In the logs' case these are d3rlpy's updates, as many as in its tutorials.
@@ -52,10 +52,7 @@ def run_clocks(tasks, points, paces, share):
             return race_offline.run_natac(task, seed)
         if name == "natac":
             return race_online.run_natac(task, seed, steps)
-        if name in ON_POLICY:
-            return race_online.run_peer(name, task, seed, steps)
-        allowed = points.frame().filter(task=task, name="natac", seed=seed)["seconds"][-1]
-        return race_online.run_peer(name, task, seed, steps, allowed)
+        return race_online.run_peer(name, task, seed, steps)
 
     for run, is_long in runs(tasks):
         if run[:2] in COLLAPSED:

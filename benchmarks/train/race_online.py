@@ -3,7 +3,6 @@
 Start-up counts. Scoring along the way does not. The last point has the whole command's time.
 """
 
-import math
 import tempfile
 import time
 from functools import cache
@@ -24,7 +23,6 @@ PEERS = {
     UNTUNED_PPO: ("sb3", "stable_baselines3", "ppo"),
     "SB3 TRPO": ("sb3", "sb3_contrib", "trpo"),
     "SBX PPO": ("sbx", "sbx", "ppo"),
-    "SBX SAC": ("sbx", "sbx", "sac"),
 }
 CHECK_EVERY = 20_000
 EARLY_CHECKS = range(2000, CHECK_EVERY, 2000)  # A peer that ends low may get there this soon.
@@ -55,11 +53,11 @@ def run_natac(task, seed, steps):
     return [*points, last | {"return": result["return_mean"]}]
 
 
-def launch(name, task, seed, steps, checks, setup, seconds=math.inf):
+def launch(name, task, seed, steps, checks, setup):
     library, module, algo = PEERS[name]
     job = {"module": module, "algo": algo, "task": task, "seed": seed, "steps": steps}
     job["tuned"] = name != UNTUNED_PPO
-    return peers.run(library, "online.py", **job, **setup, checks=list(checks), seconds=seconds)
+    return peers.run(library, "online.py", **job, **setup, checks=list(checks))
 
 
 def pace(name, task, seed, setup, rollouts):
@@ -92,8 +90,8 @@ def untimed_curve(name, task, seed, steps):
     return [point | {"seconds": None} for point in result["points"]]
 
 
-def run_peer(name, task, seed, steps, seconds=math.inf):
+def run_peer(name, task, seed, steps):
     checks = range(CHECK_EVERY, steps, CHECK_EVERY)
-    result, whole = launch(name, task, seed, steps, checks, fastest_setup(name, task), seconds)
+    result, whole = launch(name, task, seed, steps, checks, fastest_setup(name, task))
     *points, last = result["points"]
     return [*points, last | {"seconds": whole - result["paused"]}]
