@@ -56,6 +56,7 @@ def copies(job, count, kind=vec_env.DummyVecEnv):
 def train(job):
     clock, is_ppo, settings = Stopwatch(job.launched), job.algo == "PPO", {}
     if is_ppo:
+        flat(job.env).close()  # Importing the simulator is on the clock, as it is for natac.
         with clock.paused():
             kind = faster_copies(job)
         settings = {"n_steps": 2048 // PPO_COPIES, "policy_kwargs": FUSED_ADAM}
