@@ -12,8 +12,7 @@ from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
-import torch
-from online import FUSED_ADAM
+from online import FUSED_ADAM, set_up_torch
 from scoring import Stopwatch
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.env_util import make_vec_env
@@ -82,7 +81,5 @@ def train(job):
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    torch.distributions.Distribution.set_default_validate_args(False)  # Faster, and no different.
+    set_up_torch(threads=1)
     print(json.dumps(train(SimpleNamespace(**json.loads(sys.argv[1])))))

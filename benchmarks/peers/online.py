@@ -18,6 +18,12 @@ UNLESS_GIVEN = {"check_episodes": 3, "scored_on": None, "enough": math.inf, "sec
 FUSED_ADAM = {"optimizer_kwargs": {"fused": True, "eps": 1e-5}}  # The same update, sooner.
 
 
+def set_up_torch(threads):
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # Adam's moments for idle units decay to slow, tiny floats.
+    torch.distributions.Distribution.set_default_validate_args(False)  # Faster, and no different.
+
+
 def build(job):
     settings = dict(TUNED[job.algo, job.task]) if job.tuned else {"normalize": True}
     vector = getattr(vec_env, job.vector)
@@ -66,7 +72,5 @@ def race(job):
 
 if __name__ == "__main__":
     job = SimpleNamespace(**UNLESS_GIVEN | json.loads(sys.argv[1]))
-    torch.set_num_threads(job.threads)
-    torch.set_flush_denormal(True)  # Adam's moments for idle units decay to slow, tiny floats.
-    torch.distributions.Distribution.set_default_validate_args(False)  # Faster, and no different.
+    set_up_torch(job.threads)
     print(json.dumps(race(job)))
