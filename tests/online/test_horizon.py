@@ -8,6 +8,7 @@ import pytest
 from gymnasium import spaces
 
 import natac
+from natac import progress
 from natac.online.horizon import Truncations
 from natac.online.settings import Nac
 from natac.runs.checkpoint import load_checkpoint
@@ -69,3 +70,16 @@ def test_replay_s_gamma_dips_in_mid_run():
         return load_checkpoint(Path("run"), None)[0].learner["returns.running"].max()
 
     assert [horizon_at(x) for x in (1000, 2100, 8000)] == pytest.approx([100, 10, 100], rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::natac.NatacWarning")
+@pytest.mark.parametrize("dip_gamma", [0.9, 1])
+def test_the_progress_line_says_when_the_return_may_dip(dip_gamma):
+    options = SMALL_REPLAY | {"steps": 8000, "envs": 1, "gamma": 0.99, "dip_gamma": dip_gamma}
+    options |= {"updates_per_step": 0.01, "max_steps": 10, "eval_episodes": 1}
+    lines = {}
+    with progress.listening(lambda line, steps, _: lines.update({steps: line})):
+        natac.train(Wage, out="run", **options)
+    marked = [steps for steps, line in lines.items() if "may dip until 75%" in line]
+    assert len(lines) > 10
+    assert marked == [steps for steps in lines if dip_gamma < 1 and 1200 < steps < 6000]

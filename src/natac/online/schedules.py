@@ -35,6 +35,12 @@ def dipping_gamma(settings: NacReplay, progress: Array | float) -> Array:
     return ramp(progress, GAMMA_DIPS, usual, min(settings.dip_gamma, usual), usual)
 
 
+def dip_span(settings: object) -> tuple[float, float]:
+    """The progress from which, and up to which, γ is lowered."""
+    dips = isinstance(settings, NacReplay) and settings.dip_gamma < settings.gamma
+    return (GAMMA_DIPS[0], GAMMA_DIPS[-1]) if dips else (0, 0)
+
+
 def gae_lambda(settings: ActorCritic, progress: Array | float) -> Array:
     """A short horizon is the quickest way to a fair policy, and only a long one sees the falls
     that keep it from being a good one."""

@@ -10,9 +10,15 @@ from natac.online.prices import Bound
 
 
 class Status:
-    def __init__(self, tracked: Sequence[str], bounds: Sequence[Bound] = ()) -> None:
+    def __init__(
+        self,
+        tracked: Sequence[str],
+        bounds: Sequence[Bound] = (),
+        dip: tuple[float, float] = (0, 0),
+    ) -> None:
+        """`dip` is the span of the run in which a falling return is no reason to stop it."""
         self.shown = {"episode_return": "return {:,.1f}"} | dict.fromkeys(tracked)
-        self.bounds = bounds
+        self.bounds, self.dip = bounds, dip
         self.totals: dict[Bound, deque[float]] = defaultdict(lambda: deque(maxlen=10))
         self.recent: deque[Mapping[str, float]] = deque(maxlen=10)
         self.values: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=3))
@@ -26,6 +32,8 @@ class Status:
             if values := self.values[name]:
                 parts.append(form.format(mean(values)) if form else f"{name} {mean(values):.3g}")
         parts += filter(None, (self._beside_its_bound(bound, row) for bound in self.bounds))
+        if self.dip[0] < row["steps"] / row["total_steps"] < self.dip[1]:
+            parts.append(f"(may dip until {self.dip[1]:.0%})")
         first = self.recent[0]
         if row["seconds"] > first["seconds"]:
             rate = (row["steps"] - first["steps"]) / (row["seconds"] - first["seconds"])

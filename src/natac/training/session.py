@@ -186,10 +186,7 @@ class Training:
             collector.restore(resumed.collector)
         start = resumed or self._first_snapshot(collector, scorer)
         learner = self._learner(collector, start)
-        priced = {bound.name for bound in self.bounds}
-        status = Status(
-            [metrics.column_for(x) for x in record["track"] if x not in priced], self.bounds
-        )
+        status = self._status()
         best, reached = start.best, budget.progress(start.steps)
         if resumed and best:  # The simulator may be another by now.
             best = scorer.check(start._replace(policy=best.policy, steps=best.steps), None)[1]
@@ -221,6 +218,13 @@ class Training:
                     break
         assert self.latest
         return self.latest, budget.progress(self.latest.steps) == 1
+
+    def _status(self) -> Status:
+        from natac.online.schedules import dip_span
+
+        priced = {bound.name for bound in self.bounds}
+        tracked = [metrics.column_for(x) for x in self.record["track"] if x not in priced]
+        return Status(tracked, self.bounds, dip_span(self.settings))
 
     def _tell(self, row: dict[str, float], status: Status) -> bool:
         """Returns whether to go on."""
